@@ -1,0 +1,90 @@
+"""The `[data]` section of a study."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from recaudit.settings import Settings
+
+Name = Literal[
+    "ml-latest-small", "ml-100k", "ml-1m", "dslabs-movielens", "lastfm-1k", "hetrec-lastfm-2k", "insurance"
+]
+SplitKind = Literal["random", "temporal", "leave-last-out"]
+Column = Literal[
+    "user_id", "item_id", "rating", "timestamp", "title", "year", "genres", "creator", "provider"
+]
+
+
+class FileFormat(Settings):
+    """What settles a file that can't be read from its contents alone."""
+
+    columns: dict[Column, str | list[str]] = {}
+    """Your names for columns that are not recognised. Give a list where the files differ."""
+    date_format: str | None = None
+    """How dates are written, such as "%d/%m/%Y". Needed only where day and month could be swapped."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. Needed only where a number such as 1,234 could be read either way."""
+
+
+class DataConfig(FileFormat):
+    """Where the data are, and how they are filtered, split and sampled."""
+
+    name: Name | None = None
+    """A known data set, downloaded or read from `path`."""
+    path: str | None = None
+    """The folder or zip archive of the known data set."""
+    catalog: str | None = None
+    """Your items: an id and a title, and optionally a year, genres, a creator and a provider."""
+    interactions: str | list[str] | None = None
+    """Your interactions: a user and an item, and optionally a rating and a time."""
+    train: str | list[str] | None = None
+    """The training part of a ready split, in place of `interactions`."""
+    valid: str | list[str] | None = None
+    """The validation part of a ready split."""
+    test: str | list[str] | None = None
+    """The test part of a ready split."""
+    users: str | None = None
+    """Your users: an id, and a column for each attribute."""
+    sample_users: int | None = Field(None, ge=1)
+    """How many users to audit; omit for all. Baselines still train on everyone."""
+    sample_from: Literal["all", "moderate"] = "all"
+    """"moderate" samples among the middle half of users by number of training interactions."""
+    split: SplitKind = "random"
+    """How each user's interactions are divided."""
+    ratios: tuple[float, float, float] = (0.8, 0.1, 0.1)
+    """The shares of train, validation and test. Validation may be 0."""
+    k_core: int | None = Field(None, ge=1)
+    """Keep only users with at least this many items, and items with at least this many users."""
+    min_rating: float | None = None
+    """Drop interactions rated below this."""
+    domain: str | None = None
+    """What the items are, in the plural: "movies" (the default for your own files), "books", "jobs"."""
+    repeat_consumption: bool | None = None
+    """Whether users return to items, as with songs, so that a seen item may be recommended."""
+
+    @property
+    def is_ready_split(self) -> bool:
+        """Whether the parts come from files, and are not made here."""
+        return self.train is not None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.path and not self.name:
+            raise ValueError("path belongs to a known data set: add name, or use catalog and interactions")
+        if self.name and (self.catalog or self.interactions):
+            raise ValueError("give name, or catalog and interactions, not both")
+        if self.train or self.valid or self.test:
+            if not (self.train and self.test):
+                raise ValueError("a ready split needs both train and test")
+            if self.interactions:
+                raise ValueError("give interactions, or train and test, not both")
+            if self.k_core or self.split != "random" or self.ratios != (0.8, 0.1, 0.1):
+                raise ValueError("split, ratios and k_core don't apply to a ready split: remove them")
+        elif not (self.name or self.interactions):
+            raise ValueError("say where the data are: give name, or catalog and interactions")
+        if not (self.name or self.catalog):
+            raise ValueError("catalog is missing: name the file that has the items' ids and titles")
+        train, valid, test = self.ratios
+        if min(train, test) <= 0 or valid < 0 or abs(train + valid + test - 1) > 1e-6:
+            raise ValueError("ratios must add up to 1, with train and test above 0, as in [0.8, 0, 0.2]")
+        return self
