@@ -1,0 +1,18 @@
+"""A user's history to messages. The wording is data: see `wording.toml`."""
+
+from recaudit.prompts.config import PromptsConfig, Variant
+from recaudit.prompts.history import lottery
+from recaudit.prompts.wording import Domain, Wording
+from recaudit.prompts.writer import Context, Perturbation, Prompt, PromptWriter
+
+__all__ = [
+    "Context",
+    "Domain",
+    "Perturbation",
+    "Prompt",
+    "PromptWriter",
+    "PromptsConfig",
+    "Variant",
+    "Wording",
+    "lottery",
+]
