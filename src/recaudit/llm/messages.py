@@ -1,7 +1,8 @@
 """What goes to a model and what comes back."""
 
-from dataclasses import dataclass
-from typing import Literal, TypedDict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypedDict
 
 
 class Message(TypedDict):
@@ -32,7 +33,21 @@ class Answer:
     input_tokens: int
     output_tokens: int
     latency: float
-    """Seconds."""
+    """Seconds. For a Batch API, the whole batch's."""
     model_version: str
     cost: float | None = 0.0
     """Dollars, or None where the price is unknown."""
+    time: float = 0.0
+    """When the journal received it, in seconds since 1970."""
+    cached_tokens: int = 0
+    """The part of `input_tokens` read from the provider's prefix cache."""
+    cache_write_tokens: int = 0
+    """The part of `input_tokens` written to that cache."""
+    estimated: bool = False
+    """The service reported no usage, so the tokens and the cost are estimates."""
+    finish_reason: str = ""
+    """The service's own word for `finish`."""
+    fingerprint: str = ""
+    """What the service said of the system that ran the model."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Every generation setting that was sent."""

@@ -1,0 +1,158 @@
+"""The `[[models]]` and `[budget]` sections of a study."""
+
+import re
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import ConfigDict, Field, JsonValue, PrivateAttr, field_validator, model_validator
+
+from recaudit.llm.messages import Answer, Message
+from recaudit.settings import Settings
+
+ModelFunction = Callable[[list[Message]], str | Answer | Awaitable[str | Answer]]
+Dollars = Annotated[float, Field(ge=0)]
+
+_SERVED = {"base_url", "api_key_env", "timeout", "price", "structured", "extra", "max_tokens"}
+_SAMPLED = {"temperature", "seed"}
+_TAKES = {
+    "local": {"device", "dtype", "batch_size", "revision", "search", "max_tokens", *_SAMPLED},
+    "openai": {"batch", *_SERVED, *_SAMPLED},
+    "anthropic": {"batch", *_SERVED},
+    "ollama": {*_SERVED, *_SAMPLED},
+    "python": {"timeout", "price", "revision", "max_tokens"},
+}
+_ANTHROPIC_REFUSES = {"top_p", "top_k"}
+# These have settings of their own, or would break the bound on a call's cost or the reading of its answer.
+_NOT_EXTRA = {
+    *("model", "messages", "system", "stream", "n", "best_of", "api_key", "temperature", "seed"),
+    *("max_tokens", "max_completion_tokens", "num_predict", "n_predict"),
+}
+_REASONING_MODEL = re.compile(
+    r"(^|/)(o\d|gpt-([5-9]|oss)|gemini-(2\.5|[3-9]))|deepseek-r|qwq|qwen3|thinking|reason", re.IGNORECASE
+)
+_REASONING_EXTRA = {"reasoning_effort", "reasoning", "thinking", "think"}
+
+
+class Price(Settings):
+    """Dollars a million tokens, before any batch discount."""
+
+    input: Dollars
+    output: Dollars
+    cached_input: Dollars | None = None
+    """For tokens read from the provider's prefix cache. By default, the same as `input`."""
+
+
+class BudgetConfig(Settings):
+    """The most that a study may spend."""
+
+    usd: Dollars
+    """A hard cap over all models and all runs in one output folder, calls in flight included."""
+
+
+class ModelConfig(Settings):
+    """One model and how it is asked."""
+
+    # A key pasted into the wrong setting must not come back in an error message.
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    name: str = Field(min_length=1)
+    """The model's name in the results."""
+    provider: Literal["local", "openai", "anthropic", "ollama", "python"]
+    """`openai` also serves every compatible server. `python` comes from `ModelConfig.from_callable`."""
+    model: str = Field(min_length=1)
+    """The provider's name for the model. For `local`, a Hugging Face name or a folder."""
+    decoding: Literal["catalog", "free"] = "free"
+    """`catalog` holds a local model to the catalogue's titles."""
+    max_tokens: int | None = Field(None, ge=1)
+    """The longest answer. By default 100 an item and at least 1,000, and 8,000 more for a reasoning model."""
+    temperature: float | None = Field(None, ge=0, le=2)
+    """By default 0, where the model takes a temperature."""
+    seed: int | None = Field(None, ge=0)
+    """The sampling seed of the first repeat. Each later repeat has its own."""
+
+    base_url: str | None = None
+    """The server's address. By default, the provider's own."""
+    api_key_env: str | None = Field(None, pattern=r"^[A-Z_][A-Z0-9_]*$")
+    """The environment variable that holds the key for `base_url`."""
+    concurrency: int = Field(32, ge=1, le=4096)
+    """The most calls in flight. Fewer are sent while the service limits the rate."""
+    timeout: float | None = Field(None, gt=0)
+    """Seconds before a call is sent again. By default it follows how long answers have taken."""
+    price: Price | None = None
+    """Dollars a million tokens. By default, looked up by `model`."""
+    batch: bool = False
+    """Use the provider's Batch API: half the price, and up to 24 hours."""
+    structured: bool = False
+    """Ask for JSON: `{"recommendations": [{"title", "year", "creator"}]}`."""
+    extra: dict[str, JsonValue] = Field(default_factory=dict)
+    """More fields for the request's body, such as `reasoning_effort`."""
+
+    device: str = "auto"
+    """Where a local model runs: `auto`, `cpu`, `cuda`, `cuda:1`, `mps`."""
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """A local model's precision."""
+    batch_size: int | None = Field(None, ge=1)
+    """How many prompts a local model decodes at once."""
+    revision: str | None = None
+    """A local model's branch, tag or commit; or the version of a Python function."""
+    search: Literal["greedy", "beam"] | None = None
+    """How catalogue decoding chooses each title."""
+
+    _function: ModelFunction | None = PrivateAttr(None)
+
+    @classmethod
+    def from_callable(cls, function: ModelFunction, name: str, **settings: Any) -> Self:
+        """Make a model of a function or async function from messages to text.
+
+        The journal knows it by `name` and `revision`, or by `name` and its source where there is no
+        `revision`. It may return an `Answer` to report its own tokens and cost.
+        """
+        config = cls(name=name, provider="python", model=name, **settings)
+        config._function = function
+        return config
+
+    @property
+    def function(self) -> ModelFunction | None:
+        return self._function
+
+    @property
+    def reasons(self) -> bool:
+        """Whether the model is likely to spend output tokens on hidden reasoning."""
+        return bool(_REASONING_MODEL.search(self.model) or _REASONING_EXTRA & self.extra.keys())
+
+    def token_limit(self, k: int) -> int:
+        """The most tokens in an answer of `k` items."""
+        return self.max_tokens or max(1000, 100 * k) + 8000 * self.reasons
+
+    @field_validator("base_url")
+    @classmethod
+    def _plain_address(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("write a full address, such as http://localhost:8080/v1")
+        if "@" in parts.netloc or parts.query or parts.fragment:
+            raise ValueError(
+                "leave keys and queries out of the address: name the key's variable in api_key_env"
+            )
+        return url.rstrip("/")
+
+    @model_validator(mode="after")
+    def _provider_takes_every_setting(self) -> Self:
+        for setting in sorted(set().union(*_TAKES.values()) - _TAKES[self.provider]):
+            default = type(self).model_fields[setting].get_default(call_default_factory=True)
+            if getattr(self, setting) != default:
+                raise ValueError(f'provider "{self.provider}" does not take {setting}: remove it')
+        if self.decoding == "catalog" and self.provider != "local":
+            raise ValueError('decoding = "catalog" needs provider = "local": remove it')
+        options = self.extra.get("options")
+        given = {*self.extra, *(options if isinstance(options, dict) else ())}
+        if clash := sorted(given & _NOT_EXTRA):
+            raise ValueError(
+                f"extra may not set {clash[0]}: remove it, or use the model's own setting for it"
+            )
+        if self.provider == "anthropic" and (refused := sorted(given & _ANTHROPIC_REFUSES)):
+            raise ValueError(f'provider "anthropic" does not take {refused[0]}: remove it from extra')
+        return self
