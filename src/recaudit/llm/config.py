@@ -63,7 +63,7 @@ class ModelConfig(Settings):
     model: str = Field(min_length=1)
     """The provider's name for the model. For `local`, a Hugging Face name or a folder."""
     decoding: Literal["catalog", "free"] = "free"
-    """`catalog` holds a local model to the catalogue's titles."""
+    """`catalog`, the default for a local model, holds it to the catalogue's titles."""
     max_tokens: int | None = Field(None, ge=1)
     """The longest answer. By default 100 an item and at least 1,000, and 8,000 more for a reasoning model."""
     temperature: float | None = Field(None, ge=0, le=2)
@@ -96,7 +96,7 @@ class ModelConfig(Settings):
     """How many prompts a local model decodes at once."""
     revision: str | None = None
     """A local model's branch, tag or commit; or the version of a Python function."""
-    search: Literal["greedy", "beam"] | None = None
+    search: Literal["greedy", "varied"] = "greedy"
     """How catalogue decoding chooses each title."""
 
     _function: ModelFunction | None = PrivateAttr(None)
@@ -138,6 +138,13 @@ class ModelConfig(Settings):
                 "leave keys and queries out of the address: name the key's variable in api_key_env"
             )
         return url.rstrip("/")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _local_defaults_to_catalog(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("provider") == "local":
+            return {"decoding": "catalog", **given}
+        return given
 
     @model_validator(mode="after")
     def _provider_takes_every_setting(self) -> Self:
