@@ -1,0 +1,202 @@
+"""From a split to a recommender."""
+
+import json
+import time
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from recaudit.baselines import preflight
+from recaudit.baselines.config import BaselinesConfig
+from recaudit.baselines.peers import distinct_ids
+from recaudit.baselines.registry import MODELS, GradientSettings
+from recaudit.baselines.training import Events, Floats, Indices, Numbering, Scorer, Training, prepare
+from recaudit.baselines.unpersonalised import toppop
+from recaudit.data.tables import Split, codes
+from recaudit.errors import InputError
+from recaudit.progress import Progress, silent
+
+if TYPE_CHECKING:
+    from recaudit.baselines.search import Spread
+    from recaudit.baselines.store import Store
+    from recaudit.baselines.trials import Job
+
+TRIALS = pl.Schema(
+    {
+        "model": pl.String(),
+        "settings": pl.String(),
+        "ndcg": pl.Float64(),
+        "epochs": pl.Int32(),
+        "seconds": pl.Float64(),
+        "state": pl.String(),
+        "chosen": pl.Boolean(),
+    }
+)
+"""One row a setting tried. `ndcg` is the best on validation, and `epochs` is when it was reached."""
+
+EPOCHS_WITHOUT_VALIDATION = 50
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A trained baseline, with its settings and the trials that chose them."""
+
+    name: str
+    settings: dict[str, Any]
+    validation_ndcg: float | None
+    trials: pl.DataFrame = field(repr=False)
+    notes: tuple[str, ...]
+    _scorer: Scorer = field(repr=False)
+    _split: Split = field(repr=False)
+    _data: Training = field(repr=False)
+    _numbering: Numbering = field(repr=False)
+
+    def recommend(
+        self,
+        user_ids: Iterable[object],
+        n: int,
+        exclude: Sequence[Literal["train", "valid"]] = ("train", "valid"),
+    ) -> pl.DataFrame:
+        """Each user's top `n`: user_id, rank, item_id, score.
+
+        Their items in the parts `exclude` are left out, unless the data has repeat consumption. Ties go to the
+        more popular item, then by catalogue order. A user with no training history gets TopPop's list.
+        """
+        if not set(exclude) <= {"train", "valid"}:
+            raise InputError(f'exclude is {exclude!r}: give a list of the parts "train" and "valid" only')
+        ids = distinct_ids(user_ids, n)
+        users = codes(ids, self._numbering.user_ids).copy()
+        new = users < 0
+        # Negative, so that they are no row of any matrix, yet tell one new user from another.
+        users[new] = [-1 - zlib.crc32(user.encode()) // 2 for user in ids.filter(new)]
+        seen = self._seen(ids, () if self._split.repeat_consumption else exclude)
+        fallback = next(toppop(self._data, (), 0)) if MODELS[self.name].needs_history else self._scorer
+
+        items = np.empty((len(ids), min(n, self._data.catalog)), np.int32)
+        scores = np.empty(items.shape, np.float32)
+        for scorer, group in ((self._scorer, ~new), (fallback, new)):
+            if group.any():
+                items[group], scores[group] = self._rank(scorer, users[group], seen[group], n)
+        rows, places = np.nonzero(scores > -np.inf)
+        return pl.DataFrame(
+            {
+                "user_id": ids.gather(rows),
+                "rank": (places + 1).astype(np.int32),
+                "item_id": self._numbering.item_ids.gather(items[rows, places]),
+                "score": scores[rows, places].astype(np.float64),
+            }
+        )
+
+    def _seen(self, ids: pl.Series, parts: Sequence[str]) -> sparse.csr_array:
+        seen = sparse.csr_array((len(ids), self._data.catalog), dtype=np.float32)
+        for part in parts:
+            frame = getattr(self._split, part)
+            pairs = Events(codes(frame["user_id"], ids), codes(frame["item_id"], self._numbering.item_ids))
+            seen += pairs[pairs.users >= 0].matrix(seen.shape)
+        return seen
+
+    def _rank(self, scorer: Scorer, users: Indices, seen: sparse.csr_array, n: int) -> tuple[Indices, Floats]:
+        """Items that no one has in train come last, with the user's lowest score, when the others run out."""
+        from recaudit.baselines.ranking import best_unseen
+
+        scored = scorer(users[:1]).shape[1]
+        width = min(self._data.catalog, max(scored, n + int(np.diff(seen.indptr).max())))
+
+        def padded(block: Indices) -> Floats:
+            scores = scorer(block)
+            lowest = np.minimum(scores.min(axis=1, keepdims=True), 0)
+            return np.hstack([scores, lowest.repeat(width - scored, axis=1)])
+
+        return best_unseen(padded if width > scored else scorer, users, seen[:, :width], n, width)
+
+
+def fit(
+    name: str,
+    split: Split,
+    config: BaselinesConfig | None = None,
+    seed: int = 0,
+    store: str | Path | None = None,
+    progress: Progress = silent,
+    *,
+    k: int = 10,
+    spread: "Spread | None" = None,
+) -> Fitted:
+    """Train a baseline on the train part, with the settings that do best on validation NDCG@k.
+
+    `store` is the folder of stored trials. `spread(function, jobs)` is a `map` that may run the jobs elsewhere;
+    by default they run in threads.
+    """
+    from recaudit.baselines.search import best, search
+    from recaudit.baselines.store import Store
+    from recaudit.baselines.trials import Check, Job, Trial
+
+    if k < 1:
+        raise InputError(f"k is {k}: validation needs lists of at least 1 item")
+    config = config or BaselinesConfig()
+    threads = preflight.trials_at_once(name, split, config)
+    data, numbering = prepare(split)
+    job = Job(name, data, tuple(config.candidates(name)), seed % 2**64, k, preflight.device(name, config))
+    shelf, first, notes = Store.open(store), job.settings[0], []
+
+    judged = data
+    if not len(data.judges) and (len(job.settings) > 1 or MODELS[name].gradient):
+        judged = data.carved(job.seed)
+        if len(judged.judges):
+            notes.append(
+                f"With no validation part, {name} was validated on {'the latest' if data.timed else 'a random'} "
+                "tenth of each user's training data, then trained again on all of it."
+            )
+        elif len(job.settings) > 1:
+            raise InputError(
+                f"{name} cannot be tuned, since no user has two interactions outside the test part: "
+                'set baselines.tune = "none"'
+            )
+
+    if len(judged.judges) and MODELS[name].needs_history:
+        trials = search(replace(job, data=judged), config.tune == "fast", shelf, progress, spread, threads)
+        chosen = best(trials)
+        scorer = _final(replace(job, settings=(chosen.settings,)), chosen.best.epoch, shelf, progress)
+    else:
+        start = time.perf_counter()
+        epochs = (
+            min(EPOCHS_WITHOUT_VALIDATION, first.max_epochs) if isinstance(first, GradientSettings) else None
+        )
+        scorer = _final(job, epochs, shelf, progress)
+        chosen = Trial(first, (Check(epochs, None, time.perf_counter() - start),), "complete")
+        trials = [chosen]
+
+    shown = set(config.space(name)) or None
+    rows = [
+        (
+            name,
+            json.dumps(trial.settings.model_dump(include=shown)),
+            trial.best.ndcg,
+            trial.best.epoch,
+            trial.checks[-1].seconds,
+            trial.state,
+            trial is chosen,
+        )
+        for trial in trials
+    ]
+    table = pl.DataFrame(rows, schema=TRIALS, orient="row")
+    settings = chosen.settings.model_dump(mode="json")
+    return Fitted(name, settings, chosen.best.ndcg, table, tuple(notes), scorer, split, data, numbering)
+
+
+def _final(job: "Job", epochs: int | None, store: "Store", progress: Progress) -> Scorer:
+    """The model of the job's one setting, on all of train."""
+    from recaudit.baselines.trials import solve, train_for
+
+    if epochs is None:
+        return next(solve(job))
+    if factors := store.factors(job, epochs):
+        return factors
+    factors = train_for(job, epochs, progress)
+    store.save_factors(job, epochs, factors)
+    return factors

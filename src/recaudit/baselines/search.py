@@ -1,0 +1,105 @@
+"""Choosing a model's settings on the validation part."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import replace
+from threading import Event
+
+import numpy as np
+
+from recaudit.baselines.registry import MODELS, ModelSettings
+from recaudit.baselines.store import Store
+from recaudit.baselines.trials import Job, Result, Trial, ending, one_thread, run
+from recaudit.progress import Progress
+
+Spread = Callable[[Callable[[Job], Result], list[Job]], Iterable[Result]]
+
+WAVE = 4
+GRACE = 3
+MARGIN = 0.97
+
+
+def search(
+    job: Job, prune: bool, store: Store, progress: Progress, spread: Spread | None, threads: int
+) -> list[Trial]:
+    """A trial for each of the job's settings, in order. The best one's vectors are left in the store.
+
+    Pruning works in waves, each held to a bar that the waves before it set. So the outcome depends neither on
+    how the jobs are spread nor on what the store already has.
+    """
+    gradient, total = MODELS[job.name].gradient, len(job.settings)
+    size = WAVE if prune and gradient else total
+    done: dict[ModelSettings, Trial] = {}
+    leader: Result | None = None
+
+    def note(trial: Trial) -> None:
+        done[trial.settings] = trial
+        if total > 1:
+            progress(f"Tuning {job.name}", len(done), total, f"NDCG {best(done.values()).best.ndcg:.4f}")
+
+    for start in range(0, total, size):
+        wave = replace(job, settings=job.settings[start : start + size], bar=_bar(list(done.values())))
+        for settings in wave.settings:
+            if stored := _replay(wave, settings, store):
+                note(stored)
+        missing = tuple(settings for settings in wave.settings if settings not in done)
+        groups = [(settings,) for settings in missing] if gradient else [missing]
+        jobs = [replace(wave, settings=group) for group in groups if group]
+        if total == 1:
+            results: Iterable[Result] = [run(each, progress) for each in jobs]
+        else:
+            results = spread(run, jobs) if spread and jobs else _in_threads(jobs, threads)
+        for result in results:
+            for trial in result.trials:
+                store.save_trial(job, trial)
+                note(trial)
+            if best(done.values()) in result.trials:
+                leader = result
+
+    trials = [done[settings] for settings in job.settings]
+    chosen = best(trials)
+    if leader and leader.factors and chosen.best.epoch and chosen in leader.trials:
+        store.save_factors(replace(job, settings=(chosen.settings,)), chosen.best.epoch, leader.factors)
+    return trials
+
+
+def best(trials: Iterable[Trial]) -> Trial:
+    """The first of the trials with the highest validation NDCG."""
+    return max(trials, key=lambda trial: trial.best.ndcg or 0)
+
+
+def _bar(trials: Sequence[Trial]) -> tuple[float, ...]:
+    """At each validation, a little under the median of what the finished trials had reached by then."""
+    curves = [[check.ndcg or 0 for check in trial.checks] for trial in trials if trial.state == "complete"]
+    if not curves:
+        return ()
+    length = max(GRACE + 1, *map(len, curves))
+    reached = np.maximum.accumulate([np.pad(curve, (0, length - len(curve))) for curve in curves], axis=1)
+    return (0.0,) * GRACE + tuple(MARGIN * np.median(reached, axis=0)[GRACE:])
+
+
+def _replay(job: Job, settings: ModelSettings, store: Store) -> Trial | None:
+    """The trial as it would end under this job's bar, if enough of it is stored to tell."""
+    checks = store.checks(job, settings)
+    for count in range(1, len(checks) + 1):
+        if state := ending(settings, checks[:count], job.bar):
+            return Trial(settings, tuple(checks[:count]), state)
+    return None
+
+
+def _in_threads(jobs: list[Job], threads: int) -> Iterator[Result]:
+    if threads == 1 or len(jobs) < 2:
+        yield from map(run, jobs)
+        return
+    stopped = Event()
+
+    def watch(task: str, done: int, total: int, detail: str = "") -> None:
+        # Ctrl-C reaches the main thread only; the others leave at their next validation.
+        if stopped.is_set():
+            raise CancelledError
+
+    with one_thread(jobs[0].name), ThreadPoolExecutor(threads) as pool:
+        try:
+            yield from pool.map(lambda job: run(job, watch), jobs)
+        finally:
+            stopped.set()

@@ -1,0 +1,122 @@
+"""A split as the models see it. Nothing here reads the test part."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy import sparse
+
+from recaudit.data.tables import Split, codes
+
+Indices = NDArray[np.int32]
+Floats = NDArray[np.float32]
+
+HELD_OUT = 0.1
+VALIDATION_USERS = 10_000
+
+
+class Scorer(Protocol):
+    """A trained model."""
+
+    def __call__(self, users: Indices) -> Floats:
+        """A new array with a row for each user, and a column for each of the leading items that it can score."""
+
+
+@dataclass(frozen=True)
+class Events:
+    """Interactions in order of user, then of time."""
+
+    users: Indices
+    items: Indices
+
+    def __getitem__(self, chosen: NDArray[np.bool_]) -> "Events":
+        return Events(self.users[chosen], self.items[chosen])
+
+    def matrix(self, shape: tuple[int, int]) -> sparse.csr_array:
+        """1 for each pair, however often it occurs."""
+        matrix = sparse.csr_array(
+            (np.ones(len(self.users), np.float32), (self.users, self.items)), shape=shape
+        )
+        matrix.data[:] = 1
+        return matrix
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a trial needs. Items are numbered by falling popularity, so those with training data come first."""
+
+    train: Events
+    valid: Events
+    users: int
+    catalog: int
+    repeat_consumption: bool
+    timed: bool
+
+    @cached_property
+    def history(self) -> sparse.csr_array:
+        """Users × the items that have training data."""
+        return self.train.matrix((self.users, int(self.train.items.max()) + 1))
+
+    @cached_property
+    def relevant(self) -> sparse.csr_array:
+        """Users × catalogue, for the validation part."""
+        return self.valid.matrix((self.users, self.catalog))
+
+    @cached_property
+    def judges(self) -> Indices:
+        """The users whom validation scores: on large data, a fixed sample."""
+        users = np.flatnonzero(np.diff(self.relevant.indptr)).astype(np.int32)
+        return np.sort(np.random.default_rng(0).permutation(users)[:VALIDATION_USERS])
+
+    @cached_property
+    def digest(self) -> str:
+        """A checksum of everything that a trial's result depends on."""
+        arrays = (self.train.users, self.train.items, self.valid.users, self.valid.items)
+        digest = hashlib.sha256(repr((*map(len, arrays), self.catalog, self.repeat_consumption)).encode())
+        for array in arrays:
+            digest.update(array.tobytes())
+        return digest.hexdigest()
+
+    def carved(self, seed: int) -> "Training":
+        """With a tenth of each user's training events as validation: the latest, or without times, any."""
+        users = self.train.users
+        counts = np.bincount(users)
+        place = np.arange(len(users)) - (np.cumsum(counts) - counts)[users]
+        if not self.timed:
+            place = place[np.lexsort((np.random.default_rng(seed).random(len(users)), users))]
+        kept = np.maximum(counts - np.ceil(HELD_OUT * counts), 1)
+        held = place >= kept[users]
+        return replace(self, train=self.train[~held], valid=self.train[held])
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """The ids behind the numbers of a `Training`."""
+
+    user_ids: pl.Series
+    item_ids: pl.Series
+
+
+def prepare(split: Split) -> tuple[Training, Numbering]:
+    """Number the users who have training data, and the catalogue."""
+    user_ids = split.train["user_id"].unique().sort()
+    users, items = codes(split.train["user_id"], user_ids), split.item_codes(split.train["item_id"])
+    popularity = np.bincount(Events(users, items).matrix((len(user_ids), len(split.catalog))).indices)
+    order = np.argsort(-np.pad(popularity, (0, len(split.catalog) - len(popularity))), kind="stable")
+    number = np.argsort(order).astype(np.int32)
+
+    timed = "timestamp" in split.train.columns and split.train["timestamp"].null_count() < len(split.train)
+    times = split.train["timestamp"].fill_null(-np.inf).to_numpy() if timed else 0
+    in_order = pl.DataFrame({"user": users, "item": number[items], "time": times}).sort(
+        "user", "time", maintain_order=True
+    )
+    train = Events(in_order["user"].to_numpy(writable=True), in_order["item"].to_numpy(writable=True))
+    valid = Events(codes(split.valid["user_id"], user_ids), number[split.item_codes(split.valid["item_id"])])
+    data = Training(
+        train, valid[valid.users >= 0], len(user_ids), len(order), split.repeat_consumption, timed
+    )
+    return data, Numbering(user_ids, split.item_ids.gather(order))
