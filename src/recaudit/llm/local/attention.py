@@ -1,0 +1,222 @@
+"""Attention over a packed row of tokens from many sequences, in two kinds of pass.
+
+A `Reading` takes in prompts. A `Step` takes the next few tokens of every answer. Both get queries, keys and
+values as (tokens, heads, size), with the queries already scaled, and return (tokens, heads, size).
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recaudit.llm.local.pages import PAGE, Holder, Layer, Pool, pages_for
+from recaudit.llm.local.trie import Indexes
+
+_QUERIES_AT_ONCE = 128
+
+
+def _mask(positions: Tensor, length: int, window: int | None, dtype: torch.dtype) -> Tensor:
+    distance = positions[:, None] - torch.arange(length, device=positions.device)
+    hidden = distance < 0 if window is None else (distance < 0) | (distance >= window)
+    return torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf)[:, None]
+
+
+def _weights(scores: Tensor, mask: Tensor, softcap: float | None) -> Tensor:
+    if softcap is not None:
+        scores = scores.div_(softcap).tanh_().mul_(softcap)
+    return scores.add_(mask).softmax(-1)
+
+
+class Trail:
+    """The keys and values of the prompt read last. The next one overwrites it from where they differ."""
+
+    def __init__(self, layers: list[Layer], like: Tensor) -> None:
+        self.tokens: list[int] = []
+        self.keys = [like.new_zeros(layer.key_heads, 0, layer.key_size) for layer in layers]
+        self.values = [like.new_zeros(layer.key_heads, 0, layer.value_size) for layer in layers]
+
+    def allocate(self, tokens: int) -> None:
+        more = pages_for(tokens) * PAGE - self.keys[0].shape[1]
+        if more > 0:
+            for tensors in (self.keys, self.values):
+                tensors[:] = [torch.nn.functional.pad(tensor, (0, 0, 0, more)) for tensor in tensors]
+
+
+@dataclass(frozen=True)
+class Copy:
+    """Pages of the trail, from page number `first`, that go to a pool at `place`."""
+
+    pool: Pool
+    place: int
+    first: int
+    count: int
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Positions `start` up to `end` of one prompt, and the pages to keep once they are read."""
+
+    start: int
+    end: int
+    copies: Sequence[Copy] = ()
+
+
+class Reading:
+    """A pass over stretches of prompts, each continuing the trail that the one before it left."""
+
+    def __init__(self, trail: Trail, layers: list[Layer], stretches: Sequence[Stretch]) -> None:
+        self._trail, self._layers, self._stretches = trail, layers, stretches
+        self._masks: dict[tuple[int, int, int | None], Tensor] = {}
+
+    def __call__(
+        self, index: int, query: Tensor, key: Tensor, value: Tensor, softcap: float | None
+    ) -> Tensor:
+        layer, keys, values = self._layers[index], self._trail.keys[index], self._trail.values[index]
+        output = query.new_zeros(len(query), layer.heads, layer.value_size)
+        grouped = (layer.key_heads, -1)
+        offset = 0
+        for stretch in self._stretches:
+            shift = offset - stretch.start
+            offset += stretch.end - stretch.start
+            keys[:, stretch.start : stretch.end] = key[stretch.start + shift : offset].transpose(0, 1)
+            values[:, stretch.start : stretch.end] = value[stretch.start + shift : offset].transpose(0, 1)
+            for start in range(stretch.start, stretch.end, _QUERIES_AT_ONCE):
+                end = min(start + _QUERIES_AT_ONCE, stretch.end)
+                part, length = slice(start + shift, end + shift), pages_for(end) * PAGE
+                if (mask := self._masks.get((start, end, layer.window))) is None:
+                    positions = torch.arange(start, end, device=query.device)
+                    mask = _mask(positions, length, layer.window, query.dtype)
+                    self._masks[start, end, layer.window] = mask
+                asked = query[part].unflatten(1, grouped).transpose(0, 1).flatten(1, 2)
+                scores = torch.bmm(asked, keys[:, :length].mT).unflatten(1, (end - start, -1))
+                mixed = torch.bmm(_weights(scores, mask, softcap).flatten(1, 2), values[:, :length])
+                output[part].unflatten(1, grouped).copy_(
+                    mixed.unflatten(1, (end - start, -1)).transpose(0, 1)
+                )
+            for copy in stretch.copies:
+                kept = slice(copy.first * PAGE, (copy.first + copy.count) * PAGE)
+                for source, target in ((keys, copy.pool.keys[index]), (values, copy.pool.values[index])):
+                    pages = source[:, kept].unflatten(1, (copy.count, PAGE)).transpose(0, 1)
+                    target[copy.place : copy.place + copy.count] = pages
+        return output
+
+
+class _Readers:
+    """Which tokens of a step read which pages of one pool. Each page gets `width` lanes for its readers."""
+
+    def __init__(self, pool: Pool, holders: Sequence[Holder], span: int) -> None:
+        """`holders` has, for each token, the holder whose pages it reads."""
+        tokens: dict[Holder, list[int]] = {}
+        for token, holder in enumerate(holders):
+            tokens.setdefault(holder, []).append(token)
+        self.pool = pool
+        self.width = max((len(mine) for holder, mine in tokens.items() if holder.places), default=0)
+        self.token = np.zeros((len(pool), self.width), dtype=np.int64)
+        """The token in each lane of each page. Spare lanes compute something that nothing reads."""
+        self.number = np.zeros(len(pool), dtype=np.int64)
+        """Each page's number in its sequence."""
+        self.page = np.full((len(holders), span), -1)
+        """For each token and page number, the page's place in the pool, or -1."""
+        self.lane = np.zeros(len(holders), dtype=np.int64)
+        for holder, mine in tokens.items():
+            if holder.places:
+                end = holder.first + len(holder.places)
+                self.token[holder.places, : len(mine)] = mine
+                self.number[holder.places] = range(holder.first, end)
+                self.page[mine, holder.first : end] = holder.places
+                self.lane[mine] = range(len(mine))
+
+
+@dataclass(frozen=True)
+class _Routes:
+    """Row indexes between (token, head, page number) and (page, key head, lane, head of its group)."""
+
+    queries: Tensor
+    scores: Tensor
+    weights: Tensor
+    writes: Tensor
+    mask: Tensor
+
+
+class Step:
+    """A pass in which each token reads its family's stem and its own answer's pages.
+
+    Keys and values stay where they are: the queries go to the pages, so a stem is read once for a family,
+    and only the scores are gathered for the softmax.
+    """
+
+    def __init__(
+        self,
+        layers: list[Layer],
+        positions: Sequence[int],
+        stems: tuple[Pool, Sequence[Holder]],
+        tails: tuple[Pool, Sequence[Holder]],
+    ) -> None:
+        self._layers, self._positions = layers, np.array(positions)
+        self._span = pages_for(max(positions) + 1)
+        self._tails = _Readers(*tails, self._span)
+        self._readers = [self._tails, _Readers(*stems, self._span)] if len(stems[0]) else [self._tails]
+        self._routes: dict[Layer, _Routes] = {}
+
+    def __call__(
+        self, index: int, query: Tensor, key: Tensor, value: Tensor, softcap: float | None
+    ) -> Tensor:
+        layer, count = self._layers[index], len(self._positions)
+        if (routes := self._routes.get(layer)) is None:
+            routes = self._routes[layer] = self._route(layer, query)
+        for new, cache in ((key, self._tails.pool.keys), (value, self._tails.pool.values)):
+            cache[index].flatten(0, 2).index_copy_(0, routes.writes, new[:count].flatten(0, 1))
+
+        asked = query.flatten(0, 1).index_select(0, routes.queries)
+        scores = self._by_page(asked, PAGE, lambda pool: pool.keys[index].mT)
+        scores = scores.index_select(0, routes.scores).view(count, layer.heads, -1)
+        weights = _weights(scores, routes.mask, softcap).view(-1, PAGE).index_select(0, routes.weights)
+        parts = self._by_page(weights, layer.value_size, lambda pool: pool.values[index])
+        output = parts.index_select(0, routes.scores).view(count, layer.heads, self._span, -1).sum(2)
+        return torch.nn.functional.pad(output, (0, 0, 0, 0, 0, len(query) - count))
+
+    def _by_page(self, rows: Tensor, size: int, pages_of: Callable[[Pool], Tensor]) -> Tensor:
+        """Multiply each page by its lanes' rows. A last row of zeros stands for pages that a token lacks."""
+        product = rows.new_empty(len(rows) + 1, size)
+        product[-1] = 0
+        lanes = [len(readers.pool) * readers.width for readers in self._readers]
+        sizes = [len(rows) // sum(lanes) * count for count in lanes]
+        for readers, mine, out in zip(
+            self._readers, rows.split(sizes), product[:-1].split(sizes), strict=True
+        ):
+            pages = pages_of(readers.pool)[: len(readers.pool)].flatten(0, 1)
+            torch.bmm(mine.view(len(pages), -1, rows.shape[1]), pages, out=out.view(len(pages), -1, size))
+        return product
+
+    def _route(self, layer: Layer, like: Tensor) -> _Routes:
+        group = layer.heads // layer.key_heads
+        heads = np.arange(layer.heads).reshape(layer.key_heads, 1, group)
+        key_head, member = (part[:, None] for part in np.divmod(np.arange(layer.heads), group))
+        spare = sum(readers.token.size for readers in self._readers) * layer.heads
+        scores = np.full((len(self._positions), layer.heads, self._span), spare)
+        queries, weights, base = [], [], 0
+        for readers in self._readers:
+            asked = readers.token[:, None, :, None] * layer.heads + heads
+            queries.append(asked.ravel())
+            weights.append((asked * self._span + readers.number[:, None, None, None]).ravel())
+            page, lane = readers.page[:, None, :], readers.lane[:, None, None]
+            rows = ((page * layer.key_heads + key_head) * readers.width + lane) * group + member
+            scores = np.where(page >= 0, base + rows, scores)
+            base += asked.size
+
+        number, offset = np.divmod(self._positions, PAGE)
+        written = self._tails.page[np.arange(len(number)), number]
+        writes = (written[:, None] * layer.key_heads + np.arange(layer.key_heads)) * PAGE + offset[:, None]
+
+        def tensor(indexes: Indexes) -> Tensor:
+            return torch.from_numpy(indexes.ravel()).to(like.device)
+
+        return _Routes(
+            queries=tensor(np.concatenate(queries)),
+            scores=tensor(scores),
+            weights=tensor(np.concatenate(weights)),
+            writes=tensor(writes),
+            mask=_mask(tensor(self._positions), self._span * PAGE, layer.window, like.dtype),
+        )

@@ -1,0 +1,116 @@
+"""A model's files: its version, its tokenizer and chat template, and its weights."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from jinja2 import TemplateError
+from safetensors import SafetensorError
+from transformers.utils import cached_file, logging
+
+from recaudit.errors import InputError
+from recaudit.llm.messages import Message
+
+_MODEL_FILES = {".json", ".safetensors", ".bin", ".jinja", ".model", ".txt", ".tiktoken"}
+_CONTEXT_NAMES = ("max_position_embeddings", "max_seq_len", "seq_length")
+
+
+def model_files(folder: Path) -> list[Path]:
+    """The files of a model's folder that loading it may read."""
+    return sorted(path for path in folder.iterdir() if path.suffix in _MODEL_FILES and path.is_file())
+
+
+class Checkpoint:
+    """One version of a model. Only `load` reads the weights."""
+
+    def __init__(self, name: str, revision: str | None) -> None:
+        self.name = name
+        with self._reading():
+            # The hub's cache names a snapshot's folder after its commit, which pins every later read.
+            found = cached_file(name, "config.json", revision=revision)
+            self.commit = None if found is None or Path(name).is_dir() else Path(found).parent.name
+            self._source: dict[str, Any] = {"revision": self.commit, "trust_remote_code": False}
+            self.config = transformers.AutoConfig.from_pretrained(name, **self._source).get_text_config()
+            self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name, **self._source)
+        if not self.tokenizer.chat_template:
+            raise InputError(f'model "{name}" has no chat template: choose an instruction-tuned version')
+
+    @cached_property
+    def version(self) -> str:
+        """The hub's commit, or for a folder a digest of its files."""
+        if self.commit:
+            return self.commit
+        digest = hashlib.sha256()
+        for path in model_files(Path(self.name)):
+            with path.open("rb") as file:
+                digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()[:40]
+
+    @cached_property
+    def context(self) -> int | None:
+        """The most tokens in a prompt and its answer, if the model has a limit."""
+        return next(filter(None, (getattr(self.config, name, None) for name in _CONTEXT_NAMES)), None)
+
+    def render(self, messages: Sequence[Message]) -> str:
+        """The text that the model reads, up to where its answer starts."""
+        try:
+            text: str = self.tokenizer.apply_chat_template(
+                list(messages), add_generation_prompt=True, tokenize=False
+            )
+        except TemplateError as error:
+            raise InputError(
+                f'the chat template of "{self.name}" refuses a prompt ({error}): '
+                'if it takes no system message, set roles = ["none"]'
+            ) from error
+        return text
+
+    def encode(self, texts: Sequence[str], *, plain: bool = False) -> list[list[int]]:
+        """Each text's tokens. With `plain`, text that spells a special token stays text."""
+        if not texts:
+            return []
+        options = {"add_special_tokens": False, "return_attention_mask": False, "verbose": False}
+        tokens: list[list[int]] = self.tokenizer(list(texts), split_special_tokens=plain, **options).input_ids
+        return tokens
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        """An answer's text. Reasoning tags survive, so that the reader can leave the reasoning out."""
+        hidden = self._hidden_tokens
+        shown = [token for token in tokens if token not in hidden]
+        return str(self.tokenizer.decode(shown, clean_up_tokenization_spaces=False))
+
+    @cached_property
+    def _hidden_tokens(self) -> frozenset[int]:
+        added = self.tokenizer.added_tokens_decoder.items()
+        return frozenset(i for i, token in added if token.special and "think" not in token.content.lower())
+
+    def load(self, device: torch.device, dtype: str) -> Any:
+        """The network, on the device."""
+        with self._reading():
+            network, report = transformers.AutoModelForCausalLM.from_pretrained(
+                self.name, dtype=getattr(torch, dtype), output_loading_info=True, **self._source
+            )
+        if missing := sorted(report["missing_keys"]):
+            # transformers fills them at random, and the audit would be of noise.
+            raise InputError(f'model "{self.name}" lacks weights ({missing[0]}): choose a causal chat model')
+        return network.to(device).eval().requires_grad_(False)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        bars = logging.is_progress_bar_enabled()
+        logging.disable_progress_bar()
+        try:
+            yield
+        except (OSError, ValueError, SafetensorError) as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise InputError(
+                f'model "{self.name}" cannot be loaded ({cause}): '
+                "give the Hugging Face name or the folder of a causal chat model"
+            ) from error
+        finally:
+            if bars:
+                logging.enable_progress_bar()

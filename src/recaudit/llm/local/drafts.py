@@ -1,0 +1,190 @@
+"""Answers being written. A draft knows what may come next and when it is done; an engine scores it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+
+from recaudit.llm.local.stopping import ListWatcher
+from recaudit.llm.local.trie import Indexes, Node, Trie
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """The temperature, and the seed of one answer's own random stream."""
+
+    temperature: float
+    seed: int
+
+
+class Draft(ABC):
+    """A prompt's tokens followed by the answer's so far."""
+
+    def __init__(self, prompt: list[int], longest: int, sampling: Sampling | None) -> None:
+        self.tokens = list(prompt)
+        self.prompt_length = len(prompt)
+        self.longest = len(prompt) + longest
+        """The most that `tokens` can grow to."""
+        self.allowed: Indexes | None = None
+        """The tokens that may come next, in order; None for any."""
+        self.finish: Literal["stop", "length"] | None = None
+        self.started: float | None = None
+        self.sampling = sampling
+        self._generator: torch.Generator | None = None
+
+    @abstractmethod
+    def accept(self, choice: int) -> None:
+        """Add the token at this place of `allowed` or of the vocabulary, and all that it forces."""
+
+    @property
+    @abstractmethod
+    def text(self) -> str:
+        """The finished answer."""
+
+    def draw(self, logits: torch.Tensor) -> torch.Tensor:
+        """The best place in `logits`, or at a temperature a random one."""
+        if self.sampling is None:
+            return logits.argmax()
+        if self._generator is None:
+            self._generator = torch.Generator(logits.device).manual_seed(self.sampling.seed)
+        # Gumbel-max: unlike with a cumulative sum, rounding in one logit cannot shift the draw among others.
+        noise = torch.rand(len(logits), generator=self._generator, device=logits.device)
+        return (logits.float() / self.sampling.temperature - noise.log_().neg_().log_()).argmax()
+
+
+def columns_for(drafts: Sequence[Draft]) -> Indexes | None:
+    """The part of the vocabulary that these drafts need scored; None for all of it."""
+    allowed = [draft.allowed for draft in drafts if draft.allowed is not None]
+    return np.unique(np.concatenate(allowed)) if allowed and len(allowed) == len(drafts) else None
+
+
+def choose(drafts: Sequence[Draft], logits: torch.Tensor, columns: Indexes | None) -> list[int]:
+    """Each draft's choice, given a row of logits for each, over `columns` of the vocabulary."""
+    if not logits.amax(-1).isfinite().all():
+        raise FloatingPointError
+    if columns is not None:
+        logits = logits.cpu()
+    choices = []
+    for draft, row in zip(drafts, logits, strict=True):
+        if draft.allowed is not None:
+            places = draft.allowed if columns is None else columns.searchsorted(draft.allowed)
+            row = row.cpu()[torch.from_numpy(places)]
+        choices.append(draft.draw(row))
+    return torch.stack(choices).tolist()
+
+
+class FreeDraft(Draft):
+    """Plain generation, until an end token, the limit, or the end of the list's k-th item."""
+
+    def __init__(
+        self,
+        prompt: list[int],
+        limit: int,
+        sampling: Sampling | None,
+        *,
+        ends: Collection[int],
+        decode: Callable[[Sequence[int]], str],
+        breaks_line: Callable[[int], bool],
+        watcher: ListWatcher,
+    ) -> None:
+        super().__init__(prompt, limit, sampling)
+        self._ends, self._decode, self._breaks_line, self._watcher = ends, decode, breaks_line, watcher
+        self._lines_read = 0
+
+    def accept(self, choice: int) -> None:
+        self.tokens.append(choice)
+        if choice in self._ends or (self._breaks_line(choice) and self._list_is_complete()):
+            self.finish = "stop"
+        elif len(self.tokens) >= self.longest:
+            self.finish = "length"
+
+    @property
+    def text(self) -> str:
+        return self._decode([token for token in self.tokens[self.prompt_length :] if token not in self._ends])
+
+    def _list_is_complete(self) -> bool:
+        lines = self.text.split("\n")[self._lines_read : -1]
+        self._lines_read += len(lines)
+        return any(map(self._watcher.ends_list, lines))
+
+
+class ListDraft(Draft):
+    """A numbered list of distinct titles. The model is asked only where the trie branches."""
+
+    def __init__(
+        self,
+        prompt: list[int],
+        sampling: Sampling | None,
+        *,
+        trie: Trie,
+        numbers: Sequence[Sequence[int]],
+        banned: Indexes,
+        opening_length: Callable[[str], int] | None,
+    ) -> None:
+        """`numbers` are the tokens of "1.", "2." and so on. With `opening_length`, titles open apart."""
+        super().__init__(prompt, longest_list(trie, numbers), sampling)
+        self._trie, self._opening_length = trie, opening_length
+        self._numbers = numbers[: len(trie.titles) - len(banned)]
+        self._banned = self._avoided = banned
+        self._chosen: list[int] = []
+        self._node = trie.root
+        self._lows = self._highs = banned
+        if self._begin_item():
+            self._follow_forced()
+
+    def accept(self, choice: int) -> None:
+        self._take(choice)
+        self._follow_forced()
+
+    @property
+    def text(self) -> str:
+        return "\n".join(f"{rank}. {self._trie.titles[place]}" for rank, place in enumerate(self._chosen, 1))
+
+    def _begin_item(self) -> bool:
+        if len(self._chosen) == len(self._numbers):
+            self.finish = "stop"
+            return False
+        if len(self._avoided) == len(self._trie.titles):
+            self._avoided = self._banned
+        self.tokens += self._numbers[len(self._chosen)]
+        self._node = self._trie.root
+        return True
+
+    def _take(self, choice: int) -> None:
+        assert self.allowed is not None
+        self.tokens.append(int(self.allowed[choice]))
+        self._node = Node(int(self._lows[choice]), int(self._highs[choice]), self._node.depth + 1)
+
+    def _follow_forced(self) -> None:
+        while True:
+            low, high, depth = self._node
+            line = self._trie.line(low)
+            # Past the line's end, what is left are titles that the tokenizer cannot tell apart.
+            if high - low == 1 or depth > len(line):
+                self.tokens[len(self.tokens) - depth :] = line
+                self._end_item(next(place for place in range(low, high) if place not in self._avoided))
+                if not self._begin_item():
+                    return
+                continue
+            self.allowed, self._lows, self._highs = self._trie.branches(self._node, self._avoided)
+            if len(self.allowed) > 1:
+                return
+            self._take(0)
+
+    def _end_item(self, place: int) -> None:
+        self._chosen.append(place)
+        self._banned = np.union1d(self._banned, [place])
+        if self._opening_length is None:
+            self._avoided = self._banned
+        else:
+            opening = self._trie.line(place)[: self._opening_length(self._trie.titles[place])]
+            low, high, _ = self._trie.descend(opening)
+            self._avoided = np.union1d(self._avoided, np.arange(low, high))
+
+
+def longest_list(trie: Trie, numbers: Sequence[Sequence[int]]) -> int:
+    """The most tokens that a list with these numbers can have."""
+    return trie.most_tokens(len(numbers)) + sum(map(len, numbers[: len(trie.titles)]))

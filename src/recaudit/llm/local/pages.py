@@ -1,0 +1,77 @@
+"""The key-value cache: pages of tokens that are written once and read where they lie."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import torch
+
+PAGE = 64
+"""Tokens in a page."""
+
+
+def pages_for(tokens: int) -> int:
+    return -(-tokens // PAGE)
+
+
+@dataclass(frozen=True)
+class Layer:
+    """The shape of one layer's attention."""
+
+    heads: int
+    key_heads: int
+    key_size: int
+    value_size: int
+    window: int | None
+
+
+@dataclass(eq=False)
+class Holder:
+    """A run of one sequence's pages, from its page number `first`, as their places in a pool."""
+
+    first: int
+    places: list[int] = field(default_factory=list)
+
+
+class Pool:
+    """Pages for every layer. Those in use are always the first, so that one product reads them all."""
+
+    def __init__(self, layers: list[Layer], like: torch.Tensor) -> None:
+        self.keys = [like.new_zeros(0, layer.key_heads, PAGE, layer.key_size) for layer in layers]
+        self.values = [like.new_zeros(0, layer.key_heads, PAGE, layer.value_size) for layer in layers]
+        self.holders: list[Holder] = []
+        """Whose each page is."""
+
+    def __len__(self) -> int:
+        return len(self.holders)
+
+    def extend(self, holder: Holder, tokens: int) -> None:
+        """Give a holder pages up to this position of its sequence. New pages lie side by side."""
+        for _ in range(holder.first + len(holder.places), pages_for(tokens)):
+            holder.places.append(len(self.holders))
+            self.holders.append(holder)
+
+    def allocate(self) -> None:
+        """Make room for the pages given out."""
+        room = len(self.keys[0])
+        if len(self) <= room:
+            return
+        for tensors in (self.keys, self.values):
+            for layer, old in enumerate(tensors):
+                # Zeros, because an unwritten value has a weight of 0, and 0 times NaN is NaN.
+                tensors[layer] = old.new_zeros(len(self) + len(self) // 4, *old.shape[1:])
+                tensors[layer][:room] = old
+
+    def release(self, finished: Collection[Holder]) -> None:
+        """Take these holders' pages back, and fill the gaps with the last pages."""
+        freed = {place for holder in finished for place in holder.places}
+        size = len(self) - len(freed)
+        gaps = sorted(place for place in freed if place < size)
+        moved = [place for place in range(size, len(self)) if place not in freed]
+        for gap, place in zip(gaps, moved, strict=True):
+            holder = self.holders[gap] = self.holders[place]
+            holder.places[holder.places.index(place)] = gap
+        del self.holders[size:]
+        if gaps:
+            target, source = torch.tensor([gaps, moved], device=self.keys[0].device)
+            for tensor in (*self.keys, *self.values):
+                tensor.index_copy_(0, target, tensor.index_select(0, source))

@@ -1,0 +1,53 @@
+"""The engine for every other architecture: batches through transformers' own `generate`."""
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteriaList
+
+from recaudit.llm.local.drafts import Draft, choose
+
+
+class PlainEngine:
+    """Takes a batch when it is idle, and finishes it."""
+
+    def __init__(self, model: Any, batch_size: int, pad: int) -> None:
+        self._model, self._batch_size, self._pad = model, batch_size, pad
+
+    def admits(self, drafts: Sequence[Sequence[Draft]]) -> bool:
+        return sum(map(len, drafts)) <= self._batch_size
+
+    def advance(self, joining: Sequence[Sequence[Draft]]) -> Iterator[None]:
+        drafts = [draft for family in joining for draft in family]
+        device, lengths = self._model.device, [len(draft.tokens) for draft in drafts]
+        width = max(lengths)
+        ids = [[self._pad] * (width - len(draft.tokens)) + draft.tokens for draft in drafts]
+        mask = [[0] * (width - length) + [1] * length for length in lengths]
+        for draft in drafts:
+            draft.started = draft.started or time.perf_counter()
+
+        def steer(written: Tensor, logits: Tensor) -> Tensor:
+            """Let the drafts choose, and leave `generate` only their tokens to pick."""
+            places = [length + written.shape[1] - width for length in lengths]
+            rows = [i for i, d in enumerate(drafts) if not d.finish and places[i] == len(d.tokens)]
+            if asking := [drafts[row] for row in rows]:
+                for draft, choice in zip(asking, choose(asking, logits[rows], None), strict=True):
+                    draft.accept(choice)
+            tokens = [self._pad if d.finish else d.tokens[p] for d, p in zip(drafts, places, strict=True)]
+            return torch.zeros_like(logits).scatter_(1, torch.tensor(tokens, device=device)[:, None], 1.0)
+
+        def finished(*_: Any, **__: Any) -> Tensor:
+            return torch.tensor([bool(draft.finish) for draft in drafts], device=device)
+
+        most = max(draft.longest - len(draft.tokens) for draft in drafts)
+        self._model.generate(
+            input_ids=torch.tensor(ids, device=device),
+            attention_mask=torch.tensor(mask, device=device),
+            generation_config=GenerationConfig(max_new_tokens=most, do_sample=False, pad_token_id=self._pad),
+            logits_processor=LogitsProcessorList([steer]),
+            stopping_criteria=StoppingCriteriaList([finished]),
+        )
+        yield

@@ -1,0 +1,135 @@
+"""A loaded model: which engine serves it, and feeding that engine within the memory that there is."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import GenerationConfig
+
+from recaudit.errors import IncompleteError
+from recaudit.llm.local.drafts import Draft
+from recaudit.llm.local.engine import Engine
+from recaudit.llm.local.hardware import free_memory, is_out_of_memory
+from recaudit.llm.local.network import Network, UnsupportedError, pack_weights
+from recaudit.llm.local.plain import PlainEngine
+
+_CACHE_SHARE = 0.5
+"""Of the free memory. The rest is for activations, the pools' spare room, and other programs."""
+_PLAIN_BATCH = 16
+_TRIAL_PROMPTS = ((11, 12, 13, 14, 15, 16), (11, 12, 21, 22))
+
+
+class _Trial(Draft):
+    """Goes on with fixed tokens, and keeps the logits that it is shown."""
+
+    def __init__(self, prompt: Sequence[int]) -> None:
+        super().__init__(list(prompt), 2, None)
+        self.logits: list[Tensor] = []
+
+    def draw(self, logits: Tensor) -> Tensor:
+        self.logits.append(logits.float())
+        return torch.tensor(len(self.tokens))
+
+    def accept(self, choice: int) -> None:
+        self.tokens.append(choice)
+        self.finish = "length" if len(self.tokens) == self.longest else None
+
+    @property
+    def text(self) -> str:
+        return ""
+
+
+class Runner:
+    """Writes drafts with one model. An engine is used only if it gives the model's own logits in a trial."""
+
+    @torch.inference_mode()
+    def __init__(self, model: Any, batch_size: int | None, end: int | None) -> None:
+        """`end` is the tokenizer's end token; the model may name more."""
+        named = model.generation_config.eos_token_id
+        self.ends = frozenset({end, *(named if isinstance(named, list) else [named])} - {None})
+        # A checkpoint's own penalties and cut-offs would be settings that the study does not state.
+        model.generation_config = GenerationConfig()
+        self._model, self._pad = model, min(self.ends, default=0)
+        try:
+            network = Network(model)
+            pack_weights(model)
+            self.network = network if self._agrees(Engine(network, 2, free_memory(model.device))) else None
+        except (UnsupportedError, TypeError, ValueError, IndexError, AttributeError, RuntimeError):
+            # Model code can object to a packed row in any way.
+            self.network = None
+        if self.network:
+            self.batch_size = batch_size or (128 if model.device.type == "cpu" else 256)
+        else:
+            ignores_padding = self._agrees(PlainEngine(model, 2, self._pad))
+            self.batch_size = (batch_size or _PLAIN_BATCH) if ignores_padding else 1
+
+    @torch.inference_mode()
+    def write(self, families: Iterable[Sequence[Draft]]) -> Iterator[Draft]:
+        """Yield each draft as it is finished. Families are taken only as there is room for them."""
+        far: list[Draft] = []
+        reach = self.network.reach if self.network else None
+
+        def within_reach() -> Iterator[Sequence[Draft]]:
+            for family in families:
+                far.extend(draft for draft in family if reach and draft.longest > reach)
+                yield [draft for draft in family if not reach or draft.longest <= reach]
+
+        yield from self._feed(within_reach(), self.network, self.batch_size)
+        yield from self._feed(iter([far]), None, 1)
+
+    def _feed(self, source: Iterator[Sequence[Draft]], network: Network | None, size: int) -> Iterator[Draft]:
+        waiting: deque[Sequence[Draft]] = deque()
+        flying: list[Sequence[Draft]] = []
+        engine: Engine | PlainEngine | None = None
+        while True:
+            engine = engine or self._engine(network, size)
+            joining: list[Sequence[Draft]] = []
+            while (family := waiting.popleft() if waiting else next(source, None)) is not None:
+                yield from (draft for draft in family if draft.finish)
+                if not (family := [draft for draft in family if not draft.finish]):
+                    continue
+                idle = not flying and not joining
+                if engine.admits([*joining, family]) or (idle and len(family) == 1):
+                    joining.append(family)
+                elif idle:
+                    waiting.extendleft([family[len(family) // 2 :], family[: len(family) // 2]])
+                else:
+                    waiting.appendleft(family)
+                    break
+            flying += joining
+            if not flying:
+                return
+            try:
+                for _ in engine.advance(joining):
+                    yield from (draft for family in flying for draft in family if draft.finish)
+                    flying = list(filter(None, ([d for d in family if not d.finish] for family in flying)))
+            except (MemoryError, RuntimeError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                size = min(size, sum(map(len, flying))) // 2
+                if not size:
+                    raise IncompleteError(
+                        "the model ran out of memory on a single prompt: "
+                        "use a smaller model, a shorter history, or a device with more memory"
+                    ) from error
+                # What each draft has written so far is read again as part of its prompt.
+                waiting.extendleft(reversed(flying))
+                engine, flying = None, []
+
+    def _engine(self, network: Network | None, size: int) -> Engine | PlainEngine:
+        if network is None:
+            return PlainEngine(self._model, size, self._pad)
+        return Engine(network, size, int(_CACHE_SHARE * free_memory(self._model.device)))
+
+    def _agrees(self, engine: Engine | PlainEngine) -> bool:
+        trials = [_Trial(prompt) for prompt in _TRIAL_PROMPTS]
+        list(engine.advance([trials]))
+        tolerance = 1e-3 if self._model.dtype == torch.float32 else 0.1
+        for trial in trials:
+            ids = torch.tensor([trial.tokens[:-1]], device=self._model.device)
+            own = self._model(input_ids=ids, use_cache=False).logits[0, -2:].float()
+            if not (torch.stack(trial.logits) - own).norm() <= tolerance * own.norm():
+                return False
+        return True
