@@ -132,6 +132,7 @@ def fit(
     `store` is the folder of stored trials. `spread(function, jobs)` is a `map` that may run the jobs elsewhere;
     by default they run in threads.
     """
+    from recaudit.baselines.ranking import validation_ndcg
     from recaudit.baselines.search import best, search
     from recaudit.baselines.store import Store
     from recaudit.baselines.trials import Check, Job, Trial
@@ -144,8 +145,8 @@ def fit(
     job = Job(name, data, tuple(config.candidates(name)), seed % 2**64, k, preflight.device(name, config))
     shelf, first, notes = Store.open(store), job.settings[0], []
 
-    judged = data
-    if not len(data.judges) and (len(job.settings) > 1 or MODELS[name].gradient):
+    judged, needs_validation = data, len(job.settings) > 1 or MODELS[name].gradient
+    if needs_validation and not len(data.judges):
         judged = data.carved(job.seed)
         if len(judged.judges):
             notes.append(
@@ -158,17 +159,18 @@ def fit(
                 'set baselines.tune = "none"'
             )
 
-    if len(judged.judges) and MODELS[name].needs_history:
+    if len(judged.judges) and needs_validation:
         trials = search(replace(job, data=judged), config.tune == "fast", shelf, progress, spread, threads)
         chosen = best(trials)
         scorer = _final(replace(job, settings=(chosen.settings,)), chosen.best.epoch, shelf, progress)
     else:
-        start = time.perf_counter()
-        epochs = (
-            min(EPOCHS_WITHOUT_VALIDATION, first.max_epochs) if isinstance(first, GradientSettings) else None
-        )
+        start, epochs, ndcg = time.perf_counter(), None, None
+        if isinstance(first, GradientSettings):
+            epochs = min(EPOCHS_WITHOUT_VALIDATION, first.max_epochs)
         scorer = _final(job, epochs, shelf, progress)
-        chosen = Trial(first, (Check(epochs, None, time.perf_counter() - start),), "complete")
+        if len(data.judges):
+            ndcg = validation_ndcg(scorer, data, k)
+        chosen = Trial(first, (Check(epochs, ndcg, time.perf_counter() - start),), "complete")
         trials = [chosen]
 
     shown = set(config.space(name)) or None

@@ -1,5 +1,6 @@
 """Scores to top lists, a block of rows at a time."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,6 +10,8 @@ from scipy import sparse
 
 from recaudit.baselines.jit import kernel
 from recaudit.baselines.training import Floats, Indices, Scorer, Training
+
+Longs = NDArray[np.int64]
 
 BLOCK_CELLS = 2**20
 
@@ -82,33 +85,83 @@ class Factors:
 
 def top(scores: Floats, n: int) -> tuple[Indices, Floats]:
     """The columns and values of each row's `n` highest scores, in order. Ties go to the earlier column."""
-    n = min(n, scores.shape[1])
-    keys = np.empty((len(scores), n), np.int64)
-    _collect(scores, np.partition(scores, -n, axis=1)[:, -n].copy(), keys)
+    rows, width = scores.shape
+    n = min(n, width)
+    keys, maxima = np.empty((rows, n), np.int64), np.empty(math.isqrt(n * width), np.int32)
+    _select(scores.view(np.int32), keys, maxima, *np.empty((2, width + 1), np.int64))
     keys.sort(axis=1)
-    columns = keys.astype(np.int32)
+    columns = ~keys[:, ::-1].astype(np.int32)
     return columns, np.take_along_axis(scores, columns, axis=1)
 
 
 @kernel
-def _collect(scores: Floats, lowest: Floats, keys: NDArray[np.int64]) -> None:
-    """Fill each row of `keys` with integers that sort by falling score, then by column."""
-    n = keys.shape[1]
-    for r in range(len(scores)):
-        row, bound = scores[r], lowest[r]
-        above, tied = 0, n
-        for column in range(len(row)):
-            # Ties fill the row from its end, so that higher scores overwrite the latest of them.
-            if row[column] > bound:
-                place = above
-                above += 1
-            elif tied > above and row[column] == bound:
-                tied -= 1
-                place = tied
-            else:
-                continue
-            bits = np.int64(np.float32(row[column]).view(np.int32))
-            keys[r, place] = ((-bits if bits >= 0 else bits & 0x7FFFFFFF) << 32) | column
+def _select(bits: Indices, keys: Longs, maxima: Indices, groups: Longs, found: Longs) -> None:
+    """Fill `keys` with each row's best, as integers: the score in the high half, the inverted column below.
+
+    Columns are dealt into groups. The nth highest of the groups' maxima is a floor for the answer, so after one
+    vectorised pass only about n groups need to be read again.
+    """
+    n, width, size = keys.shape[1], bits.shape[1], len(maxima)
+    for r in range(len(bits)):
+        row = bits[r]
+        for g in range(size):
+            maxima[g] = _ordinal(row[g])
+        for start in range(size, width, size):
+            chunk = row[start : start + size]
+            for g in range(len(chunk)):
+                value = _ordinal(chunk[g])
+                maxima[g] = value if value > maxima[g] else maxima[g]
+        for g in range(size):
+            found[g] = maxima[g]
+        floor = _threshold(found, size, n)
+        live = 0
+        for g in range(size):
+            groups[live] = g
+            live += maxima[g] >= floor
+
+        count = ties = 0
+        for start in range(0, width, size):
+            for g in range(live):
+                column = start + groups[g]
+                if column < width:
+                    score = _ordinal(row[column])
+                    ties += score == floor
+                    found[count] = (np.int64(score) << 32) | (0xFFFFFFFF - column)
+                    count += (score > floor) | ((score == floor) & (ties <= n))
+        floor = _threshold(found, count, n)
+        kept = 0
+        for c in range(count):
+            found[kept] = found[c]
+            kept += found[c] >= floor
+        for c in range(n):
+            keys[r, c] = found[c]
+
+
+@kernel
+def _ordinal(bits: np.int32) -> np.int32:
+    """An integer that orders as the float with these bits does."""
+    return bits if bits >= 0 else np.int32(-(bits & 0x7FFFFFFF))
+
+
+@kernel
+def _threshold(values: Longs, count: int, n: int) -> int:
+    """By bisection, a value that n of the first `count` reach, and more only where the nth is tied."""
+    low = high = values[0]
+    for i in range(count):
+        low = values[i] if values[i] < low else low
+        high = values[i] if values[i] > high else high
+    while low < high:
+        middle = (low >> 1) + (high >> 1) + ((low | high) & 1)
+        reached = 0
+        for i in range(count):
+            reached += values[i] >= middle
+        if reached == n:
+            low = high = middle
+        elif reached > n:
+            low = middle
+        else:
+            high = middle - 1
+    return int(low)
 
 
 def best_unseen(
@@ -130,7 +183,7 @@ def best_unseen(
 def validation_ndcg(scorer: Scorer, data: Training, k: int) -> float:
     """NDCG@k on the validation part by the standard protocol, with only train items excluded."""
     seen = None if data.repeat_consumption else data.history[data.judges]
-    items, values = best_unseen(scorer, data.judges, seen, k, data.history.shape[1])
+    items, values = best_unseen(scorer, data.judges, seen, k, scorer(data.judges[:1]).shape[1])
     hits = data.relevant[np.repeat(data.judges, items.shape[1]), items.ravel()].reshape(items.shape)
     counts = np.minimum(np.diff(data.relevant.indptr)[data.judges], k)
     discounts = 1 / np.log2(np.arange(max(counts.max(), items.shape[1])) + 2)

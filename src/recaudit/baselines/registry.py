@@ -79,8 +79,8 @@ class PairwiseSettings(GradientSettings):
     """The length of a user's or an item's embedding."""
     l2: Weight
     """The weight of the L2 penalty on the embeddings in a batch."""
-    batch_size: Count = 65_536
-    """Interactions a step, about. `learning_rate` is for 2,048, and is scaled by the root of the ratio."""
+    batch_size: Count | None = None
+    """Interactions a step, about; by default 65,536, or a sixteenth of all if that is more."""
 
     def memory(self, size: Size) -> int:
         return 40 * self.factors * (size.users + size.items) + 64 * size.events
