@@ -1,21 +1,54 @@
 """Files and named data sets to validated tables; splits; the lists table."""
 
 from recaudit.data.config import DataConfig, FileFormat
+from recaudit.data.discover import Found, discover
+from recaudit.data.export import write_csv
+from recaudit.data.files import read_aliases, read_catalog, read_interactions, read_users
+from recaudit.data.lists import Answers, Lists, read_answers, read_lists, read_responses
+from recaudit.data.load import load_dataset, load_split, ready_split
+from recaudit.data.named import known_dataset
+from recaudit.data.reader import Source, read_table
+from recaudit.data.splits import sample_users, split_dataset
+from recaudit.data.summary import fingerprint, statistics
 from recaudit.data.tables import CATALOG, LISTS, Dataset, Part, Split, codes
+from recaudit.data.text import read_text
 from recaudit.data.titles import TitleParts, display_titles, natural_order, split_title, split_year
 
 __all__ = [
     "CATALOG",
     "LISTS",
+    "Answers",
     "DataConfig",
     "Dataset",
     "FileFormat",
+    "Found",
+    "Lists",
     "Part",
+    "Source",
     "Split",
     "TitleParts",
     "codes",
+    "discover",
     "display_titles",
+    "fingerprint",
+    "known_dataset",
+    "load_dataset",
+    "load_split",
     "natural_order",
+    "read_aliases",
+    "read_answers",
+    "read_catalog",
+    "read_interactions",
+    "read_lists",
+    "read_responses",
+    "read_table",
+    "read_text",
+    "read_users",
+    "ready_split",
+    "sample_users",
+    "split_dataset",
     "split_title",
     "split_year",
+    "statistics",
+    "write_csv",
 ]

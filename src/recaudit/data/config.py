@@ -18,7 +18,7 @@ Column = Literal[
 class FileFormat(Settings):
     """What settles a file that can't be read from its contents alone."""
 
-    columns: dict[Column, str | list[str]] = {}
+    columns: dict[Column, str | list[str]] = Field(default_factory=dict)
     """Your names for columns that are not recognised. Give a list where the files differ."""
     date_format: str | None = None
     """How dates are written, such as "%d/%m/%Y". Needed only where day and month could be swapped."""

@@ -1,8 +1,9 @@
 """The validated tables that every other package works on. Ids are text everywhere."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 Part = Literal["train", "valid", "test"]
+PARTS: tuple[Part, ...] = ("train", "valid", "test")
+Pairs = tuple[NDArray[np.int32], NDArray[np.int32]]
 
 CATALOG = pl.Schema(
     {
@@ -74,11 +77,8 @@ class Split:
     @cached_property
     def user_ids(self) -> pl.Series:
         """Every user with an interaction, sorted. A user's position is their code."""
-        return (
-            pl.concat([part["user_id"].unique() for part in (self.train, self.valid, self.test)])
-            .unique()
-            .sort()
-        )
+        heads = [_runs(part["user_id"])[0].unique() for part in (self.train, self.valid, self.test)]
+        return pl.concat(heads).unique().sort()
 
     @property
     def item_ids(self) -> pl.Series:
@@ -87,23 +87,79 @@ class Split:
 
     def user_codes(self, ids: pl.Series) -> NDArray[np.int32]:
         """The code of each id, or -1 for an unknown one."""
-        return codes(ids, self.user_ids)
+        heads, lengths = _runs(ids)
+        return np.repeat(_positions(heads, self._user_type), lengths)
 
     def item_codes(self, ids: pl.Series) -> NDArray[np.int32]:
         """The code of each id, or -1 for an unknown or null one."""
-        return codes(ids, self.item_ids)
+        return _positions(ids, self._item_type)
+
+    def pairs(self, part: Part) -> Pairs:
+        """The user code and the item code of each row of `part`. They are kept, and so are read-only."""
+        if part not in self._pairs:
+            frame: pl.DataFrame = getattr(self, part)
+            self._pairs[part] = _frozen(self.user_codes(frame["user_id"]), self.item_codes(frame["item_id"]))
+        return self._pairs[part]
 
     def matrix(self, *parts: Part) -> sparse.csr_array:
-        """Users × items, with 1 where one of `parts` has the pair."""
-        frames: list[pl.DataFrame] = [getattr(self, part) for part in parts]
-        rows = np.concatenate([self.user_codes(frame["user_id"]) for frame in frames])
-        columns = np.concatenate([self.item_codes(frame["item_id"]) for frame in frames])
+        """Users × items, with 1 where one of `parts` has the pair. Each row's indices are sorted."""
+        rows, columns = (np.concatenate(side) for side in zip(*map(self.pairs, parts), strict=True))
         shape = (len(self.user_ids), len(self.item_ids))
-        matrix = sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape=shape)
-        matrix.data[:] = 1
-        return matrix
+        marks = sparse.csr_array((np.ones(len(rows), np.bool_), (rows, columns)), shape=shape)
+        return marks.astype(np.float32)
+
+    def keeping(self, rows: Mapping[Part, NDArray[np.bool_]], **changes: Any) -> "Split":
+        """This split with only the marked `rows` of some parts, and with `changes` to its description.
+
+        Coding ids is the slow step with many rows, so the codes carry over unless a user is lost.
+        """
+        marks = {part: mark for part, mark in rows.items() if not mark.all()}
+        fewer = {str(part): getattr(self, part).filter(mark) for part, mark in marks.items()}
+        kept = replace(self, **fewer, **changes)
+        pairs = {part: self.pairs(part) for part in PARTS}
+        pairs |= {part: _frozen(pairs[part][0][mark], pairs[part][1][mark]) for part, mark in marks.items()}
+        present = np.zeros(len(self.user_ids), np.bool_)
+        for users, _ in pairs.values():
+            present[users] = True
+        if present.all():
+            vars(kept).update(
+                _pairs=pairs, user_ids=self.user_ids, _user_type=self._user_type, _item_type=self._item_type
+            )
+        return kept
+
+    @cached_property
+    def _pairs(self) -> dict[Part, Pairs]:
+        return {}
+
+    @cached_property
+    def _user_type(self) -> pl.Enum:
+        return pl.Enum(self.user_ids)
+
+    @cached_property
+    def _item_type(self) -> pl.Enum:
+        return pl.Enum(self.item_ids)
 
 
 def codes(ids: pl.Series, known: pl.Series) -> NDArray[np.int32]:
     """The position of each of `ids` in `known`, or -1."""
-    return ids.cast(pl.Enum(known), strict=False).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+    return _positions(ids, pl.Enum(known))
+
+
+def _positions(ids: pl.Series, known: pl.Enum) -> NDArray[np.int32]:
+    position = pl.first().cast(pl.String).cast(known, strict=False).to_physical().cast(pl.Int32).fill_null(-1)
+    return (
+        ids.to_frame().lazy().select(position).collect(engine="streaming").to_series().to_numpy(writable=True)
+    )
+
+
+def _runs(ids: pl.Series) -> tuple[pl.Series, NDArray[np.intp]]:
+    """The first id of each run of equal ids, and its length. A user's rows mostly stand together."""
+    first = ids.ne_missing(ids.shift())
+    if len(ids):
+        first[0] = True
+    return ids.filter(first), np.diff(np.flatnonzero(first.to_numpy()), append=len(ids))
+
+
+def _frozen(users: NDArray[np.int32], items: NDArray[np.int32]) -> Pairs:
+    users.flags.writeable = items.flags.writeable = False
+    return users, items

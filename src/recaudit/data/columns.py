@@ -1,0 +1,228 @@
+"""The names that people give to columns."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+
+def plain(header: str) -> str:
+    """A header without case, punctuation or RecBole's type: `User ID` and `user_id:token` are `userid`."""
+    return re.sub(r"[\W_]+", "", without_type(header).casefold())
+
+
+def without_type(header: str) -> str:
+    """`user_id:token` to `user_id`."""
+    return re.sub(r":(token|float)(_seq)?$", "", header.strip(), flags=re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Role:
+    """A kind of table: its fields, each with its names from the likeliest down."""
+
+    fields: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    required: Sequence[str] = ()
+    headless: Sequence[tuple[str, Sequence[str]]] = ()
+    """For files with no header: a pattern for the first row, its cells joined by tabs, and the columns."""
+    mappable: bool = False
+    """Whether the study's `columns` setting applies."""
+
+    def renamed(self, columns: Mapping[str, Sequence[str]]) -> "Role":
+        """This role with the user's names first. A name other than an id's must then be in the file."""
+        fields, required = dict(self.fields), list(self.required)
+        for name in (name for name in self.fields if name in columns):
+            given = [columns[name]] if isinstance(columns[name], str) else columns[name]
+            is_id = name.endswith("_id")
+            fields[name] = [*map(str, given), *(fields[name] if is_id else ())]
+            if name not in required:
+                required.append(name)
+        return replace(self, fields=fields, required=required)
+
+    def recognise(self, headers: Sequence[str]) -> dict[str, str]:
+        """Which header holds each field. A header goes to the field that ranks it highest."""
+        present = {plain(header): header for header in reversed(headers)}
+        claims = sorted(
+            (rank, order, name, present[plain(alias)])
+            for order, (name, aliases) in enumerate(self.fields.items())
+            for rank, alias in enumerate(aliases)
+            if plain(alias) in present
+        )
+        found: dict[str, str] = {}
+        for _, _, name, header in claims:
+            if name not in found and header not in found.values():
+                found[name] = header
+        return {name: found[name] for name in self.fields if name in found}
+
+
+def _ids(*nouns: str) -> list[str]:
+    return [f"{noun}_id" for noun in nouns]
+
+
+_PEOPLE = ("user", "customer", "member", "reader", "listener", "visitor", "account", "reviewer", "applicant")
+_THINGS = ("item", "movie", "film", "book", "product", "track", "song", "job", "article", "game", "anime")
+_USER = [*_ids(*_PEOPLE), "uid", *_PEOPLE, "username"]
+_ITEM_ID = [*_ids(*_THINGS), "iid", "isbn", "asin", "sku", *_ids("content", "video", "business", "news")]
+_ITEM = [*_ITEM_ID, "item_ids", "movie_ids", *_THINGS, "artist_id", "artist"]
+_RUN = ["run", "run_number", "run_id", "repeat", "repetition"]
+_NUMBER = r"-?\d+(?:[.,]\d+)?"
+_TIME = r"(?:\d{9,}(?:[.,]\d+)?|\d+[-/.]\w+[-/.]\d+[^\t]*)"
+_CELL = r"[^\t]*"
+
+MOVIELENS_GENRES = [
+    "unknown",
+    "Action",
+    "Adventure",
+    "Animation",
+    "Children's",
+    "Comedy",
+    "Crime",
+    "Documentary",
+    "Drama",
+    "Fantasy",
+    "Film-Noir",
+    "Horror",
+    "Musical",
+    "Mystery",
+    "Romance",
+    "Sci-Fi",
+    "Thriller",
+    "War",
+    "Western",
+]
+
+CATALOGUE = Role(
+    {
+        "item_id": [*_ITEM_ID, "id", "item", "artist_id"],
+        "title": ["title", *(f"{x}_{y}" for y in ("title", "name") for x in _THINGS), "name", *_THINGS[1:]],
+        "year": [
+            "year",
+            "release_year",
+            "publication_year",
+            "year_of_publication",
+            "original_publication_year",
+            "release_date",
+            "publication_date",
+            "released",
+            "published",
+        ],
+        "genres": ["genres", "genre", "categories", "category", "class", "tags"],
+        "creator": ["creator", "author", "authors", "book_author", "artist", "artist_name", "artists"],
+        "provider": [
+            "provider",
+            "provider_id",
+            "publisher",
+            "studio",
+            "seller",
+            "supplier",
+            "vendor",
+            "brand",
+            "company",
+            "employer",
+            "record_label",
+        ],
+    },
+    required=("item_id", "title"),
+    headless=(
+        (
+            rf"(?:{_CELL}\t){{5}}[01](?:\t[01]){{18}}",
+            ["item_id", "title", "date", "video", "url", *MOVIELENS_GENRES],
+        ),
+        (rf"{_CELL}\t{_CELL}", ["item_id", "title"]),
+        (rf"{_CELL}\t{_CELL}\t\d{{4}}", ["item_id", "title", "year"]),
+        (rf"{_CELL}\t{_CELL}\t[^\t\d]*", ["item_id", "title", "genres"]),
+    ),
+    mappable=True,
+)
+
+INTERACTIONS = Role(
+    {
+        "user_id": _USER,
+        "item_id": _ITEM,
+        "rating": [
+            "rating",
+            "ratings",
+            "book_rating",
+            "stars",
+            "score",
+            "weight",
+            "play_count",
+            "plays",
+            "count",
+        ],
+        "timestamp": [
+            "timestamp",
+            "time",
+            "datetime",
+            "date",
+            "ts",
+            "unix_time",
+            "event_time",
+            "created_at",
+            "rated_at",
+            "played_at",
+            "watched_at",
+            "read_at",
+            "date_time_utc",
+        ],
+    },
+    required=("user_id", "item_id"),
+    headless=(
+        (rf"{_CELL}\t{_CELL}", ["user_id", "item_id"]),
+        (rf"{_CELL}\t{_CELL}\t{_TIME}", ["user_id", "item_id", "timestamp"]),
+        (rf"{_CELL}\t{_CELL}\t{_NUMBER}", ["user_id", "item_id", "rating"]),
+        (rf"{_CELL}\t{_CELL}\t{_NUMBER}\t{_CELL}", ["user_id", "item_id", "rating", "timestamp"]),
+    ),
+    mappable=True,
+)
+
+USERS = Role(
+    {"user_id": [*_USER, "id"]},
+    required=("user_id",),
+    headless=(
+        (rf"\d+\t[FM]\t\d+\t\d+\t{_CELL}", ["user_id", "gender", "age", "occupation", "zip_code"]),
+        (rf"\d+\t\d+\t[FM]\t{_CELL}\t{_CELL}", ["user_id", "age", "gender", "occupation", "zip_code"]),
+    ),
+    mappable=True,
+)
+
+RANKINGS = Role(
+    {
+        "user_id": _USER,
+        "item_id": [
+            *_ITEM[:-2],
+            "items",
+            "recommendations",
+            "recommended_items",
+            "recs",
+            "list",
+            "top_k",
+            "recommendation",
+            "recommended_item",
+            "predictions",
+            "movies",
+            "artist_ids",
+            *_ITEM[-2:],
+        ],
+        "rank": ["rank", "position", "pos", "ranking", "order"],
+        "score": ["score", "scores", "prediction", "predicted_rating", "relevance", "probability"],
+        "run": _RUN,
+        "system": ["system", "model", "algorithm", "recommender"],
+    },
+    required=("user_id",),
+)
+
+ANSWERS = Role(
+    {
+        "user_id": _USER,
+        "response": ["response", "answer", "completion", "output", "reply", "text", "content"],
+        "run": _RUN,
+    },
+    required=("response",),
+)
+
+ALIASES = Role(
+    {
+        "alias": ["alias", "aliases", "aka", "alternative_title", "mention", "text", "title", "name"],
+        "item_id": [*_ITEM_ID, "id", "item", "artist_id"],
+    },
+    required=("alias", "item_id"),
+)

@@ -1,0 +1,113 @@
+"""Which of a user's files is which, for writing a first study."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from recaudit.data.columns import ANSWERS, CATALOGUE, INTERACTIONS, RANKINGS, USERS, Role
+from recaudit.data.reader import Table, open_table
+from recaudit.errors import InputError
+
+Purpose = Literal["catalog", "interactions", "train", "valid", "test", "users"]
+
+_SUFFIXES = re.compile(r"\.(csv|tsv|txt|dat|data|parquet|pq|xlsx?|ods|jsonl?|inter|item|user)(\.gz)?$", re.I)
+_ASIDE = re.compile(r"[.~]|readme|licen[cs]e", re.I)
+_PARTS: dict[Purpose, str] = {"train": "train(ing)?", "valid": "val(id(ation)?)?|dev", "test": "test(ing)?"}
+_HINTS: dict[Purpose, str] = {
+    "catalog": "catalog|item|movie|film|book|product|job|artist|track|song",
+    "interactions": "rating|inter|event|play|click|purchase|order|review|histor|\\.data",
+    "users": "user|people|customer|member|reader|profile",
+}
+
+
+@dataclass(frozen=True)
+class Found:
+    """What a file seems to be."""
+
+    path: Path
+    role: Purpose | None
+    """Its key under `[data]`, or None if it is not needed or not understood."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """The header of each recognised field."""
+    headers: tuple[str, ...] = ()
+    problem: str | None = None
+    """Why it has no role."""
+
+
+def discover(paths: Iterable[str | Path]) -> list[Found]:
+    """Judge each file, and each table in each folder, by its header and name.
+
+    Of several files that could serve as the catalogue, the interactions or the users, the likeliest does.
+    """
+    files: list[Path] = []
+    for path in map(Path, paths):
+        if not path.exists():
+            raise InputError(f"{path} does not exist: check the path")
+        inside = sorted(path.iterdir()) if path.is_dir() else []
+        tables = [file for file in inside if _SUFFIXES.search(file.name) and not _ASIDE.match(file.name)]
+        files += tables if path.is_dir() else [path]
+    found = [_judge(file) for file in dict.fromkeys(files)]
+    for purpose, hint in _HINTS.items():
+        rivals = sorted(
+            (one for one in found if one.role == purpose),
+            key=lambda one: (
+                bool(re.search(hint, one.path.name, re.I)),
+                "rating" in one.columns,
+                len(one.columns),
+            ),
+            reverse=True,
+        )
+        for other in rivals[1:]:
+            problem = f"{rivals[0].path.name} looks more like the {purpose}"
+            found[found.index(other)] = Found(other.path, None, other.columns, other.headers, problem)
+    return found
+
+
+def _judge(file: Path) -> Found:
+    try:
+        headers = tuple(open_table(file, Role()).schema)
+    except InputError as error:
+        return Found(file, None, problem=str(error))
+    if (
+        (answers := _opened(file, ANSWERS))
+        and "user_id" in answers.fields
+        and not _opened(file, INTERACTIONS)
+    ):
+        return Found(file, None, answers.fields, headers, "it looks like a model's answers")
+    lists = _opened(file, RANKINGS)
+    if lists and "rank" in lists.fields:
+        return Found(file, None, lists.fields, headers, "it looks like lists of recommendations")
+    part = next(
+        (
+            part
+            for part, word in _PARTS.items()
+            if re.search(rf"(?<![a-z])({word})(?![a-z])", file.name.lower())
+        ),
+        None,
+    )
+    choices: list[tuple[Purpose, Role]] = [
+        (part or "interactions", INTERACTIONS),
+        ("users", USERS),
+        ("catalog", CATALOGUE),
+    ]
+    if not re.search(_HINTS["users"], file.name, re.I):
+        choices[1:] = choices[:0:-1]
+    if re.match(_HINTS["catalog"], file.name, re.I) and not (
+        part or re.search(_HINTS["interactions"], file.name, re.I)
+    ):
+        choices.sort(key=lambda choice: choice[1] is not CATALOGUE)
+    for purpose, role in choices:
+        if table := _opened(file, role):
+            return Found(file, purpose, table.fields, tuple(table.schema))
+    return Found(
+        file, None, {}, headers, "it has no user id, and no item id with a title, under a usual name"
+    )
+
+
+def _opened(file: Path, role: Role) -> Table | None:
+    try:
+        return open_table(file, role)
+    except InputError:
+        return None

@@ -1,0 +1,38 @@
+"""CSV files that are safe to open in a spreadsheet."""
+
+import os
+from pathlib import Path
+
+import polars as pl
+import polars.selectors as cs
+
+
+def write_csv(frame: pl.DataFrame, path: str | Path) -> None:
+    """Write `frame` in one step, so that a crash leaves an earlier file whole. Lists are joined with `|`.
+
+    Text that a spreadsheet would take for a formula gets an apostrophe in front, which `read_table` and
+    the other readers remove.
+    """
+    frame = frame.with_columns(
+        cs.list().cast(pl.List(pl.String)).list.join("|"), (cs.categorical() | cs.enum()).cast(pl.String)
+    ).with_columns(_guarded(cs.string().as_expr()))
+    headers = (
+        pl.DataFrame({"name": frame.columns}, {"name": pl.String}).select(_guarded(pl.first())).to_series()
+    )
+    target = Path(path)
+    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        # Quoting all text keeps it one cell in spreadsheets that split at semicolons.
+        risky = frame.select(
+            pl.any_horizontal(False, cs.string().str.contains(r"[;\t]\s*[=+\-@]")).any()
+        ).item()
+        frame.rename(dict(zip(frame.columns, headers, strict=True))).write_csv(
+            draft, quote_style="non_numeric" if risky else "necessary"
+        )
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _guarded(text: pl.Expr) -> pl.Expr:
+    return text.str.replace(r"^('*\s*[=+\-@])", "'$1")

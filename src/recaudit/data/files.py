@@ -1,0 +1,156 @@
+"""Catalogues, interactions, users and aliases, from files or frames."""
+
+import re
+
+import polars as pl
+
+from recaudit.data.columns import (
+    ALIASES,
+    CATALOGUE,
+    INTERACTIONS,
+    MOVIELENS_GENRES,
+    USERS,
+    without_type,
+)
+from recaudit.data.config import FileFormat
+from recaudit.data.reader import Source, Table, open_table
+from recaudit.data.tables import CATALOG
+from recaudit.data.titles import YEAR_IN_TITLE
+from recaudit.data.values import BLANKS, read_fields, split_lists
+from recaudit.errors import InputError
+
+USUAL = FileFormat()
+
+_AGE_GROUPS = {0: "under 18", 18: "18-24", 25: "25-34", 35: "35-44", 45: "45-49", 50: "50-55", 56: "56+"}
+"""Each group's first year. These are MovieLens-1M's groups, whose codes fall in them."""
+_GENDERS = {"f": "female", "woman": "female", "w": "female", "m": "male", "man": "male"}
+_SAME_ATTRIBUTE = {"sex": "gender", "age_group": "age"}
+
+
+def note(notes: list[str] | None, label: str, count: int, what: str) -> None:
+    """Record that `count` rows of a file were dropped or merged, if any were."""
+    if count and notes is not None:
+        notes.append(f"{label}: {count:,} {what}")
+
+
+def with_ids(frame: pl.DataFrame, label: str, notes: list[str] | None, *ids: str) -> pl.DataFrame:
+    """The rows that have all of `ids`. There must be some."""
+    kept = frame.drop_nulls(ids) if any(frame[name].has_nulls() for name in ids) else frame
+    if kept.is_empty():
+        raise InputError(f"{label} has no rows with {' and '.join(ids)}: add some, or name another file")
+    note(notes, label, frame.height - kept.height, f"row(s) with no {' or no '.join(ids)} dropped")
+    return kept
+
+
+def read_catalog(source: Source, form: FileFormat = USUAL, notes: list[str] | None = None) -> pl.DataFrame:
+    """A catalogue in the `CATALOG` schema and the file's order. The first row of a repeated id counts."""
+    table = open_table(source, CATALOGUE.renamed(form.columns), "catalogue")
+    columns = {name: _cells(table, header) for name, header in table.fields.items()}
+    columns |= {name: table.text(table.fields[name]) for name in ("item_id", "title")}
+    if "genres" not in columns and set(MOVIELENS_GENRES) <= set(table.schema):
+        flags = (pl.when(table.text(genre) == "1").then(pl.lit(genre)) for genre in MOVIELENS_GENRES[1:])
+        columns["genres"] = pl.concat_list(flags)
+    frame = with_ids(read_fields(table, columns, (), form), table.label, notes, "item_id")
+    frame = frame.with_columns(pl.lit(None, pl.String).alias(name) for name in CATALOG if name not in columns)
+    genres = frame["genres"]
+    if genres.dtype == pl.String:
+        genres = split_lists(genres, " " if table.fields.get("genres", "").endswith("_seq") else "|;,")
+    named = pl.element().filter(pl.element() != "(no genres listed)").unique(maintain_order=True)
+    year = pl.col("year")
+    frame = frame.with_columns(
+        pl.coalesce(
+            year.str.extract(r"^(-?[1-9]\d{0,3})(?:[.,]0+)?$"),
+            year.str.extract(r"\b(1\d{3}|20\d\d)(?:\d{4})?\b"),
+            pl.col("title").str.extract(YEAR_IN_TITLE),
+        ).cast(pl.Int32),
+        genres.fill_null([]).list.eval(named),
+    ).select(CATALOG.names())
+    if frame["item_id"].n_unique() < frame.height:
+        merged = frame.group_by("item_id", maintain_order=True).agg(
+            pl.exclude("genres").drop_nulls().first(),
+            pl.col("genres").explode().drop_nulls().unique(maintain_order=True),
+        )
+        note(
+            notes, table.label, frame.height - merged.height, "row(s) that repeat an id merged with its first"
+        )
+        frame = merged.select(CATALOG.names())
+    note(notes, table.label, frame["title"].null_count(), "item(s) have no title, so no answer can name them")
+    return frame
+
+
+def read_interactions(
+    source: Source, form: FileFormat = USUAL, notes: list[str] | None = None, *, pairs_only: bool = False
+) -> pl.DataFrame:
+    """`user_id` and `item_id` in the file's order, with `rating` and `timestamp` where the file has them."""
+    table = open_table(source, INTERACTIONS.renamed(form.columns), "interactions")
+    ids = {name: table.text(table.fields[name]) for name in ("user_id", "item_id")}
+    frame = read_fields(table, ids, () if pairs_only else ("rating", "timestamp"), form)
+    return with_ids(frame, table.label, notes, *ids)
+
+
+def read_users(source: Source, form: FileFormat = USUAL, notes: list[str] | None = None) -> pl.DataFrame:
+    """`user_id`, and a text column in snake case for each attribute. Ages are grouped; blanks are null."""
+    table = open_table(source, USERS.renamed(form.columns), "users")
+    columns = {"user_id": table.text(table.fields["user_id"])}
+    names = {_snake_case(header): header for header in table.schema if header != table.fields["user_id"]}
+    for name, header in names.items():
+        if name in _SAME_ATTRIBUTE and _SAME_ATTRIBUTE[name] not in names:
+            name = _SAME_ATTRIBUTE[name]
+        if name and not name.startswith("unnamed_"):
+            columns.setdefault(name, _attribute(name, _cells(table, header, na="country" not in name)))
+    frame = with_ids(read_fields(table, columns, (), form), table.label, notes, "user_id")
+    users = frame.unique("user_id", keep="first", maintain_order=True)
+    note(notes, table.label, frame.height - users.height, "row(s) that repeat a user dropped")
+    return users
+
+
+def read_aliases(
+    source: Source, catalog: pl.DataFrame | None = None, notes: list[str] | None = None
+) -> pl.DataFrame:
+    """Other names for items: `alias` and `item_id`. With `catalog`, unknown items are dropped and counted."""
+    table = open_table(source, ALIASES, "aliases")
+    frame = read_fields(table, {name: table.text(header) for name, header in table.fields.items()}, (), USUAL)
+    frame = with_ids(frame, table.label, notes, "alias", "item_id").unique(maintain_order=True)
+    if catalog is None:
+        return frame
+    known = frame.join(catalog, on="item_id", how="semi", maintain_order="left")
+    if known.is_empty():
+        raise no_overlap(table.label, "item", frame["item_id"], "the catalogue", catalog["item_id"])
+    note(notes, table.label, frame.height - known.height, "alias(es) of items outside the catalogue dropped")
+    return known
+
+
+def no_overlap(label: str, kind: str, ids: pl.Series, other: str, known: pl.Series) -> InputError:
+    """The error for a file whose ids are all unknown, with an example from each side."""
+    ours, theirs = (str(side.drop_nulls().first())[:40] for side in (ids, known))
+    return InputError(
+        f"{label} has no {kind} in common with {other} (it has ids such as {ours!r}, and {other} such as "
+        f"{theirs!r}): check that the files belong together and use the same ids"
+    )
+
+
+def _cells(table: Table, header: str, *, na: bool = True) -> pl.Expr:
+    """A descriptive column, null where it says that nothing is known. Lists stay lists only for genres."""
+    if isinstance(table.schema[header], pl.List | pl.Array):
+        values = pl.col(header).cast(pl.List(pl.String))
+        return values if header == table.fields.get("genres") else values.list.join(", ")
+    text = table.text(header)
+    blanks = [blank for blank in BLANKS if blank != "none" and (na or blank != "na")]  # NA is Namibia too
+    return pl.when(~text.str.to_lowercase().is_in(blanks)).then(text)
+
+
+def _attribute(name: str, text: pl.Expr) -> pl.Expr:
+    if name == "gender":
+        return text.str.to_lowercase().replace(_GENDERS)
+    if name == "age":
+        years = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        groups = [
+            pl.when(years >= start).then(pl.lit(group)) for start, group in reversed(_AGE_GROUPS.items())
+        ]
+        return pl.when(years.is_null()).then(text).when(years.is_between(1, 120)).then(pl.coalesce(groups))
+    return text
+
+
+def _snake_case(header: str) -> str:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", without_type(header))
+    return re.sub(r"[\W_]+", "_", words).strip("_").lower()

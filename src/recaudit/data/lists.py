@@ -1,0 +1,209 @@
+"""Recommendations made elsewhere: lists of ids, and models' raw answers."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from recaudit.data.columns import ANSWERS, RANKINGS, plain
+from recaudit.data.files import USUAL, no_overlap, note, with_ids
+from recaudit.data.reader import Source, Table, missing_column, open_table
+from recaudit.data.tables import LISTS, Split
+from recaudit.data.values import read_fields, split_lists, tidy_ids
+from recaudit.errors import InputError
+
+_SLOT = re.compile(r"(?:item|itemid|rec|recommendation|rank|top|movie)?(\d{1,4})")
+
+
+@dataclass(frozen=True)
+class Lists:
+    """Lists read from a file."""
+
+    table: pl.DataFrame
+    """In the `LISTS` schema."""
+    answered: pl.DataFrame
+    """`system`, `run` and `user_id` of every list in the file, the empty ones included."""
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A model's answers read from a file."""
+
+    table: pl.DataFrame
+    """`run`, `user_id` and `response`: one row for each run and user."""
+    notes: tuple[str, ...] = ()
+
+
+def read_lists(source: Source, system: str | None = None, split: Split | None = None) -> Lists:
+    """Lists in long form, ordered by rank, else by score, else as they stand; or with one row a user.
+
+    `system` names them, unless the file names several itself. With `split`, items outside the catalogue
+    become null, and they and unknown users are counted.
+    """
+    table, notes = open_table(source, RANKINGS, "lists"), list[str]()
+    frame = _list_rows(table, split, notes)
+    keys = [name for name in ("system", "run", "user_id") if name in frame]
+    if frame["item_id"].dtype == pl.String:
+        frame, firsts = _in_order(frame, keys, table.label)
+    else:
+        firsts = frame = _one_row_each(frame, table.label, notes)
+        frame = frame.with_columns(rank=pl.int_ranges(1, pl.col("item_id").list.len() + 1, dtype=pl.Int32))
+        frame = frame.explode("item_id", "rank").drop_nulls("rank")
+        frame = frame.with_columns(tidy_ids(frame["item_id"], table.label))
+    names = firsts["system"].unique().to_list() if "system" in firsts else []
+    name = pl.col("system") if len(names) > 1 or (names and not system) else pl.lit(system or "lists")
+    run = pl.col("run") if "run" in firsts else pl.lit(1, pl.Int32)
+    answered = firsts.select(system=name, run=run, user_id="user_id")
+    frame = frame.with_columns(system=name, run=run).select(LISTS.names())
+    if split is not None:
+        _check_users(answered["user_id"], split, table.label, notes)
+        frame = _without_unknown_items(frame, split, table.label, notes)
+    return Lists(frame, answered, tuple(notes))
+
+
+def read_answers(source: Source, split: Split | None = None) -> Answers:
+    """Answers to score. If every user has the same number of rows and no run is given, they are runs."""
+    table, notes = open_table(source, ANSWERS, "answers"), list[str]()
+    if "user_id" not in table.fields:
+        raise missing_column(table.label, "user_id", table.schema.names(), ANSWERS)
+    columns = {name: table.text(header) for name, header in table.fields.items()}
+    frame = with_ids(read_fields(table, columns, (), USUAL), table.label, notes, "user_id")
+    frame = _one_row_each(_number_runs(frame, table.label), table.label, notes)
+    note(notes, table.label, frame["response"].null_count(), "empty answer(s)")
+    if split is not None:
+        _check_users(frame["user_id"], split, table.label, notes)
+    return Answers(frame.select("run", "user_id", pl.col("response").fill_null("")), tuple(notes))
+
+
+def read_responses(source: Source) -> list[tuple[dict[str, Any], str]]:
+    """Every row as it stands, ready for `json.dumps`, with the text of its response."""
+    table = open_table(source, ANSWERS, "answers")
+    texts = table.collect({"response": table.text(table.fields["response"]).fill_null("")})["response"]
+    if texts.is_empty():
+        raise InputError(f"{table.label} has no answers: add a row with a response")
+    rows = table.records
+    if rows is None:
+        awkward = pl.selectors.temporal() | pl.selectors.decimal() | pl.selectors.binary()
+        cells = table.collect({name: pl.col(name) for name in table.schema})
+        rows = cells.with_columns(awkward.cast(pl.String)).to_dicts()
+    return list(zip(rows, texts, strict=True))
+
+
+def _list_rows(table: Table, split: Split | None, notes: list[str]) -> pl.DataFrame:
+    """The file's rows. `item_id` is text in the long form, and a list where a row is a whole list."""
+    fields = table.fields
+    columns = {name: table.text(fields[name]) for name in ("system", "run", "user_id") if name in fields}
+    slots = {int(found[1]): name for name in table.schema if (found := _SLOT.fullmatch(plain(name)))}
+    numbers = ["rank"] if "rank" in fields else ["score"]
+    if "item_id" not in fields:
+        if len(slots) < 2:
+            raise missing_column(table.label, "item_id", table.schema.names(), RANKINGS)
+        items, numbers = pl.concat_list(table.text(slots[at]) for at in sorted(slots)).list.drop_nulls(), []
+    elif isinstance(dtype := table.schema[fields["item_id"]], pl.List | pl.Array):
+        items, numbers = pl.col(fields["item_id"]).cast(pl.List(pl.String)).fill_null([]), []
+        if dtype.inner.is_nested():
+            raise InputError(f"{table.label}: the lists in {fields['item_id']!r} must hold plain ids")
+    else:
+        items = table.text(fields["item_id"])
+        if _holds_lists(table, items, split):
+            numbers = []
+    frame = read_fields(table, {**columns, "item_id": items}, numbers, USUAL)
+    frame = with_ids(frame, table.label, notes, *(name for name in columns if name != "run"))
+    if not numbers and frame["item_id"].dtype == pl.String:
+        if frame["item_id"].str.contains(r"^\[\s*[\[({]").any():
+            raise InputError(f"{table.label}: the lists in {fields['item_id']!r} must hold plain ids")
+        frame = frame.with_columns(split_lists(frame["item_id"], "|,;\t "))
+    return _number_runs(frame, table.label)
+
+
+def _holds_lists(table: Table, items: pl.Expr, split: Split | None) -> bool:
+    """Whether a cell is a whole list. Ids may contain spaces and commas too, but then users repeat."""
+    head = table.frame.select(user=table.text(table.fields["user_id"]), items=items).head(1000).collect()
+    cells = head["items"].drop_nulls()
+    if cells.len() and cells.str.contains(r"(?s)^\[.*\]$").all():
+        return True
+    joined = cells.filter(cells.str.contains(r"[|,;\s]"))
+    if "rank" in table.fields or joined.is_empty():
+        return False
+    if split is not None:
+        return bool((split.item_codes(joined) < 0).all()) and joined.len() * 2 > cells.len()
+    return plain(table.fields["item_id"]).endswith("s") or head["user"].is_unique().all()
+
+
+def _number_runs(frame: pl.DataFrame, label: str) -> pl.DataFrame:
+    """Runs as 1, 2, ... within each system, in the order of their numbers or names."""
+    if "run" not in frame or frame["run"].null_count() == frame.height:
+        return frame.drop("run", strict=False)
+    if frame["run"].has_nulls():
+        raise InputError(f"{label}: some rows have a run and others don't: give every row one")
+    keys = [name for name in ("system", "run") if name in frame]
+    runs = frame.select(keys).unique().sort(pl.col("run").cast(pl.Float64, strict=False), "run")
+    number = pl.int_range(1, pl.len() + 1, dtype=pl.Int32)
+    runs = runs.with_columns(number=number.over("system") if "system" in frame else number)
+    return frame.join(runs, on=keys, maintain_order="left").drop("run").rename({"number": "run"})
+
+
+def _one_row_each(frame: pl.DataFrame, label: str, notes: list[str]) -> pl.DataFrame:
+    """One row for each run and user. A stray second row is no second run: the rest would score 0 in it."""
+    keys = [name for name in ("system", "user_id") if name in frame]
+    if "run" not in frame:
+        rows = frame.group_by(keys).len()["len"]
+        run = pl.lit(1, pl.Int32)
+        if rows.n_unique() == 1 and rows[0] > 1:
+            notes.append(f"{label}: every user has {rows[0]} rows, which are read as {rows[0]} runs")
+            run = pl.int_range(1, pl.len() + 1, dtype=pl.Int32).over(keys)
+        frame = frame.with_columns(run=run)
+    kept = frame.unique([*keys, "run"], keep="first", maintain_order=True)
+    note(notes, label, frame.height - kept.height, "row(s) that repeat a user dropped; the first counts")
+    return kept
+
+
+def _in_order(frame: pl.DataFrame, keys: list[str], label: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Long-form rows, list by list and ranked from 1; and the first row of each list."""
+    order = next((name for name in ("rank", "score") if name in frame), None)
+    value = np.zeros(frame.height)
+    if order:
+        if (frame[order].is_null() & frame["item_id"].is_not_null()).any():
+            raise InputError(f"{label}: some items have a {order} and others don't: give every item one")
+        value = frame[order].fill_null(0).to_numpy() * (1 if order == "rank" else -1)
+
+    def starts() -> np.ndarray[Any, np.dtype[np.bool_]]:
+        changed = pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift()) for name in keys)
+        return frame.select(changed).to_series().to_numpy()
+
+    first = starts()
+    heads = frame.select(keys).filter(first)
+    if heads.n_unique() < heads.height or (np.diff(value)[~first[1:]] < 0).any():
+        frame = frame.with_columns(value=value).sort(*keys, "value", maintain_order=True)
+        first = starts()
+    place = np.arange(frame.height, dtype=np.int32)
+    rank = place - np.maximum.accumulate(place * first) + 1
+    if order == "rank" and (np.diff(frame["rank"].to_numpy())[~first[1:]] == 0).sum() > 0.45 * frame.height:
+        raise InputError(
+            f"{label}: users have several items at the same rank, as if lists were mixed: add a run or a "
+            "system column that tells them apart"
+        )
+    # A row with neither an item nor a rank only says that the user's list is empty.
+    is_empty = frame["item_id"].is_null() & (frame[order].is_null() if order else True)
+    ranked = frame.with_columns(rank=rank)
+    return ranked.filter(~is_empty) if is_empty.any() else ranked, frame.filter(first).select(keys)
+
+
+def _check_users(ids: pl.Series, split: Split, label: str, notes: list[str]) -> None:
+    unknown = split.user_codes(ids) < 0
+    if unknown.all():
+        raise no_overlap(label, "user", ids, "the interactions", split.user_ids)
+    note(notes, label, ids.filter(unknown).n_unique(), "user(s) with no interactions are not scored")
+
+
+def _without_unknown_items(frame: pl.DataFrame, split: Split, label: str, notes: list[str]) -> pl.DataFrame:
+    items = frame["item_id"]
+    unknown = split.item_codes(items) < 0
+    count = int(unknown.sum()) - items.null_count()
+    if count and unknown.all():
+        raise no_overlap(label, "item", items, "the catalogue", split.item_ids)
+    note(notes, label, count, "recommendation(s) of items outside the catalogue count as unmatched")
+    return frame.with_columns(pl.when(pl.Series(~unknown)).then(items).alias("item_id")) if count else frame

@@ -1,0 +1,111 @@
+"""Finding, downloading and verifying a published data set's files."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+from recaudit.data.tables import Dataset
+from recaudit.data.text import MAX_FILE_BYTES
+from recaudit.errors import InputError
+
+GROUPLENS = "https://files.grouplens.org/datasets"
+
+
+@dataclass(frozen=True)
+class Published:
+    """A data set's files, where they come from, and how they are read."""
+
+    read: Callable[..., Dataset]
+    """Takes the path of each of `files`, in order."""
+    files: Mapping[str, str | None]
+    """A pattern for each file's name, and its SHA-256 with `\\n` line ends; None where copies may differ."""
+    archive: str | None = None
+    """The zip archive's place under `GROUPLENS`."""
+    home: str = ""
+    """Where people get a data set that can't be downloaded without them."""
+
+    def load(self, name: str, path: Path | None) -> Dataset:
+        """Read from `path`, or from a download that is kept in the cache."""
+        if not self.files:
+            if path is not None:
+                raise InputError(f"{name} comes from a Python package, not from {path}: remove path")
+            return replace(self.read(), name=name)
+        path = path or self._download(name)
+        if not path.exists():
+            raise InputError(f"{path} does not exist: set path to the folder or zip archive of {name}")
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = self._unpack(path, Path(scratch)) if zipfile.is_zipfile(path) else path
+            return replace(self.read(*self._verified(name, folder, path)), name=name)
+
+    def is_in(self, folder: Path) -> bool:
+        """Whether `folder` has this data set's files, unchanged. A lone file of any content proves nothing."""
+        try:
+            return len(self._verified("", folder, folder)) > 1
+        except InputError:
+            return False
+
+    def _verified(self, name: str, folder: Path, shown: Path) -> list[Path]:
+        found = []
+        for pattern, checksum in self.files.items():
+            matches = sorted(folder.glob(pattern)) or sorted(folder.glob(f"*/{pattern}"))
+            if folder.is_file() and len(self.files) == 1:
+                matches = [folder]
+            if len(matches) != 1:
+                count = "several files like" if matches else "no"
+                raise InputError(
+                    f"{shown} has {count} {pattern}: set path to the folder or zip archive of {name}"
+                )
+            if checksum and _checksum(matches[0]) != checksum:
+                raise InputError(
+                    f"{matches[0].name} in {shown} is not the published file of {name}: delete it and get it "
+                    "again, or read your own version with catalog and interactions in place of name"
+                )
+            found += matches
+        return found
+
+    def _unpack(self, archive: Path, folder: Path) -> Path:
+        try:
+            with zipfile.ZipFile(archive) as packed:
+                for member in packed.infolist():
+                    inner = PurePosixPath(member.filename)
+                    if any(map(inner.match, self.files)) and not inner.name.startswith("."):
+                        if member.file_size > MAX_FILE_BYTES:
+                            raise zipfile.BadZipFile(f"{inner.name} is too large")
+                        with packed.open(member) as source, (folder / inner.name).open("wb") as target:
+                            shutil.copyfileobj(source, target)
+        except (zipfile.BadZipFile, zlib.error) as error:
+            raise InputError(f"{archive} can't be unpacked ({error}): delete it and get it again") from None
+        return folder
+
+    def _download(self, name: str) -> Path:
+        if self.archive is None:
+            raise InputError(f"{name} is not downloaded for you: get it from {self.home}, and set path to it")
+        import pooch
+
+        pooch.get_logger().setLevel("WARNING")
+        url = f"{os.environ.get('RECAUDIT_DATA_MIRROR', GROUPLENS).rstrip('/')}/{self.archive}"
+        cache = os.environ.get("RECAUDIT_DATA_CACHE") or pooch.os_cache("recaudit")
+        try:
+            # Publishers repack their archives, so it is the files inside that are verified.
+            archive = Path(pooch.retrieve(url, None, fname=PurePosixPath(self.archive).name, path=cache))
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"{name} could not be downloaded from {url} ({type(error).__name__}): try again, or download "
+                "it yourself and set path to it"
+            ) from None
+        if not zipfile.is_zipfile(archive):
+            archive.unlink()
+            raise InputError(
+                f"{url} did not send a zip archive: download {name} yourself, and set path to it"
+            )
+        return archive
+
+
+def _checksum(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n")).hexdigest()

@@ -1,0 +1,240 @@
+"""The one reader: any file or frame to a table whose columns are known."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import polars as pl
+
+from recaudit.data import delimited
+from recaudit.data.columns import Role, plain
+from recaudit.data.delimited import OVERFLOW
+from recaudit.data.text import Content, as_utf8, read_bytes
+from recaudit.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Source: TypeAlias = "str | Path | pl.DataFrame | pd.DataFrame"
+
+MAX_ROWS = 200_000_000
+
+_ROW = "\0row"
+_GUARDED = r"^'('*\s*[=+\-@])"  # as `write_csv` keeps text from becoming a formula
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table not yet read, and what is known of it."""
+
+    label: str
+    """What messages call it."""
+    frame: pl.LazyFrame
+    schema: pl.Schema
+    fields: Mapping[str, str]
+    """The header of each recognised field."""
+    first_line: int = 1
+    is_text: bool = False
+    """Whether it is delimited text, whose rows can be ragged."""
+    records: Sequence[dict[str, Any]] | None = None
+    """The rows as they were, for JSON."""
+
+    def text(self, header: str) -> pl.Expr:
+        """A column as trimmed text, null where blank. Whole floats lose their `.0`."""
+        column, dtype = pl.col(header), self.schema[header]
+        if dtype.is_nested():
+            raise InputError(f"{self.label}: column {header!r} holds lists: give one value a cell")
+        if dtype.is_float():
+            column = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        column = column.cast(pl.String).str.strip_chars()
+        if self.is_text:
+            column = column.str.replace(_GUARDED, "$1")
+        return pl.when(column != "").then(column)
+
+    def collect(self, columns: Mapping[str, pl.Expr]) -> pl.DataFrame:
+        """`columns` for every row that is not blank, in one streaming pass."""
+        extra = [(pl.col(OVERFLOW).str.strip_chars() != "").alias(OVERFLOW)] if self.is_text else []
+        selected = self.frame.select(*(column.alias(name) for name, column in columns.items()), *extra)
+        try:
+            frame = selected.head(MAX_ROWS + 1).collect(engine="streaming")
+        except pl.exceptions.PolarsError as error:
+            raise unreadable(self.label, error) from None
+        if frame.height > MAX_ROWS:
+            raise InputError(f"{self.label} is over the limit of {MAX_ROWS:,} rows: use fewer users")
+        if extra and frame[OVERFLOW].any():
+            raise InputError(
+                f"{self.where(pl.col(OVERFLOW).str.strip_chars() != '')} has more cells than the header: "
+                "put quotes around cells that contain the separator"
+            )
+        return frame.drop(OVERFLOW, strict=False)
+
+    def where(self, condition: pl.Expr) -> str:
+        """The file and the first row that meets `condition`, for a message."""
+        rows = self.frame.filter(condition).select(_ROW).head(1).collect()
+        return f"{self.label}, row {rows.item() + self.first_line}" if rows.height else self.label
+
+
+def read_table(source: Source) -> pl.DataFrame:
+    """Any table, with its headers as written. Cells of text and Excel files are text, or null if blank."""
+    table = open_table(source, Role())
+    return table.collect(
+        {
+            name: table.text(name) if dtype == pl.String else pl.col(name)
+            for name, dtype in table.schema.items()
+        }
+    )
+
+
+def open_table(source: Source, role: Role, what: str = "table") -> Table:
+    """Find the table in `source` and its fields. `what` names a frame in messages."""
+    label = label_of(source, what)
+    records, first_line = None, 1
+    try:
+        if isinstance(source, str | Path):
+            frame, first_line, records = _open_file(Path(source).expanduser(), role, label)
+        else:
+            frame = _as_polars(source, label)
+        schema = frame.collect_schema()
+    except pl.exceptions.PolarsError as error:
+        raise unreadable(label, error) from None
+    is_text = schema.pop(OVERFLOW, None) is not None
+    fields = role.recognise(schema.names())
+    if not schema:
+        raise InputError(f"{label} is empty: it needs a header and at least one row")
+    for name in role.required:
+        if name not in fields:
+            raise missing_column(label, name, schema.names(), role)
+    for header in fields.values():
+        if f"{header} (2)" in schema:
+            raise InputError(f"{label} has two columns named {header!r}: remove or rename one")
+    frame = frame.with_row_index(_ROW)
+    if first_line > 1 or is_text:
+        filled = (pl.col(name).str.contains(r"\S") for name in schema)
+        frame = frame.filter(pl.any_horizontal(filled))
+    return Table(label, frame, schema, fields, first_line, is_text, records)
+
+
+def label_of(source: Source, what: str) -> str:
+    """What messages call `source`."""
+    return str(source) if isinstance(source, str | Path) else f"the {what} frame"
+
+
+def missing_column(label: str, name: str, headers: Sequence[str], role: Role) -> InputError:
+    """The error for a field that no header stands for."""
+    shown = ", ".join(repr(header[:30]) for header in headers[:8]) + (", ..." if len(headers) > 8 else "")
+    wanted = role.fields[name][0]
+    setting = f', or set columns.{name} = "..." under [data]' if role.mappable else ""
+    return InputError(f"{label} has no {wanted} column (it has {shown}): name one {wanted}{setting}")
+
+
+def _open_file(path: Path, role: Role, label: str) -> tuple[pl.LazyFrame, int, list[dict[str, Any]] | None]:
+    content = read_bytes(label)
+    if content[:4] == b"PAR1":
+        return pl.scan_parquet(content if isinstance(content, bytes) else path, glob=False), 1, None
+    if content[:4] in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        frame, names, first_line = _sheet(content[:], role, label)
+    else:
+        content = as_utf8(content, label)
+        if re.match(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*["}]', content[:4096]) or ".json" in path.name[-9:]:
+            records = _records(content, label)
+            return _from_records(records).lazy(), 1, records
+        frame, names, first_line = delimited.scan(content, path, role, label)
+    positions = frame.collect_schema().names()
+    return frame.rename(dict(zip(positions, _distinct(names), strict=False))), first_line, None
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    """Headers that polars takes: none blank, none twice, and none that reads as a pattern."""
+    uses: Counter[str] = Counter()
+    firsts: dict[str, str] = {}
+    distinct = []
+    for at, name in enumerate(names):
+        name = name.strip("^*") or f"unnamed {at + 1}"
+        key = plain(name) or name
+        uses[key] += 1
+        distinct.append(f"{firsts[key]} ({uses[key]})" if key in firsts else firsts.setdefault(key, name))
+    return distinct
+
+
+def _sheet(content: bytes, role: Role, label: str) -> tuple[pl.LazyFrame, list[str], int]:
+    """The first sheet that has the role's columns."""
+    import fastexcel
+
+    def cells(frame: pl.DataFrame) -> list[list[str]]:
+        return [[cell or "" for cell in row] for row in frame.head(delimited.HEAD_ROWS).rows()]
+
+    def suits(frame: pl.DataFrame) -> bool:
+        return any(set(role.required) <= set(role.recognise(row)) for row in cells(frame))
+
+    try:
+        book = fastexcel.read_excel(content)
+        sheets = [
+            book.load_sheet(name, header_row=None, dtypes="string").to_polars() for name in book.sheet_names
+        ]
+    except fastexcel.FastExcelError:
+        raise InputError(
+            f"{label} is an archive or a damaged workbook: unpack it, or save it as CSV"
+        ) from None
+    frame = next(filter(suits, sheets), sheets[0])
+    names, skipped = delimited.locate(cells(frame), role, label)
+    return frame.slice(skipped).lazy(), names, skipped + 1
+
+
+def _records(content: Content, label: str) -> list[dict[str, Any]]:
+    """The objects of JSON Lines, or of a JSON array."""
+    text = content[:].decode("utf-8-sig")
+    decoder, gap = json.JSONDecoder(strict=False), re.compile(r"[\s,\ufeff]*")
+    records: list[Any] = []
+    at = 0
+    while (at := gap.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+        try:
+            value, at = decoder.raw_decode(text, start := at)
+        except (ValueError, RecursionError):
+            value = None
+        values = value if isinstance(value, list) else [value]
+        if not all(isinstance(record, dict) for record in values):
+            line = text.count("\n", 0, start) + 1
+            raise InputError(f"{label}, line {line} is not a whole JSON object: repair or remove the line")
+        records += values
+    return records
+
+
+def _from_records(records: Sequence[dict[str, Any]]) -> pl.DataFrame:
+    """Every value as text, so that 7 and "7" are one id and long ids keep their digits."""
+
+    def text(value: Any) -> str | None:
+        if value is None or value != value:
+            return None
+        written = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        return written if written.isascii() else written.encode(errors="replace").decode()  # half an emoji
+
+    names = list(dict.fromkeys(name for record in records for name in record))
+    return pl.DataFrame(
+        pl.Series(header, [text(record.get(name)) for record in records], pl.String)
+        for name, header in zip(names, _distinct(names), strict=True)
+    )
+
+
+def _as_polars(source: Any, label: str) -> pl.LazyFrame:
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        return source.lazy()
+    if not hasattr(source, "reset_index"):
+        raise InputError(f"{label} is a {type(source).__name__}: give a path, or a polars or pandas frame")
+    if any(name is not None and name not in source.columns for name in source.index.names):
+        source = source.reset_index()
+    columns = []
+    for header, (_, column) in zip(_distinct(list(map(str, source.columns))), source.items(), strict=True):
+        try:
+            columns.append(pl.from_pandas(column).alias(header))
+        except (TypeError, ValueError, OverflowError):  # mixed types, such as the title 1984 among text
+            columns.append(pl.from_pandas(column.astype("string")).alias(header))
+    return pl.LazyFrame(columns)
+
+
+def unreadable(label: str, error: Exception) -> InputError:
+    cause = str(error).strip().partition("\n")[0][:150]
+    return InputError(f"{label} can't be read as a table ({cause}): save it again as CSV or Parquet")

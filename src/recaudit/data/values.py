@@ -1,0 +1,128 @@
+"""Cells to ids, numbers and times. Clean columns are converted while streaming; others by distinct value."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from recaudit.data import dates
+from recaudit.data.config import FileFormat
+from recaudit.data.reader import Table
+from recaudit.errors import InputError
+
+BLANKS = ["na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "?"]
+"""What stands for a missing value, in lower case. Never applied to ids or titles."""
+
+
+def read_fields(
+    table: Table, columns: Mapping[str, pl.Expr], numbers: Sequence[str], form: FileFormat
+) -> pl.DataFrame:
+    """`columns`, and those of the fields `numbers` that the table has, as floats. Times are in seconds."""
+    headers = {name: table.fields[name] for name in numbers if name in table.fields}
+    frame = table.collect({**columns, **{name: _quickly(table, name, form) for name in headers}})
+    for name, header in headers.items():
+        if frame[name].is_nan().any():
+            frame = frame.with_columns(_carefully(table, name, header, form).alias(name))
+        if frame[name].null_count() == frame.height:
+            frame = frame.drop(name)
+        elif name == "timestamp" and not table.schema[header].is_temporal():
+            frame = frame.with_columns(dates.numbers_to_seconds(frame[name]))
+    return frame.with_columns(tidy_ids(frame[name], table.label) for name in columns if name.endswith("_id"))
+
+
+def tidy_ids(ids: pl.Series, label: str) -> pl.Series:
+    """Undo what passing through floats does to ids (`7.0`), or refuse where digits were lost."""
+    if ids.dtype != pl.String or not ids.str.contains(".", literal=True).any():
+        return ids
+    if len(rounded := ids.filter(ids.str.contains(r"^\d[.,]\d+[eE]\+?\d\d$"))):
+        raise InputError(
+            f"{label}: the id {rounded[0]} was rounded as a number: export the file again with ids as text"
+        )
+    return ids.str.strip_suffix(".0") if ids.str.contains(r"^\d+\.0$").all() else ids
+
+
+def split_lists(cells: pl.Series, separators: str) -> pl.Series:
+    """Cells such as `[1, 2]`, `['a', 'b']` or `a|b` to lists, at the first of `separators` that any has."""
+    cells = cells.fill_null("")
+    if cells.str.contains(r"^(\[.*|)$|(?s)^\[.*\]$").all():
+        cells = (
+            cells.str.replace_all(r"np\.\w+\(([^()]*)\)", "$1").str.strip_prefix("[").str.strip_suffix("]")
+        )
+        if cells.str.contains(r"""^\s*["']""").any():
+            tokens = cells.str.extract_all(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s,"']+""")
+            token = pl.element()
+            return tokens.list.eval(
+                pl.when(token.str.starts_with('"'))
+                .then(("[" + token + "]").str.json_path_match("$[0]"))
+                .when(token.str.starts_with("'"))
+                .then(token.str.slice(1).str.strip_suffix("'").str.replace_all(r"\\(.)", "$1"))
+                .when(~token.is_in(["null", "None"]))
+                .then(token)
+            )
+        cells = cells.str.replace_all("\n", " ", literal=True)
+    mark = next((mark for mark in separators if cells.str.contains(mark, literal=True).any()), separators[0])
+    part = pl.element().str.strip_chars()
+    return cells.str.split(mark).list.eval(part.filter(part != ""))
+
+
+def _quickly(table: Table, name: str, form: FileFormat) -> pl.Expr:
+    """The column as floats, with NaN wherever a cell needs a closer look."""
+    header = table.fields[name]
+    column, dtype = pl.col(header), table.schema[header]
+    if dtype.is_temporal() and name == "timestamp":
+        return dates.seconds(column)
+    if (dtype.is_numeric() or dtype == pl.Boolean) and not (name == "timestamp" and form.date_format):
+        value = column.cast(pl.Float64)
+        return pl.when(value.is_infinite()).then(float("nan")).otherwise(value.fill_nan(None))
+    text = table.text(header) if dtype != pl.String else column
+    value = text.cast(pl.Float64, strict=False)
+    if name == "timestamp":
+        first = table.frame.select(text).drop_nulls().head(1).collect().to_series()
+        if layout := form.date_format or dates.iso_layout(first):
+            value = dates.parse(text, layout)
+    elif form.decimal == ",":
+        value = pl.when(~text.str.contains(".", literal=True)).then(value)
+    return pl.when(value.is_finite()).then(value).when(text.is_not_null()).then(float("nan"))
+
+
+def _carefully(table: Table, name: str, header: str, form: FileFormat) -> pl.Series:
+    cells = table.collect({name: table.text(header)})[name]
+    distinct = cells.drop_nulls().unique(maintain_order=True)
+    distinct = distinct.filter(~distinct.str.to_lowercase().is_in(BLANKS))
+    place = f"{table.label}, column {header!r}"
+    if name == "timestamp" and (form.date_format or dates.has_dates(distinct)):
+        values = dates.texts_to_seconds(distinct, form.date_format, place)
+    else:
+        values = _numbers(distinct, form.decimal, place)
+    if len(wrong := distinct.filter(~values.is_finite().fill_null(False))):
+        where = table.where(table.text(header) == wrong[0])
+        fix = (
+            'is not a date: correct it, or set date_format, as in "%d/%m/%Y", under [data]'
+            if name == "timestamp"
+            else "is not a number: correct it, or leave the cell empty"
+        )
+        raise InputError(f"{where}: {wrong[0][:40]!r} in column {header!r} {fix}")
+    return cells.replace_strict(distinct, values, default=None, return_dtype=pl.Float64)
+
+
+def _numbers(texts: pl.Series, decimal: str | None, place: str) -> pl.Series:
+    """Numbers with either decimal mark, and with thousands grouped. Null where one is neither."""
+    bare = texts.str.replace_all(r"[\s'’]", "").str.replace("−", "-", literal=True)
+    bare = bare.str.to_lowercase().replace({"true": "1", "false": "0"})
+
+    def read(mark: str) -> pl.Series:
+        group = "," if mark == "." else "."
+        shape = rf"^[-+]?(\d*|[1-9]\d{{0,2}}([{group}]\d{{3}})+)([{mark}]\d*)?(e[-+]?\d+)?$"
+        digits = bare.str.replace_all(group, "", literal=True).str.replace(mark, ".", literal=True)
+        return pl.select(
+            pl.when(bare.str.contains(shape)).then(digits.cast(pl.Float64, strict=False))
+        ).to_series()
+
+    if decimal:
+        return read(decimal)
+    point, comma = read("."), read(",")
+    if not (point.has_nulls() or comma.has_nulls()) and len(unsure := texts.filter(point != comma)):
+        raise InputError(
+            f'{place}: {unsure[0]} could have a decimal mark or grouped thousands: set decimal = "," or "." '
+            "under [data], or save the numbers without grouping"
+        )
+    return min(point, comma, key=pl.Series.null_count)
