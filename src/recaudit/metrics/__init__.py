@@ -1,5 +1,9 @@
 """Lists to numbers, intervals and tests."""
 
+from recaudit.metrics.accuracy import ndcg, ndcg_by_user
+from recaudit.metrics.comparisons import factor_effects
+from recaudit.metrics.evaluation import evaluate
+from recaudit.metrics.exposure import exposure_counts, gini
 from recaudit.metrics.registry import ATTRIBUTE_METRICS, METRICS, Metric, describe
 from recaudit.metrics.results import (
     STATUSES,
@@ -25,4 +29,10 @@ __all__ = [
     "Metric",
     "Protocol",
     "describe",
+    "evaluate",
+    "exposure_counts",
+    "factor_effects",
+    "gini",
+    "ndcg",
+    "ndcg_by_user",
 ]

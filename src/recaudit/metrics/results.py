@@ -3,13 +3,16 @@
 `low` and `high` bound a 95% interval. What is undefined is null, never 0 or NaN.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+
+from recaudit.metrics.audience import Audience
+from recaudit.metrics.cleaning import Run
+from recaudit.metrics.intervals import Estimate
 
 Protocol = Literal["standard", "paper"]
 
@@ -66,39 +69,53 @@ ITEM_SHIFTS = _schema(
 LEAKAGE = _schema("system attribute attacker note", "users classes", "auc low high", "detected")
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """A number, with each user's part in its sampling error. Paired tests combine these parts.
-
-    The squares of `influence` sum to the variance of `value`. Users who take no part have NaN.
-    """
-
-    value: float
-    influence: NDArray[np.float32]
+def stack(frames: Sequence[pl.DataFrame], schema: pl.Schema) -> pl.DataFrame:
+    """`frames` end to end, with exactly the columns of `schema`, and null in place of NaN."""
+    if not frames:
+        return schema.to_frame()
+    return pl.concat(frames, how="diagonal_relaxed").select(schema.names()).cast(schema).fill_nan(None)
 
 
-@dataclass(frozen=True)
+def metric_table(rows: Iterable[tuple[str, str, Estimate]]) -> pl.DataFrame:
+    """The `METRIC_TABLE` of each (system, metric, estimate)."""
+    cells = [(system, metric, e.value, e.low, e.high, e.best, e.run_sd) for system, metric, e in rows]
+    return pl.DataFrame(cells, METRIC_TABLE, orient="row")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Evaluation:
     """Every system's metrics on the same users, with frames whose size does not grow with the data."""
 
     metrics: pl.DataFrame
     systems: pl.DataFrame
-    lists: pl.DataFrame
     comparisons: pl.DataFrame
-    long_tail: pl.DataFrame
-    lorenz: pl.DataFrame
-    years: pl.DataFrame
-    genres: pl.DataFrame
-    over_exposed: pl.DataFrame
     frontier: pl.DataFrame
+    long_tail: pl.DataFrame = field(default_factory=LONG_TAIL.to_frame)
+    lorenz: pl.DataFrame = field(default_factory=LORENZ.to_frame)
+    years: pl.DataFrame = field(default_factory=YEARS.to_frame)
+    genres: pl.DataFrame = field(default_factory=GENRES.to_frame)
+    over_exposed: pl.DataFrame = field(default_factory=OVER_EXPOSED.to_frame)
     users: pl.Series
     catalog_size: int
-    k: int = 10
-    protocol: Protocol = "standard"
-    seed: int = 0
-    notes: tuple[str, ...] = ()
-    estimates: Mapping[tuple[str, str], Estimate] = field(default_factory=dict, repr=False)
-    """By system and metric, for the metrics that are tested."""
+    k: int
+    protocol: Protocol
+    seed: int
+    notes: tuple[str, ...]
+    audience: Audience = field(repr=False)
+    runs: Mapping[str, Sequence[Run]] = field(repr=False)
+    estimates: Mapping[str, Mapping[str, Estimate]] = field(repr=False)
+    """By tested metric, then by system."""
+
+    def iter_lists(self) -> Iterator[pl.DataFrame]:
+        """`lists`, one run of one system at a time, for when all at once would not fit in memory."""
+        for system, runs in self.runs.items():
+            for run in runs:
+                yield run.table(system, self.audience)
+
+    @cached_property
+    def lists(self) -> pl.DataFrame:
+        """The lists that were scored, after cleaning."""
+        return pl.concat(self.iter_lists())
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,48 @@
+"""Array types, and the few array idioms that the metrics share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+
+
+def divide(top: Floats | Ints | float, bottom: Floats | Ints) -> Floats:
+    """`top / bottom`, with 0 where `bottom` is 0."""
+    return np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom != 0)
+
+
+def ranges(starts: Ints, lengths: Ints) -> Ints:
+    """`arange(start, start + length)` for each pair, end to end."""
+    offsets = np.cumsum(lengths) - lengths
+    return np.repeat(starts - offsets, lengths) + np.arange(lengths.sum())
+
+
+def contains(matrix: sparse.csr_array, rows: Ints, columns: Ints) -> Flags:
+    """Whether `matrix` has an entry at each (row, column)."""
+    if not len(rows):
+        return np.zeros(0, bool)
+    found: Flags = matrix[rows, columns] != 0
+    return found
+
+
+def row_sums(matrix: sparse.csr_array, values: Floats) -> Floats:
+    """Each row's sum of `values`, which has a number for each stored entry of `matrix`."""
+    holder = sparse.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+    sums: Floats = holder @ np.ones(matrix.shape[1], values.dtype)
+    return sums
+
+
+def scale_rows(matrix: sparse.csr_array, factors: Floats) -> sparse.csr_array:
+    """`matrix` with each row multiplied by its factor."""
+    values = matrix.data * np.repeat(factors, np.diff(matrix.indptr))
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def row_shares(matrix: sparse.csr_array) -> sparse.csr_array:
+    """`matrix` with each row summing to 1, or empty."""
+    return scale_rows(matrix, divide(1.0, row_sums(matrix, matrix.data)))

@@ -1,0 +1,224 @@
+"""Raw lists to what is scored: for each system and run, every user's items in order, as integer codes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from recaudit.data import LISTS
+from recaudit.errors import InputError
+from recaudit.metrics.arrays import Flags, Ints, contains, ranges
+from recaudit.metrics.audience import Audience
+
+STATUS_NAMES = ("ok", "refused", "empty", "truncated")
+MISSING, OK, REFUSED, EMPTY, TRUNCATED = range(-1, len(STATUS_NAMES))
+
+Table = Any
+"""A polars or pandas data frame."""
+
+Key = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Run:
+    """One list for each user of an audience, end to end in `items`, with what was dropped from each."""
+
+    number: int
+    lengths: Ints
+    items: Ints
+    status: Ints
+    has_statuses: bool
+    mentions: Ints
+    unmatched: Ints
+    repeated: Ints
+    seen: Ints
+    unknown_users: int
+
+    def rows(self) -> Ints:
+        """The user's row, for each of `items`."""
+        return np.repeat(np.arange(len(self.lengths), dtype=np.int32), self.lengths)
+
+    def places(self) -> Ints:
+        """The place in its list, from 0, of each of `items`."""
+        return ranges(np.zeros(len(self.lengths), np.int32), self.lengths)
+
+    def matrix(self, n_items: int) -> sparse.csr_array:
+        """Users × items, counting each item's mentions."""
+        starts = np.concatenate([[0], np.cumsum(self.lengths)]).astype(np.int32)
+        shape = (len(self.lengths), n_items)
+        matrix = sparse.csr_array(
+            (np.ones(len(self.items), np.float32), self.items.copy(), starts), shape=shape
+        )
+        matrix.sum_duplicates()
+        return matrix
+
+    def padded(self, k: int) -> Ints:
+        """Users × at most k item codes, with -1 in the empty places."""
+        top = np.full((len(self.lengths), max(min(k, self.lengths.max()), 1)), -1, np.int32)
+        top[np.arange(top.shape[1]) < self.lengths[:, None]] = self.items[self.places() < k]
+        return top
+
+    def table(self, system: str, audience: Audience) -> pl.DataFrame:
+        """The lists as a `LISTS` table."""
+        return pl.DataFrame(
+            {
+                "user_id": audience.ids.gather(self.rows()),
+                "rank": (self.places() + 1).astype(np.int32),
+                "item_id": audience.split.item_ids.gather(self.items),
+            }
+        ).select(pl.lit(system).alias("system"), pl.lit(self.number, pl.Int32).alias("run"), *list(LISTS)[2:])
+
+
+def as_table(table: Table, name: str, needed: Sequence[str]) -> pl.DataFrame:
+    """`table` in polars, with the `needed` columns as text."""
+    frame = table if isinstance(table, pl.DataFrame) else pl.from_pandas(table)
+    if missing := [column for column in needed if column not in frame.columns]:
+        raise InputError(f"{name} has no column {missing[0]!r}: it needs {', '.join(needed)}")
+    return frame.with_columns(_as_text(frame[column]) for column in needed)
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    # pandas turns whole numbers into floats where one is missing.
+    if column.dtype.is_float() and (column.fill_nan(None) % 1 == 0).all():
+        column = column.cast(pl.Int64, strict=False)
+    return column if isinstance(column.dtype, pl.Enum | pl.Categorical) else column.cast(pl.String)
+
+
+def as_tables(lists: Table, statuses: Table | None, *extra: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The lists and the statuses, checked. Without a `run` column there is one run."""
+    lists = as_table(lists, "the lists table", ["system", "user_id", "item_id", *extra])
+    if statuses is None:
+        statuses = pl.DataFrame(schema=dict.fromkeys(["system", "user_id", "status", *extra], pl.String))
+    statuses = as_table(statuses, "the statuses table", ["system", "user_id", "status", *extra])
+    if odd := set(statuses["status"].unique()) - set(STATUS_NAMES):
+        raise InputError(f"the statuses table has the status {odd.pop()!r}: use {', '.join(STATUS_NAMES)}")
+    if not lists.height and not statuses.height:
+        raise InputError("the lists table is empty: give at least one system's lists")
+    return _numbered(lists, "lists"), _numbered(statuses, "statuses")
+
+
+def _numbered(frame: pl.DataFrame, name: str) -> pl.DataFrame:
+    if "run" not in frame.columns:
+        frame = frame.with_columns(run=pl.lit(1, pl.Int32))
+    for column in ("system", "run", "user_id", "rank"):
+        if column in frame.columns and frame[column].has_nulls():
+            raise InputError(f"the {name} table has a row with no {column}: fill it in, or remove the row")
+        if column in ("run", "rank") and column in frame.columns and not frame[column].dtype.is_numeric():
+            raise InputError(f"the {name} table's {column} is not a number: count from 1")
+    return frame
+
+
+def clean(
+    lists: pl.DataFrame,
+    statuses: pl.DataFrame,
+    audience: Audience,
+    k: int,
+    *,
+    as_given: bool = False,
+    by: Sequence[str] = ("system",),
+) -> dict[Key, list[Run]]:
+    """The runs of each value of the columns `by`, in order of first appearance.
+
+    Unmatched mentions go. Unless `as_given`, so do repeats, seen items and all past the first k.
+    """
+    if k < 1:
+        raise InputError(f"k is {k}: it must be at least 1")
+    keys = [*by, "run"]
+    answered = dict(_partition(statuses, keys))
+    runs = {
+        key: _clean_run(key[-1], rows, answered.pop(key, statuses.clear()), audience, k, as_given)
+        for key, rows in _partition(lists, keys)
+    }
+    runs |= {
+        key: _clean_run(key[-1], lists.clear(), rows, audience, k, as_given) for key, rows in answered.items()
+    }
+    found: dict[Key, list[Run]] = {}
+    for key, run in runs.items():
+        found.setdefault(key[:-1], []).append(run)
+    return {key: sorted(group, key=lambda run: run.number) for key, group in found.items()}
+
+
+def _stretches(frame: pl.DataFrame, keys: Sequence[str]) -> tuple[Ints, Ints]:
+    """The start and length of each stretch of consecutive rows that agree on `keys`."""
+    if not frame.height:
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+    changes = pl.any_horizontal(pl.col(key).ne_missing(pl.col(key).shift()) for key in keys)
+    starts = frame.select(changes.arg_true()).to_series().to_numpy().astype(np.int64)
+    return starts, np.diff(starts, append=frame.height)
+
+
+def _partition(frame: pl.DataFrame, keys: Sequence[str]) -> Iterator[tuple[Key, pl.DataFrame]]:
+    """Like `group_by`, but rows that already lie together are not copied: the table can be gigabytes."""
+    starts, lengths = _stretches(frame, keys)
+    heads = frame.select(keys)[starts].with_columns(start=starts, length=lengths)
+    for key, group in heads.group_by(keys, maintain_order=True):
+        if group.height == 1:
+            yield key, frame.slice(group["start"][0], group["length"][0])
+        else:
+            yield key, frame[ranges(group["start"].to_numpy(), group["length"].to_numpy())]
+
+
+def _in_order(frame: pl.DataFrame, audience: Audience) -> tuple[Ints, Ints, pl.Series]:
+    """The audience's mentions as (row, item code) by row and rank, and the user ids that the data set lacks."""
+    starts, lengths = _stretches(frame, ["user_id"])
+    ids = frame["user_id"].gather(starts).cast(pl.String)
+    user_codes = audience.split.user_codes(ids)
+    owners = audience.row_of[user_codes]
+    blocks = np.flatnonzero(owners >= 0)
+    blocks = blocks[np.argsort(owners[blocks])]
+    order = ranges(starts[blocks], lengths[blocks])
+    rows = np.repeat(owners[blocks], lengths[blocks])
+    ranks = frame["rank"].to_numpy()[order] if "rank" in frame.columns else order
+    if ((ranks[1:] <= ranks[:-1]) & (rows[1:] == rows[:-1])).any():
+        order = order[np.lexsort((order, ranks, rows))]
+    return rows, audience.split.item_codes(frame["item_id"])[order], ids.filter(user_codes < 0)
+
+
+def _repeats(rows: Ints, items: Ints, audience: Audience) -> Flags:
+    """Whether each mention repeats an earlier one of its list."""
+    pairs = rows.astype(np.int64) * audience.n_items + items
+    ordered = np.sort(pairs)
+    suspects = np.zeros(audience.size, bool)
+    suspects[ordered[1:][ordered[1:] == ordered[:-1]] // audience.n_items] = True
+    repeats = suspects[rows]
+    among = np.flatnonzero(repeats)
+    repeats[among[np.unique(pairs[among], return_index=True)[1]]] = False
+    return repeats
+
+
+def _clean_run(
+    number: int, lists: pl.DataFrame, statuses: pl.DataFrame, audience: Audience, k: int, as_given: bool
+) -> Run:
+    def per_user(rows: Ints) -> Ints:
+        return np.bincount(rows, minlength=audience.size).astype(np.int32)
+
+    rows, items, strangers = _in_order(lists, audience)
+    mentions = per_user(rows)
+    status = np.where(mentions > 0, OK, MISSING).astype(np.int8)
+    if statuses.height:
+        owners = audience.row_of[audience.split.user_codes(statuses["user_id"].cast(pl.String))]
+        stated = statuses["status"].cast(pl.String).cast(pl.Enum(STATUS_NAMES)).to_physical().to_numpy()
+        status[owners[owners >= 0]] = stated[owners >= 0]
+
+    matched = items >= 0
+    unmatched = per_user(rows[~matched])
+    if not matched.all():
+        rows, items = rows[matched], items[matched]
+    repeats = _repeats(rows, items, audience)
+    seen = np.zeros(len(rows), bool)
+    for part in audience.seen:
+        seen |= contains(part, rows, items)
+    seen &= ~repeats
+    repeated, already_seen = per_user(rows[repeats]), per_user(rows[seen])
+
+    lengths = mentions - unmatched
+    if not as_given:
+        items, lengths = items[~(repeats | seen)], lengths - repeated - already_seen
+    kept = np.where(status == REFUSED, 0, lengths if as_given else np.minimum(lengths, min(k, len(items))))
+    if (kept < lengths).any():
+        items = items[ranges(np.cumsum(lengths) - lengths, kept)]
+    dropped = (mentions, unmatched, repeated, already_seen)
+    return Run(int(number), kept, items, status, statuses.height > 0, *dropped, strangers.n_unique())
