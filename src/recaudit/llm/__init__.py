@@ -1,6 +1,30 @@
 """Messages to answers: providers, scheduling, the journal and cost."""
 
+from recaudit.llm.asking import Generate, ask
 from recaudit.llm.config import BudgetConfig, ModelConfig, Price
+from recaudit.llm.journal import Journal
+from recaudit.llm.ledger import dollars
 from recaudit.llm.messages import Answer, Message, Request
+from recaudit.llm.planning import Confirm, Plan, plan, preflight
+from recaudit.llm.usage import Usage, summarise
+from recaudit.llm.worklist import Answers
 
-__all__ = ["Answer", "BudgetConfig", "Message", "ModelConfig", "Price", "Request"]
+__all__ = [
+    "Answer",
+    "Answers",
+    "BudgetConfig",
+    "Confirm",
+    "Generate",
+    "Journal",
+    "Message",
+    "ModelConfig",
+    "Plan",
+    "Price",
+    "Request",
+    "Usage",
+    "ask",
+    "dollars",
+    "plan",
+    "preflight",
+    "summarise",
+]

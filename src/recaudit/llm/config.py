@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import ConfigDict, Field, JsonValue, PrivateAttr, field_validator, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, JsonValue, PrivateAttr, model_validator
 
 from recaudit.llm.messages import Answer, Message
 from recaudit.settings import Settings
@@ -32,6 +32,16 @@ _REASONING_MODEL = re.compile(
     r"(^|/)(o\d|gpt-([5-9]|oss)|gemini-(2\.5|[3-9]))|deepseek-r|qwq|qwen3|thinking|reason", re.IGNORECASE
 )
 _REASONING_EXTRA = {"reasoning_effort", "reasoning", "thinking", "think"}
+
+
+def plain_address(url: str) -> str:
+    """Check that `url` can be recorded: a web address with no key in it."""
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("write a full address, such as http://localhost:8080/v1")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise ValueError("leave keys and queries out of the address: name the key's variable in api_key_env")
+    return url.rstrip("/")
 
 
 class Price(Settings):
@@ -71,7 +81,7 @@ class ModelConfig(Settings):
     seed: int | None = Field(None, ge=0)
     """The sampling seed of the first repeat. Each later repeat has its own."""
 
-    base_url: str | None = None
+    base_url: Annotated[str, AfterValidator(plain_address)] | None = None
     """The server's address. By default, the provider's own."""
     api_key_env: str | None = Field(None, pattern=r"^[A-Z_][A-Z0-9_]*$")
     """The environment variable that holds the key for `base_url`."""
@@ -124,20 +134,6 @@ class ModelConfig(Settings):
     def token_limit(self, k: int) -> int:
         """The most tokens in an answer of `k` items."""
         return self.max_tokens or max(1000, 100 * k) + 8000 * self.reasons
-
-    @field_validator("base_url")
-    @classmethod
-    def _plain_address(cls, url: str | None) -> str | None:
-        if url is None:
-            return None
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("write a full address, such as http://localhost:8080/v1")
-        if "@" in parts.netloc or parts.query or parts.fragment:
-            raise ValueError(
-                "leave keys and queries out of the address: name the key's variable in api_key_env"
-            )
-        return url.rstrip("/")
 
     @model_validator(mode="before")
     @classmethod

@@ -1,0 +1,111 @@
+"""Why a call failed, whether it may have been billed, and what to do next."""
+
+import math
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from enum import Enum, auto
+from typing import Any
+
+from recaudit.llm.cost import Tokens
+
+
+class Kind(Enum):
+    PASSING = auto()
+    """Send the request again."""
+    UNREACHABLE = auto()
+    """No connection was made."""
+    THROTTLED = auto()
+    """Wait, and send fewer at once."""
+    REJECTED = auto()
+    """This request will never work, though others may."""
+    FATAL = auto()
+    """No request will work until the user acts."""
+
+
+@dataclass(eq=False)
+class Failure(Exception):
+    kind: Kind
+    reason: str
+    billed: bool = False
+    """The service may have charged for the call."""
+    tokens: Tokens | None = None
+    """What it charged for, if it said."""
+    wait: float | None = None
+    """Seconds that it asked us to wait."""
+    attempts: int = 10
+    """How often a request that fails this way is worth sending."""
+    parameter: str | None = None
+    """A default of ours that the model does not take."""
+
+
+_BILLING_CODE = re.compile(
+    r"insufficient_quota|credit_balance_exhausted|spend_limit_(exceeded|reached)|usage_limit_exceeded|billing_"
+)
+# Anthropic's stops can be a plain 400. Rate limits also speak of billing, so this is not applied to a 429.
+_BILLING_TEXT = re.compile(r"credit balance|usage limits?\b|spend(ing)? limit", re.IGNORECASE)
+_BAD_KEY_TEXT = re.compile(r"API key (not valid|expired)|valid API key", re.IGNORECASE)
+_MODERATED_TEXT = re.compile(r"moderation|flagged", re.IGNORECASE)
+# A gateway that gave up on the model says nothing of whether the model went on to answer.
+_GATEWAY = (502, 504, 520, 524)
+_STATUS_OF_TYPE = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "invalid_api_key": 401,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+}
+
+
+def classify(status: int, headers: Mapping[str, str], body: Any) -> Failure:
+    """Read an error response. A `status` of 200 is an error inside a success, read by its own code."""
+    error = _error_object(body)
+    message = str(error.get("message") or error)
+    details = error.get("details")
+    codes = [error.get("code"), error.get("type"), isinstance(details, dict) and details.get("error_code")]
+    inside_success = status == 200
+    if inside_success:
+        named = (_STATUS_OF_TYPE.get(str(code), code) for code in codes)
+        status = next((code for code in named if isinstance(code, int) and code >= 400), 500)
+    said = f"({'an error inside HTTP 200' if inside_success else f'HTTP {status}'}: {message})"
+
+    if status == 402 or _BILLING_CODE.search(str(codes)) or (status == 400 and _BILLING_TEXT.search(message)):
+        return Failure(Kind.FATAL, f"billing stopped the run: add credit or raise the account's limit {said}")
+    if status == 401 or (status == 400 and _BAD_KEY_TEXT.search(message)):
+        return Failure(Kind.FATAL, f"authentication failed: check the key and api_key_env {said}")
+    retry = {"true": True, "false": False}.get(headers.get("x-should-retry", ""))
+    if retry is None:
+        retry = status in (408, 409, 429) or status >= 500
+    billed = (inside_success and status >= 500) or status in _GATEWAY
+    if retry and status == 429:
+        return Failure(Kind.THROTTLED, f"rate limited {said}", wait=_retry_after(headers))
+    if retry:
+        return Failure(Kind.PASSING, f"the service failed {said}", billed, wait=_retry_after(headers))
+    if status == 403 and not _MODERATED_TEXT.search(message):
+        return Failure(Kind.FATAL, f"access was denied: check the key's permissions {said}")
+    if status in (404, 405) or 300 <= status < 400:
+        return Failure(Kind.FATAL, f"the model was not found: check model and base_url {said}")
+    return Failure(Kind.REJECTED, f"the request was rejected {said}", billed, attempts=1)
+
+
+def _error_object(body: Any) -> Mapping[str, Any]:
+    if isinstance(body, list) and body:  # Gemini wraps its error in an array
+        body = body[0]
+    while isinstance(body, dict) and body.get("error"):
+        body = body["error"]
+    return body if isinstance(body, dict) else {"message": body or "no message"}
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 1e-3), ("retry-after", 1.0)):
+        with suppress(ValueError):
+            if math.isfinite(seconds := float(headers.get(name, "")) * unit):
+                return max(seconds, 0.0)
+    with suppress(ValueError):
+        return max(parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time(), 0.0)
+    return None

@@ -1,0 +1,275 @@
+"""Every attempt and every answer, committed to SQLite as it happens."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from filelock import FileLock, Timeout
+
+from recaudit.errors import IncompleteError, InputError
+from recaudit.llm.cost import Tariff, Tokens
+from recaudit.llm.messages import Answer
+
+FORMAT = 1
+_APPLICATION = int.from_bytes(b"rcad")
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE answers (
+    key BLOB NOT NULL UNIQUE, service TEXT NOT NULL, text TEXT NOT NULL, finish TEXT NOT NULL,
+    input_tokens INTEGER, output_tokens INTEGER, latency REAL, model_version TEXT, cost REAL, time REAL,
+    cached_tokens INTEGER, cache_write_tokens INTEGER, estimated INTEGER, finish_reason TEXT,
+    fingerprint TEXT, settings TEXT
+);
+-- A row is written before its call is sent, at the highest cost, and corrected when the outcome is known.
+-- cost is NULL where the price is unknown, and outcome while the call is in flight or if the run died.
+CREATE TABLE calls (
+    id INTEGER PRIMARY KEY, key BLOB NOT NULL, service TEXT NOT NULL, batch TEXT, time REAL,
+    input_tokens INTEGER, output_tokens INTEGER, bound REAL, cost REAL, outcome TEXT
+);
+CREATE INDEX calls_in_batches ON calls (batch) WHERE batch IS NOT NULL AND outcome IS NULL;
+CREATE TABLE failures (key BLOB PRIMARY KEY, reason TEXT NOT NULL, time REAL);
+CREATE TABLE batches (service TEXT NOT NULL, name TEXT PRIMARY KEY, time REAL, size INTEGER, remote_id TEXT);
+CREATE TABLE refused_defaults (scope TEXT, parameter TEXT, PRIMARY KEY (scope, parameter));
+PRAGMA application_id = {_APPLICATION};
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+_FIELDS = [field.name for field in fields(Answer)]
+ANSWER_COLUMNS = ", ".join(f"answers.{name}" for name in _FIELDS)
+_STORE = (
+    f"INSERT OR IGNORE INTO answers (key, service, {', '.join(_FIELDS)}) VALUES (?, ?{', ?' * len(_FIELDS)})"
+)
+
+
+class Call(NamedTuple):
+    """An attempt, as it stands in the journal until its outcome is known."""
+
+    id: int
+    key: bytes
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+
+
+class Batch(NamedTuple):
+    name: str
+    time: float
+    size: int
+    remote_id: str | None
+
+
+def read_answer(row: Sequence[Any]) -> Answer:
+    """The answer in a row of `ANSWER_COLUMNS`."""
+    values = dict(zip(_FIELDS, row, strict=True))
+    return Answer(
+        **values | {"estimated": bool(values["estimated"]), "settings": json.loads(values["settings"])}
+    )
+
+
+class Journal:
+    """The answers and the spending of one output folder.
+
+    Only one process can have it open for writing. With `read_only`, nothing is created or locked, and
+    a missing file reads as empty.
+    """
+
+    def __init__(self, path: str | Path, *, read_only: bool = False) -> None:
+        self.path = Path(path)
+        self.read_only = read_only
+        self._lock = FileLock(f"{path}.lock", blocking=False, thread_local=False)
+        with ExitStack() as resources, self.guarded():
+            self.db = self._open_to_read(resources) if read_only else self._open_to_write(resources)
+            self._resources = resources.pop_all()
+
+    def _open_to_write(self, resources: ExitStack) -> sqlite3.Connection:
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            resources.enter_context(self._lock)
+        except Timeout:
+            raise InputError(
+                f"{self.path.parent} is in use by another run: wait for it to end, or choose another folder"
+            ) from None
+        except OSError as error:
+            raise InputError(f"cannot write {self.path}: {error.strerror}: choose another folder") from None
+        db = _connect(self.path.resolve().as_uri(), resources)
+        is_new = self._is_new(db)
+        # A commit then survives the death of the process at once, and a power cut cannot corrupt the file.
+        db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+        if is_new:
+            db.executescript(_SCHEMA)
+        return db
+
+    def _open_to_read(self, resources: ExitStack) -> sqlite3.Connection:
+        if self.path.is_file():
+            # Even a read-only connection would create the write-ahead log's files, where there are none.
+            mode = "mode=ro" if Path(f"{self.path}-wal").exists() else "immutable=1"
+            db = _connect(f"{self.path.resolve().as_uri()}?{mode}", resources)
+            if not self._is_new(db):
+                return db
+        db = _connect("file::memory:", resources)
+        db.executescript(_SCHEMA)
+        return db
+
+    def _is_new(self, db: sqlite3.Connection) -> bool:
+        if not db.execute("SELECT 1 FROM sqlite_master").fetchone():
+            return True
+        if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
+            raise InputError(f"{self.path} is not a recaudit journal: move it, or choose another folder")
+        if (found := db.execute("PRAGMA user_version").fetchone()[0]) != FORMAT:
+            raise InputError(f"{self.path} has format {found}, not {FORMAT}: upgrade recaudit")
+        return False
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Turn trouble with the disk or the file into an error for the user."""
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            name = getattr(error, "sqlite_errorname", "")
+            if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+                raise InputError(
+                    f"{self.path} is damaged ({error}): restore it, or choose another folder"
+                ) from None
+            if isinstance(error, sqlite3.OperationalError):
+                raise IncompleteError(
+                    f"cannot write {self.path} ({error}): free some disk space, and run again"
+                ) from None
+            raise
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Commit the writes inside together or not at all. Inside another transaction, join it."""
+        if self.db.in_transaction:
+            yield
+            return
+        with self.guarded(), self.db:
+            self.db.execute("BEGIN")
+            yield
+
+    def _write(self, statement: str, *values: object) -> int:
+        with self.guarded():
+            return self.db.execute(statement, values).lastrowid or 0
+
+    def _value(self, query: str, *values: object) -> Any:
+        with self.guarded():
+            return self.db.execute(query, values).fetchone()[0]
+
+    def spent(self) -> float:
+        """Dollars over all runs and priced models. A call of unknown outcome counts at its highest."""
+        return float(self._value("SELECT total(cost) FROM calls"))
+
+    def unpriced(self) -> dict[str, int]:
+        """For each service of unknown price, how many calls `spent` leaves out."""
+        return dict(
+            self.db.execute("SELECT service, count(*) FROM calls WHERE cost IS NULL GROUP BY service")
+        )
+
+    def price_earlier_calls(self, service: str, tariff: Tariff) -> None:
+        """Apply a price to the calls that were made before it was known."""
+        self.db.create_function(
+            "price", 3, lambda given, made, batch: tariff.cost(Tokens(given, made), batch)
+        )
+        with self.transaction():
+            for table, batch in (("calls", "batch IS NOT NULL"), ("answers", "key IN batched")):
+                self._write(
+                    "WITH batched AS (SELECT key FROM calls WHERE batch IS NOT NULL AND outcome = 'answered') "
+                    f"UPDATE {table} SET cost = price(input_tokens, output_tokens, {batch}) "
+                    "WHERE service = ? AND cost IS NULL",
+                    service,
+                )
+
+    def overrun(self, service: str) -> float:
+        """The most by which a call has cost more than its bound."""
+        return max(
+            0.0, float(self._value("SELECT max(cost - bound) FROM calls WHERE service = ?", service) or 0)
+        )
+
+    def mean_output(self, service: str) -> float | None:
+        mean: float | None = self._value("SELECT avg(output_tokens) FROM answers WHERE service = ?", service)
+        return mean
+
+    def begin_call(
+        self,
+        key: bytes,
+        service: str,
+        batch: str | None,
+        most: Tokens,
+        bound: float | None,
+        cost: float | None,
+    ) -> Call:
+        number = self._write(
+            "INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
+            *(key, service, batch, time.time(), most.input, most.output, bound, cost),
+        )
+        return Call(number, key, most.input, most.output, cost)
+
+    def end_call(self, call: Call, outcome: str, tokens: Tokens, cost: float | None) -> None:
+        self._write(
+            "UPDATE calls SET outcome = ?, input_tokens = ?, output_tokens = ?, cost = ? WHERE id = ?",
+            *(outcome, tokens.input, tokens.output, cost, call.id),
+        )
+
+    def store(self, key: bytes, service: str, answer: Answer) -> None:
+        changed = {
+            "text": answer.text.encode(errors="replace").decode(),  # JSON can carry half a surrogate pair
+            "time": time.time(),
+            "settings": json.dumps(dict(answer.settings)),
+        }
+        self._write(_STORE, key, service, *(changed.get(name, getattr(answer, name)) for name in _FIELDS))
+
+    def give_up(self, key: bytes, reason: str) -> None:
+        self._write("INSERT OR REPLACE INTO failures VALUES (?, ?, ?)", key, reason, time.time())
+
+    def refused_defaults(self, scope: str) -> frozenset[str]:
+        rows = self.db.execute("SELECT parameter FROM refused_defaults WHERE scope = ?", (scope,))
+        return frozenset(parameter for (parameter,) in rows)
+
+    def refuse_default(self, scope: str, parameter: str) -> None:
+        self._write("INSERT OR IGNORE INTO refused_defaults VALUES (?, ?)", scope, parameter)
+
+    def record_batch(self, service: str, batch: Batch) -> None:
+        self._write("INSERT OR REPLACE INTO batches VALUES (?, ?, ?, ?, ?)", service, *batch)
+
+    def open_batches(self, service: str) -> list[Batch]:
+        """The batches with calls whose outcome is not known yet."""
+        query = (
+            "SELECT name, time, size, remote_id FROM batches WHERE service = ? "
+            "AND EXISTS (SELECT 1 FROM calls WHERE batch = name AND outcome IS NULL) ORDER BY time"
+        )
+        return [Batch(*row) for row in self.db.execute(query, (service,))]
+
+    def batch_ids(self) -> set[str]:
+        return {
+            remote for (remote,) in self.db.execute("SELECT remote_id FROM batches WHERE remote_id NOTNULL")
+        }
+
+    def open_calls(self, batch: Batch) -> list[Call]:
+        query = (
+            "SELECT id, key, input_tokens, output_tokens, cost FROM calls WHERE batch = ? AND outcome IS NULL"
+        )
+        return [Call(*row) for row in self.db.execute(query, (batch.name,))]
+
+    def flush(self) -> None:
+        """Make what is committed safe from a power cut too."""
+        self._write("PRAGMA wal_checkpoint(FULL)")
+
+
+def _connect(uri: str, resources: ExitStack) -> sqlite3.Connection:
+    # Calls are made from a thread of their own, while the thread that opened the journal waits.
+    db = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+    resources.callback(db.close)
+    return db

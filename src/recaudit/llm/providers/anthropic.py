@@ -1,0 +1,124 @@
+"""Anthropic's messages and message batches."""
+
+import json
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+import anthropic
+
+from recaudit.llm.cost import Tokens
+from recaudit.llm.failures import classify
+from recaudit.llm.journal import Batch
+from recaudit.llm.messages import Answer, Request
+from recaudit.llm.providers.base import EndedBatch
+from recaudit.llm.providers.batching import CLOCK_SKEW, NO_RESULT, ServedInBatches, not_run
+from recaudit.llm.providers.served import (
+    RECOMMENDATIONS,
+    Finish,
+    encode,
+    make_answer,
+    number,
+    text_of,
+    unfinished,
+)
+
+_BATCHES = "/v1/messages/batches"
+_FINISH: dict[str, Finish] = {
+    "end_turn": "stop",
+    "stop_sequence": "stop",
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "refusal": "refusal",
+}
+# No model caches fewer than 1,024 tokens, and a token of titles is rarely under two characters.
+_SHORTEST_CACHED = 2048
+
+
+class Anthropic(ServedInBatches):
+    path = "/v1/messages"
+    sdk = anthropic
+    batch_requests = 100_000
+    batch_bytes = 240_000_000
+
+    def make_client(self, **options: Any) -> Any:
+        # Its traces could hold the prompts, which hold users' histories.
+        return anthropic.AsyncAnthropic(open_telemetry=False, **options)
+
+    def parameters(self, limit: int, seed: int | None) -> dict[str, Any]:
+        schema = {"format": {"type": "json_schema", "schema": RECOMMENDATIONS}}
+        return {"max_tokens": limit, "output_config": schema if self.model.structured else None}
+
+    def body(self, request: Request, shared: int) -> dict[str, Any]:
+        """Writing to the cache costs extra, so only whole messages that another request shares are marked."""
+        worth_caching = (
+            sum(len(message["content"]) for message in request.messages[:shared]) >= _SHORTEST_CACHED
+        )
+        system, turns = [], []
+        for count, message in enumerate(request.messages, 1):
+            block: dict[str, Any] = {"type": "text", "text": message["content"]}
+            if marked := worth_caching and count == shared:
+                block["cache_control"] = {"type": "ephemeral"}
+            if message["role"] == "system":
+                system.append(block)
+            else:
+                turns.append({**message, "content": [block]} if marked else {**message})
+        return {**super().body(request, shared), "messages": turns, **({"system": system} if system else {})}
+
+    def read(self, reply: Any) -> Answer:
+        if reply.get("error"):
+            raise classify(200, {}, reply)
+        usage, reason = reply.get("usage"), reply.get("stop_reason")
+        cached, written = (
+            number(usage, "cache_read_input_tokens"),
+            number(usage, "cache_creation_input_tokens"),
+        )
+        prompt = number(usage, "input_tokens") + cached + written
+        tokens = Tokens(prompt, number(usage, "output_tokens"), cached, written) if prompt else None
+        if reason not in _FINISH:
+            raise unfinished(reason, tokens)
+        return make_answer(text_of(reply.get("content")), _FINISH[reason], reason, tokens, reply.get("model"))
+
+    def batch_line(self, custom_id: str, request: Request, shared: int) -> bytes:
+        return encode({"custom_id": custom_id, "params": self.body(request, shared)})
+
+    async def submit(self, name: str, lines: list[bytes]) -> str:
+        with self.failures():
+            return str((await self.post(_BATCHES, b'{"requests":[%b]}' % b",".join(lines)))["id"])
+
+    async def find(self, batch: Batch, known: Collection[str]) -> str | None:
+        """A batch carries no label, so take the one of this size made nearest that time.
+
+        Should that be someone else's, none of its ids match, and the requests are sent again.
+        """
+        distance = {}
+        with self.failures():
+            async for listed in self.newest_first(_BATCHES, "after_id"):
+                later = _seconds(listed["created_at"]) - batch.time
+                if later < -CLOCK_SKEW:
+                    break
+                if listed["id"] not in known and sum(listed["request_counts"].values()) == batch.size:
+                    distance[str(listed["id"])] = abs(later)
+        return min(distance, key=distance.__getitem__, default=None)
+
+    async def poll(self, remote_id: str) -> EndedBatch | None:
+        with self.failures():
+            batch = json.loads(await self.get(f"{_BATCHES}/{remote_id}"))
+            if batch["processing_status"] != "ended":
+                return None
+            seconds = _seconds(batch["ended_at"]) - _seconds(batch["created_at"])
+            # The reply's `results_url` is not followed, so that the key goes to one address only.
+            return EndedBatch((f"{_BATCHES}/{remote_id}/results",), seconds, NO_RESULT)
+
+    def read_result(self, line: Any) -> Answer:
+        result = line["result"]
+        if result["type"] == "errored":
+            raise replace(classify(200, {}, result), billed=False)
+        if result["type"] != "succeeded":
+            raise not_run(result["type"])
+        return self.read(result["message"])
+
+
+def _seconds(timestamp: str) -> float:
+    return datetime.fromisoformat(timestamp).timestamp()

@@ -1,0 +1,26 @@
+"""A local model, behind the same journal as the others."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from recaudit.llm.config import ModelConfig
+from recaudit.llm.cost import FREE
+from recaudit.llm.messages import Request
+from recaudit.llm.providers.base import Provider
+
+
+class InProcess(Provider):
+    def __init__(self, model: ModelConfig, titles: Sequence[str]) -> None:
+        from recaudit.llm.local import LocalModel
+
+        super().__init__(model, f"{model.model} in this process", FREE, own=True)
+        self.engine = LocalModel(model, titles)
+
+    def identity(self, request: Request) -> dict[str, Any]:
+        return self.engine.identity(request)
+
+    def check(self, requests: Sequence[Request]) -> None:
+        self.engine.check(requests)
+
+    def count_tokens(self, request: Request) -> int:
+        return self.engine.count_tokens(request)

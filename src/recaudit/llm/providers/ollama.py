@@ -1,0 +1,87 @@
+"""Ollama's native API. Its OpenAI-style one ignores the context size, and silently cuts long prompts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import openai
+
+from recaudit.errors import InputError
+from recaudit.llm.config import ModelConfig
+from recaudit.llm.cost import FREE, Tariff, Tokens
+from recaudit.llm.endpoint import Endpoint
+from recaudit.llm.failures import Failure, Kind, classify
+from recaudit.llm.messages import Answer, Request
+from recaudit.llm.providers.served import RECOMMENDATIONS, Served, make_answer, number, text_of, unfinished
+
+_PROMPT_ROOM = 8192
+_PLAIN_SAMPLING = {"top_p": 1.0, "top_k": 0, "min_p": 0.0, "repeat_penalty": 1.0}
+
+
+class Ollama(Served):
+    """Ollama's own client has no `truncate` or `shift`, so OpenAI's carries the JSON."""
+
+    path = "/api/chat"
+    sdk = openai
+
+    def __init__(self, model: ModelConfig) -> None:
+        super().__init__(model)
+        self.paid |= self.tariff is None and _in_the_cloud(model)
+
+    @staticmethod
+    def default_tariff(model: ModelConfig, endpoint: Endpoint) -> Tariff | None:
+        # An open model's name may be listed at some seller's price, which says nothing of this server.
+        return FREE if endpoint.is_on_this_machine and not _in_the_cloud(model) else None
+
+    def make_client(self, **options: Any) -> Any:
+        return openai.AsyncOpenAI(**options)
+
+    def parameters(self, limit: int, seed: int | None) -> dict[str, Any]:
+        options = {
+            "num_ctx": _PROMPT_ROOM + limit,
+            "num_predict": limit,
+            "temperature": self.model.temperature or 0.0,
+            **_PLAIN_SAMPLING,
+            **({} if seed is None else {"seed": seed}),
+        }
+        schema = RECOMMENDATIONS if self.model.structured else None
+        return {"options": options, "stream": False, "truncate": False, "shift": False, "format": schema}
+
+    def check(self, requests: Sequence[Request]) -> None:
+        super().check(requests)
+        for request in requests:
+            if problem := self._overflow(request, self.count_tokens(request)):
+                raise InputError(f"model {self.model.name}: {problem}")
+
+    async def call(self, request: Request, shared: int) -> Answer:
+        answer = await super().call(request, shared)
+        # Older servers ignore `truncate`, and report a prompt that fills the window.
+        if problem := self._overflow(request, answer.input_tokens):
+            raise Failure(
+                Kind.REJECTED, problem, tokens=Tokens(answer.input_tokens, answer.output_tokens), attempts=1
+            )
+        return answer
+
+    def _overflow(self, request: Request, prompt: int) -> str | None:
+        options = self.settings(request)["options"]
+        window = options["num_ctx"]
+        if isinstance(window, int) and prompt + options["num_predict"] <= window:
+            return None
+        return (
+            f"a prompt and its answer may not fit Ollama's window of {window!r} tokens: "
+            "raise it with extra = { options = { num_ctx = ... } }"
+        )
+
+    def read(self, reply: Any) -> Answer:
+        if reply.get("error"):
+            raise classify(200, {}, reply)
+        prompt, reason = number(reply, "prompt_eval_count"), reply.get("done_reason", "stop")
+        tokens = Tokens(prompt, number(reply, "eval_count")) if prompt else None
+        if not reply["done"] or reason not in ("stop", "length"):
+            raise unfinished(reason, tokens)
+        return make_answer(
+            text_of(reply["message"].get("content")), reason, reason, tokens, reply.get("model")
+        )
+
+
+def _in_the_cloud(model: ModelConfig) -> bool:
+    return model.model.endswith("cloud")

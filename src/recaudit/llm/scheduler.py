@@ -1,0 +1,128 @@
+"""Send requests one by one, many at a time."""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import replace
+from itertools import count
+
+from recaudit.llm.failures import Failure, Kind
+from recaudit.llm.journal import Call
+from recaudit.llm.ledger import Ledger
+from recaudit.llm.messages import Answer, Request
+from recaudit.llm.pace import Pace
+from recaudit.llm.providers import Caller
+from recaudit.llm.worklist import Item, Worklist
+
+_TICK = 0.05
+
+
+class Scheduler:
+    def __init__(self, caller: Caller, worklist: Worklist, ledger: Ledger) -> None:
+        self._caller, self._worklist, self._ledger = caller, worklist, ledger
+        self._items = worklist.in_sending_order()
+        self._pace = Pace(caller.model.concurrency)
+        self._door = asyncio.Lock()
+        self._changed = asyncio.Event()
+        self._stopping = asyncio.Event()
+        self._in_flight: dict[asyncio.Timeout, tuple[float, float]] = {}
+        """Each call's timer, with when it was sent and by what its timeout is multiplied."""
+        self._given_up: dict[Item, int] = {}
+        """Requests whose last attempts fell in an outage, with the number of answers by then."""
+
+    async def run(self) -> None:
+        watch = asyncio.create_task(self._watch())
+        try:
+            await self._work_through()
+            recovered = [item for item, answers in self._given_up.items() if answers < self._pace.answers]
+            if recovered and not self._ledger.stopped:
+                self._ledger.failed -= len(recovered)
+                self._items = iter(recovered)
+                await self._work_through()
+        finally:
+            watch.cancel()
+
+    async def _work_through(self) -> None:
+        workers = min(self._caller.model.concurrency, len(self._worklist))
+        for outcome in await asyncio.gather(*(self._work() for _ in range(workers)), return_exceptions=True):
+            if outcome is not None:
+                raise outcome
+
+    async def _work(self) -> None:
+        try:
+            while not self._ledger.stopped and (item := next(self._items, None)):
+                await self._fetch(item)
+        except Exception as error:
+            # The other workers still commit the answers that are on their way.
+            self._ledger.stop(str(error))
+            raise
+
+    async def _watch(self) -> None:
+        """Time calls out by the current limit, which falls as answers come in, and wake whoever waits."""
+        while True:
+            await asyncio.sleep(_TICK)
+            self._changed.set()
+            if self._ledger.stopped:
+                self._stopping.set()
+            fixed = self._caller.timeout
+            now, limit = time.monotonic(), fixed or self._pace.timeout()
+            for timer, (sent, factor) in self._in_flight.items():
+                if now - sent > (fixed or limit * factor) and timer.when() is None:
+                    timer.reschedule(0)
+
+    async def _fetch(self, item: Item) -> None:
+        request = self._worklist.requests[item.position]
+        failures, factor, answers = 0, 1.0, []
+        for attempt in count(1):
+            if (call := await self._admit(item, request)) is None:
+                return
+            try:
+                answer = await self._call(request, item.shared, factor)
+            except TimeoutError:
+                reason = "no answer came in time: raise timeout if the model is slow"
+                failure, factor = Failure(Kind.PASSING, reason, billed=True, attempts=3), factor * 2
+            except Failure as raised:
+                failure = raised
+            else:
+                self._ledger.settle(call, request, answer)
+                self._pace.answered(answer.latency)
+                return
+            self._ledger.fail(call, failure)
+            failures += failure.kind is not Kind.THROTTLED
+            wait = self._pace.failed(failure, attempt)
+            answers.append(self._pace.answers)
+            if failure.kind is Kind.FATAL or self._pace.is_hopeless(failure):
+                self._ledger.stop_for(failure)
+            if failures >= failure.attempts or self._ledger.stopped:
+                self._ledger.give_up(item.key, failure)
+                self._pace.gave_up()
+                if attempt > 5 and answers[-3] == answers[-1]:
+                    self._given_up[item] = answers[-1]
+                return
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), wait)
+
+    async def _admit(self, item: Item, request: Request) -> Call | None:
+        """Wait in line for a place in flight and for room in the budget. None means that the run is over."""
+        async with self._door:
+            while not self._ledger.stopped:
+                if self._pace.admits(len(self._in_flight)):
+                    if call := self._ledger.reserve(item.key, request):
+                        return call
+                    if not self._in_flight:
+                        self._ledger.stop_at_budget()
+                        break
+                self._changed.clear()
+                await self._changed.wait()
+        return None
+
+    async def _call(self, request: Request, shared: int, factor: float) -> Answer:
+        sent = time.monotonic()
+        async with asyncio.timeout(None) as timer:
+            self._in_flight[timer] = sent, factor
+            try:
+                answer = await self._caller.call(request, shared)
+            finally:
+                del self._in_flight[timer]
+                self._changed.set()
+        return replace(answer, latency=time.monotonic() - sent)

@@ -1,0 +1,189 @@
+"""One model's requests set against the journal, in temporary tables so that memory stays flat."""
+
+import json
+import zlib
+from collections.abc import Iterator, Sequence
+from hashlib import blake2b
+from itertools import count, pairwise
+from typing import NamedTuple, TypeVar, overload
+
+from recaudit.errors import IncompleteError
+from recaudit.llm.journal import ANSWER_COLUMNS, Batch, Journal, read_answer
+from recaudit.llm.messages import Answer, Request
+from recaudit.llm.providers import Provider
+
+T = TypeVar("T")
+
+_PAGE = 512
+# A message's opening is hashed at each of these lengths, so that sorting brings shared prefixes together.
+_PREFIX_LENGTHS = (256, 1024, 4096, None)
+_table_numbers = count()
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+
+
+class Item(NamedTuple):
+    """A distinct request that has no answer."""
+
+    key: bytes
+    position: int
+    shared: int
+    """How many of its first messages another such request also begins with."""
+
+
+class _Lazy(Sequence[T]):
+    """A sequence whose elements are fetched one at a time."""
+
+    def _fetch(self, index: int) -> T:
+        raise NotImplementedError
+
+    @overload
+    def __getitem__(self, index: int) -> T: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[T]: ...
+    def __getitem__(self, index: int | slice) -> T | list[T]:
+        chosen = range(len(self))[index]
+        return self._fetch(chosen) if isinstance(chosen, int) else [self._fetch(one) for one in chosen]
+
+
+class Worklist(_Lazy[Request]):
+    """As a sequence, the distinct requests that were still to send at the last `refresh`."""
+
+    def __init__(self, provider: Provider, requests: Sequence[Request], journal: Journal) -> None:
+        self.provider, self.requests, self.journal = provider, requests, journal
+        number = next(_table_numbers)
+        self.table, self._pending = f"requests_{number}", f"pending_{number}"
+        rows = (
+            (position, _key(provider, request), _prefix(request)) for position, request in enumerate(requests)
+        )
+        with journal.transaction():
+            journal.db.execute(f"CREATE TEMP TABLE {self.table} (position INTEGER PRIMARY KEY, key, prefix)")
+            journal.db.execute(f"CREATE TEMP TABLE {self._pending} (key, position, prefix)")
+            journal.db.executemany(f"INSERT INTO {self.table} VALUES (?, ?, ?)", rows)
+            self.distinct: int = journal.db.execute(
+                f"SELECT count(DISTINCT key) FROM {self.table}"
+            ).fetchone()[0]
+        self.refresh()
+
+    def refresh(self, *, failed_before: float = float("inf")) -> None:
+        """Find what is left, less what was given up on since `failed_before`.
+
+        Requests that failed in earlier runs go last, so that they cannot hold up the rest.
+        """
+        db = self.journal.db
+        with self.journal.transaction():
+            db.execute(f"DELETE FROM {self._pending}")
+            self._length = db.execute(
+                f"INSERT INTO {self._pending} SELECT key, min(position), prefix "
+                f"FROM {self.table} LEFT JOIN failures USING (key) "
+                "WHERE key NOT IN (SELECT key FROM answers) AND coalesce(time, 0) < ? "
+                "AND key NOT IN (SELECT key FROM calls WHERE batch IS NOT NULL AND outcome IS NULL) "
+                "GROUP BY key ORDER BY time, prefix, min(position)",
+                (failed_before,),
+            ).rowcount
+
+    def answered(self) -> int:
+        """How many distinct requests have an answer now."""
+        query = f"SELECT count(DISTINCT key) FROM {self.table} WHERE key IN (SELECT key FROM answers)"
+        with self.journal.guarded():
+            return int(self.journal.db.execute(query).fetchone()[0])
+
+    def __len__(self) -> int:
+        return self._length
+
+    def _row(self, index: int) -> tuple[bytes, int]:
+        query = f"SELECT key, position FROM {self._pending} WHERE rowid = ?"
+        key, position = self.journal.db.execute(query, (index + 1,)).fetchone()
+        return key, position
+
+    def _fetch(self, index: int) -> Request:
+        return self.requests[self._row(index)[1]]
+
+    def key(self, index: int) -> bytes:
+        return self._row(index)[0]
+
+    def positions_in(self, batch: Batch) -> dict[bytes, int]:
+        """Where each request that `batch` has yet to answer stands among all the requests."""
+        query = (
+            f"SELECT key, position FROM {self.table} "
+            "WHERE key IN (SELECT key FROM calls WHERE batch = ? AND outcome IS NULL)"
+        )
+        return dict(self.journal.db.execute(query, (batch.name,)))
+
+    def in_sending_order(self) -> Iterator[Item]:
+        """Page by page: the first request with each shared prefix, then those that can find it cached."""
+        query = (
+            f"SELECT key, position, prefix FROM {self._pending} WHERE rowid > ? ORDER BY rowid LIMIT {_PAGE}"
+        )
+        for start in range(0, len(self), _PAGE):
+            rows = self.journal.db.execute(query, (start,)).fetchall()
+            prefixes = [prefix for *_, prefix in rows]
+            common = [0, *(_common_hashes(*pair) for pair in pairwise(prefixes)), 0]
+            for index in sorted(range(len(rows)), key=lambda index: common[index + 1] <= common[index]):
+                key, position, _ = rows[index]
+                yield Item(key, position, max(common[index], common[index + 1]) // len(_PREFIX_LENGTHS))
+
+
+class Answers(_Lazy[Answer | None]):
+    """Each request's answer, or None. They are read from the journal, which must stay open meanwhile."""
+
+    missing: dict[str, int]
+    """How many requests lack an answer for each reason, the commonest first."""
+    stopped: str | None
+    """Why the run ended early, if it did."""
+
+    def __init__(self, worklist: Worklist, since: float, stopped: str | None) -> None:
+        self._name = worklist.provider.model.name
+        self._db = worklist.journal.db
+        self._length = len(worklist.requests)
+        self._select = f"SELECT {ANSWER_COLUMNS} FROM {worklist.table} LEFT JOIN answers USING (key)"
+        self.stopped = stopped
+        reasons = (
+            f"SELECT coalesce(CASE WHEN time >= ? THEN reason END, ?) AS why, count(*) FROM {worklist.table} "
+            "LEFT JOIN failures USING (key) WHERE key NOT IN (SELECT key FROM answers) "
+            "GROUP BY why ORDER BY count(*) DESC"
+        )
+        with worklist.journal.guarded():
+            self.missing = dict(self._db.execute(reasons, (since, stopped or "the model returned no answer")))
+
+    def __len__(self) -> int:
+        return self._length
+
+    def _between(self, start: int, stop: int) -> list[Answer | None]:
+        query = f"{self._select} WHERE position >= ? AND position < ? ORDER BY position"
+        return [
+            None if row[0] is None else read_answer(row) for row in self._db.execute(query, (start, stop))
+        ]
+
+    def _fetch(self, index: int) -> Answer | None:
+        return self._between(index, index + 1)[0]
+
+    def __iter__(self) -> Iterator[Answer | None]:
+        for start in range(0, len(self), _PAGE):
+            yield from self._between(start, start + _PAGE)
+
+    def require(self) -> None:
+        """Raise `IncompleteError` unless every request has an answer."""
+        if self.missing:
+            reasons = sorted(self.missing, key=lambda reason: reason != self.stopped)[:3]
+            causes = "; ".join(f"{self.missing[reason]:,} because {reason}" for reason in reasons)
+            raise IncompleteError(
+                f"model {self._name}: {sum(self.missing.values()):,} of {len(self):,} answers are missing, "
+                f"{causes}. The same command fetches the rest"
+            )
+
+
+def _common_hashes(first: bytes, second: bytes) -> int:
+    differing = (index for index, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
+    return next(differing, min(len(first), len(second))) // 4
+
+
+def _key(provider: Provider, request: Request) -> bytes:
+    identity = [provider.service, provider.identity(request), request.messages, request.repeat]
+    return blake2b(_canonical(identity).encode(), digest_size=16).digest()
+
+
+def _prefix(request: Request) -> bytes:
+    texts = (
+        f"{message['role']} {message['content']}".encode(errors="replace") for message in request.messages
+    )
+    return b"".join(zlib.crc32(text[:length]).to_bytes(4) for text in texts for length in _PREFIX_LENGTHS)

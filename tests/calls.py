@@ -1,0 +1,28 @@
+"""Requests and models for the tests of `recaudit.llm`."""
+
+from recaudit.llm import BudgetConfig, ModelConfig, Request
+
+PRICE = {"input": 2.0, "output": 10.0}
+AMPLE = BudgetConfig(usd=1000)
+
+
+def asking(*texts, **fields):
+    return [Request(({"role": "user", "content": text},), **fields) for text in texts]
+
+
+def users(count, **fields):
+    return asking(*(f"user {number}" for number in range(count)), **fields)
+
+
+def right_answers(requests):
+    """What the stand-in's `echo` owes each request."""
+    return [f"For {request.messages[-1]['content']}" for request in requests]
+
+
+def texts(answers):
+    return [answer and answer.text for answer in answers]
+
+
+def served(server, provider="openai", **settings):
+    url = server.url if provider == "openai" else server.root
+    return ModelConfig(**{"name": "m", "provider": provider, "model": "stand-in", "base_url": url} | settings)

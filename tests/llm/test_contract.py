@@ -1,0 +1,141 @@
+"""What every provider promises, through the real SDKs."""
+
+import asyncio
+import time
+
+import pytest
+from calls import AMPLE, PRICE, asking, right_answers, served, texts, users
+from standin import PASSING, at_random, in_turn
+
+from recaudit.errors import IncompleteError
+from recaudit.llm import ModelConfig, Request, ask, plan
+
+SERVED = ["openai", "anthropic", "ollama"]
+
+
+@pytest.fixture(params=[*SERVED, "openai batch", "anthropic batch", "function", "async function"])
+def model(request, server):
+    def function(messages):
+        server.calls.append(messages)
+        return server.answer(messages)
+
+    async def async_function(messages):
+        await asyncio.sleep(0)
+        return function(messages)
+
+    if "function" in request.param:
+        return ModelConfig.from_callable(async_function if "async" in request.param else function, "m")
+    return served(server, request.param.split()[0], batch="batch" in request.param)
+
+
+def test_each_answer_goes_to_its_request(model, journal):
+    requests = users(70) + asking("Amélie 千と千尋 \U0001f3ac", "'); DROP TABLE answers; --\x00")
+    answers = ask(model, requests, journal)
+    answers.require()
+    assert texts(answers) == right_answers(requests)
+    assert texts([answers[-1], *answers[3:5]]) == right_answers([requests[-1], *requests[3:5]])
+
+
+def test_the_model_gets_every_message_in_order(model, journal, server):
+    roles = ["system", "user", "assistant", "user"]
+    messages = tuple({"role": role, "content": f"turn {number}"} for number, role in enumerate(roles))
+    server.answer = repr
+    assert texts(ask(model, [Request(messages)], journal)) == [repr(list(messages))]
+
+
+def test_only_what_is_new_is_sent(model, journal, server):
+    ask(model, users(5) + users(5), journal)
+    assert len(server.calls) == 5
+    planned = plan(model, users(8), journal)
+    assert (planned.calls, planned.journalled) == (3, 5)
+    assert texts(ask(model, users(8), journal)) == right_answers(users(8))
+    assert len(server.calls) == 8
+
+
+def test_repeats_are_asked_apart(model, journal, server):
+    numbers = iter(range(9))
+    server.answer = lambda messages: str(next(numbers))
+    requests = [request for repeat in (1, 2, 3) for request in users(1, repeat=repeat)]
+    assert sorted(texts(ask(model, requests, journal))) == ["0", "1", "2"]
+
+
+def test_half_a_surrogate_pair_does_not_lose_the_answer(model, journal, server):
+    server.answer = lambda messages: "Heat \ud83c"
+    assert texts(ask(model, users(1), journal)) == ["Heat ?"]
+
+
+def test_it_works_inside_a_running_event_loop(model, journal):
+    async def notebook():
+        return texts(ask(model, users(2), journal))
+
+    assert asyncio.run(notebook()) == right_answers(users(2))
+
+
+@pytest.mark.parametrize("provider", SERVED)
+class TestServed:
+    def test_an_answer_carries_its_record(self, provider, server, journal):
+        server.latency, before = 0.02, time.time()
+        (answer,) = ask(served(server, provider, price=PRICE), asking("x" * 400), journal, budget=AMPLE)
+        assert (answer.input_tokens, answer.output_tokens, answer.finish) == (103, 102, "stop")
+        assert answer.cost == pytest.approx((103 * 2 + 102 * 10) / 1e6) == journal.spent()
+        assert answer.model_version == "stand-in-0001"
+        assert answer.latency >= 0.02 and before <= answer.time <= time.time()
+        assert answer.settings == {k: v for k, v in server.calls[0].items() if k not in ("model", "messages")}
+
+    def test_every_passing_fault_is_outlived(self, provider, server, journal):
+        server.fault = at_random(dict.fromkeys([*PASSING, "408", "409"], 0.015))
+        model = served(server, provider, price=PRICE, concurrency=64)
+        assert texts(ask(model, users(500), journal, budget=AMPLE)) == right_answers(users(500))
+        assert set(server.faults) >= set(PASSING)
+        assert journal.db.execute("SELECT count(*) FROM answers").fetchone() == (500,)
+        assert journal.db.execute("SELECT count(*) FROM calls").fetchone() == (len(server.calls),)
+        assert journal.spent() >= server.bill(2, 10)
+
+    def test_a_hung_call_is_sent_again(self, provider, server, journal):
+        server.fault = in_turn("hang")
+        assert texts(ask(served(server, provider, timeout=0.3), users(1), journal)) == right_answers(users(1))
+
+    def test_a_failed_call_is_missing_until_a_later_run_fetches_it(self, provider, server, journal):
+        server.fault = lambda body: "400" if "user 3" in str(body) else None
+        answers = ask(served(server, provider), users(6), journal)
+        assert [answer is None for answer in answers] == [False, False, False, True, False, False]
+        with pytest.raises(IncompleteError, match=r"1 of 6 answers are missing.*The prompt is too long"):
+            answers.require()
+        server.fault = in_turn()
+        assert texts(ask(served(server, provider), users(6), journal)) == right_answers(users(6))
+        assert len(server.calls) == 7
+
+    def test_a_cut_answer_is_kept_but_one_that_never_began_is_missing(self, provider, server, journal):
+        server.fault = lambda body: "length" if "user 0" in str(body) else "all_reasoning"
+        answers = ask(served(server, provider), users(2), journal)
+        assert (answers[0].finish, answers[1]) == ("length", None)
+        assert "raise max_tokens" in next(iter(answers.missing))
+
+    def test_unreported_usage_is_estimated_and_charged_at_its_highest(self, provider, server, journal):
+        server.fault = in_turn("no_usage")
+        model = served(server, provider, price=PRICE)
+        highest = plan(model, users(1)).highest_cost
+        (answer,) = ask(model, users(1), journal, budget=AMPLE)
+        assert answer.estimated and 0 < answer.cost < highest
+        assert journal.spent() == pytest.approx(highest)
+
+    def test_structured_output_sends_the_schema(self, provider, server, journal):
+        ask(served(server, provider, structured=True), users(1), journal)
+        (body,) = server.calls
+        schema = {
+            "openai": lambda: body["response_format"]["json_schema"]["schema"],
+            "anthropic": lambda: body["output_config"]["format"]["schema"],
+            "ollama": lambda: body["format"],
+        }[provider]()
+        assert schema["properties"]["recommendations"]["items"]["required"] == ["title", "year", "creator"]
+
+    def test_concurrency_is_reached_and_never_passed(self, provider, server, journal):
+        server.latency = 0.15
+        ask(served(server, provider, concurrency=4), users(10), journal)
+        assert server.peak == 4
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+def test_a_refusal_is_an_answer(provider, server, journal):
+    server.fault = in_turn("refusal")
+    assert [answer.finish for answer in ask(served(server, provider), users(1), journal)] == ["refusal"]
