@@ -1,0 +1,91 @@
+"""The year, creator and genres in the words that follow a title."""
+
+import re
+
+from recaudit.grounding.choice import Facts
+from recaudit.grounding.index import Index
+from recaudit.grounding.marks import title_case
+from recaudit.grounding.spelling import key, spell
+from recaudit.grounding.vocabulary import KIND, role
+
+YEAR = r"(?:18[89]\d|19\d\d|20\d\d)"
+_ANY_YEAR = re.compile(r"\b(?:1[5-9]|20)\d\d\b")
+_CLAUSE_END = re.compile(r"[()\[\]|;—→·•\t]|(?<!\d) ?[-–] | [-–] (?!\d{4}\))|[,:](?: |$)|(?<=\w{3})\.(?: |$)")
+_DATED = re.compile(
+    r"(?:(?:released|published|from|in|c\.|year) ){0,2}((?:1[5-9]|20)\d\d)( ?[-–] ?(?:\d{2,4}|present)?)?"
+    r"(?: (?:film|movie|novel|version|remake|original|(?:tv )?(?:mini)?series))?",
+    re.I,
+)
+_DATED_BLURB = re.compile(rf"(?:an?|the|this|\w+ \w+['’]s) ({YEAR})(?: [\w-]+){{0,2}}? (?:film|movie|classic|"
+                          r"original|remake|version|one|novel|game|album|masterpiece)\b", re.I)  # fmt: skip
+_CREDIT = re.compile(r"(?:(?:directed|written|performed|developed|created) by|by|at|@|(dir\.?)) (.+)", re.I)
+_AFTER_NAME = re.compile(r" (?:is|was|which|because|for|from|offers|has|if|since|will|would|in) ")
+_SERIES = re.compile(
+    r"(?:tv|television|netflix|hbo) (?:mini-?)?(?:series|show)|mini-?series|tv|season \d+", re.I
+)
+_SCORE = re.compile(r"\s*\b\d+(?:\.\d)?/(?:5|10)\b|[★☆⭐]+")
+
+
+def year_in(value: str) -> int | None:
+    """The year in a field that is meant to hold one."""
+    found = _ANY_YEAR.search(value)
+    return int(found[0]) if found else None
+
+
+def genres_in(index: Index, text: str) -> frozenset[str]:
+    """The keys of the genres that `text` lists, or none if it is anything but a list of genres."""
+    parts = [
+        key(part) for part in re.split(r"[,/|&]| and ", re.sub(r"^Genre\(s\)", "", text)) if part.strip()
+    ]
+    known = frozenset(part for part in parts if part in index.genre_keys)
+    return known if 2 * len(known) > len(parts) or len(known) > 1 else frozenset()
+
+
+def is_blurb(index: Index, text: str) -> bool:
+    """Whether capitalised words describe a work (`Epic Crime Drama`, `Classic Films`) and name none."""
+    words = spell(text).words
+    endings = {"".join(words[-1:]), "".join(words[-2:])}
+    last = text.rpartition(" ")[2]
+    return bool(endings & index.genre_keys or KIND.fullmatch(last) or genres_in(index, text))
+
+
+def details(index: Index, rest: str, given: Facts) -> Facts:
+    """Read `rest` clause by clause, up to where it turns into a description."""
+    year, creator, firm, genres, series = given
+    rest = _SCORE.sub("", rest[:300])
+    label, start = None, 0
+    for end in [*_CLAUSE_END.finditer(rest), None][:14]:
+        clause = rest[start : end.start() if end else None].strip(' "”*_.')
+        bracketed = rest.count("(", 0, start) > rest.count(")", 0, start)
+        start = end.end() if end else 0
+        if not clause:
+            continue
+        if end and end[0][0] == ":" and (named := role(clause)):
+            if named == "other":
+                break
+            label = named
+            continue
+        if dated := _DATED.fullmatch(clause):
+            series = series or (year is None and bool(dated[2] or "series" in clause.lower()))
+            year = year or int(dated[1])
+        elif _SERIES.fullmatch(clause):
+            series = True
+        elif (credit := _CREDIT.fullmatch(clause)) or label == "creator":
+            name, *blurb = _AFTER_NAME.split(credit[2] if credit else clause, maxsplit=1)
+            if key(credit[2] if credit else clause) in index.makers:
+                name = credit[2] if credit else clause
+            if (not creator or not firm) and (title_case(name) or key(name) in index.makers):
+                creator, firm = name, True
+            if blurb:
+                break
+        elif listed := genres_in(index, clause):
+            genres |= listed
+        elif title_case(clause) or (index.makers and key(clause) in index.makers):
+            if not creator and not is_blurb(index, clause):
+                creator, firm = clause, False
+        elif not bracketed:
+            if year is None and (dated := _DATED_BLURB.match(clause)):
+                year = int(dated[1])
+            break
+        label = None
+    return Facts(year, creator, firm, genres, series)

@@ -1,0 +1,252 @@
+"""One entry of a list: where its title ends, and which item it is."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from recaudit.grounding import names
+from recaudit.grounding.choice import Facts
+from recaudit.grounding.details import YEAR, details, is_blurb
+from recaudit.grounding.index import Index
+from recaudit.grounding.link import Link, complete, link
+from recaudit.grounding.marks import CLOSE, OPEN, plain, title_case
+from recaudit.grounding.spelling import MINOR, PART_WORDS, key, spell
+from recaudit.grounding.vocabulary import OPENERS
+
+LONGEST = 400
+"""The characters of an entry that are searched for its title."""
+
+_BREAK = re.compile(
+    rf"(?P<year> ?[(\[](?:[^()\[\]]{{0,60}}[,;] )?(?:1[5-9]|20)\d\d(?![\ds])(?=[)\],;/–-]| [a-zT–-]|$)|"
+    rf"(?:,| [-–—|]) {YEAR}(?=$|[,.:;)]| [-–—|(]))|"
+    rf"(?P<span>{CLOSE})|(?P<open>[(\[])|(?P<shut>[)\]])|"
+    r"(?P<score> \d+(?:\.\d)?/(?:5|10)\b| ?[★⭐])|"
+    r"(?P<dash> (?:--?|[–|·•~→]|[-=]>) | ?— ?|\t|[-–] (?=[a-z]))|(?P<colon>:(?: |$))|(?P<comma>[,;] )|"
+    r"(?P<by> (?:(?:directed |written )?by|at|@) )|"
+    r"(?P<stop>(?<!\b[A-Z])(?<!\b[A-Z][a-z])(?<!\bMrs)(?<!\bVol)(?<!\bvs)(?<!\bBros)\. |(?<=[!?]) (?=[A-Z]))|"
+    r"(?P<verb> (?=(?:is|was|has|offers|delivers|because|since|which|starring|would|will|should|features|"
+    r"follows|remains|if|for (?:its|the|a|an|fans|something)|from (?:the album|their|\d{4}))\b))"
+)
+_DECORATION = re.compile(rf"^(?:[^\w{OPEN}(\[$#!.+'¡¿]|[\ufe0f\u20e3])+")
+_OPEN_YEAR = re.compile(r" ?\((\d{0,3})$")
+
+
+class Found(NamedTuple):
+    """An entry, read."""
+
+    title: str
+    facts: Facts
+    link: Link | None
+    rest: str = ""
+    """What follows the title."""
+    spanned: bool = False
+    """The title was emphasised or quoted."""
+
+    @property
+    def credited(self) -> bool:
+        """Whether it came with a year or a creator, as only titles do."""
+        return self.facts.year is not None or bool(self.facts.creator and self.facts.firm)
+
+    @property
+    def text(self) -> str:
+        """The mention as it is reported."""
+        year, creator, firm, *_ = self.facts
+        dated = f"{self.title} ({year})" if year else self.title
+        return f"{dated} by {creator}" if creator and firm and creator not in self.title else dated
+
+
+class _Cut(NamedTuple):
+    kind: str
+    title: str
+    rest: str
+    closes: bool
+    """False if what follows could be more of the title."""
+
+
+def read_entry(index: Index, text: str, given: Facts) -> Found:
+    """Try each place where the title could end, the longest title first."""
+    if given == Facts() and (found := verbatim(index, plain(text))):
+        return found._replace(spanned=text.startswith(OPEN))
+    text = _DECORATION.sub("", text[:LONGEST]) or text[:LONGEST]
+    cuts = list(_cuts(index, text))
+    main = next(place for place, cut in enumerate(cuts) if cut.closes)
+    spanned = text.startswith(OPEN)
+    facts = details(index, cuts[main].rest, given)
+    if index.of_names and facts.creator and facts.firm and (act := link(index, facts.creator, Facts())):
+        return Found(facts.creator, Facts(), act, spanned=spanned)  # a song by an artist, among artists
+    for place, cut in reversed(list(enumerate(cuts))):
+        stated = facts if place == main else details(index, cut.rest, given)
+        if place > main:
+            linked = link(index, cut.title, stated._replace(year=stated.year or facts.year), loose=False)
+        elif place == main:
+            linked = _link_main(index, cut, stated)
+        else:
+            linked = _link_head(index, cut, stated)
+        if linked:
+            return _aliased(index, Found(cut.title, stated, linked, cut.rest, spanned))
+    unlinked = Found(cuts[main].title, facts, None, cuts[main].rest, spanned)
+    return _aliased(index, _creator_first(index, text, given) or unlinked)
+
+
+def verbatim(index: Index, text: str) -> Found | None:
+    """The item that a prompt shows as exactly `text`, if there is just one."""
+    rows = index.shown[text]
+    if len(rows) != 1:
+        return None
+    row = rows[0]
+    year, creator = index.years[row], index.creators[row]
+    title = text.removesuffix(f" by {creator}")
+    bare = title.removesuffix(f" ({year})")
+    facts = Facts(year if bare != title else None, creator if title != text else None)
+    return Found(bare, facts, Link((row,), "title"))
+
+
+def read_cut_off(index: Index, text: str, given: Facts) -> Found | None:
+    """Read an entry that the answer ended in, or None if the missing text could change what it names."""
+    if opened := _OPEN_YEAR.search(text):
+        found = read_entry(index, text[: opened.start()], given)
+        if found.link is None or found.credited:
+            return found if found.credited else None
+        rows = tuple(row for row in found.link.rows if str(index.years[row]).startswith(opened[1]))
+        telling = len(opened[1]) > 1 or len(spell(found.title).content) > 2
+        return found._replace(link=Link(rows, "truncated", doubtful=True)) if rows and telling else None
+    found = read_entry(index, text, given)
+    described = len(found.rest.split()) > 5 or (index.of_names and (found.rest or CLOSE in text))
+    if found.facts.year is not None or described:
+        return found
+    if found.facts.creator or given.creator:
+        whole = found.link and key(found.facts.creator or "") in index.makers
+        return found if whole else None
+    linked = complete(index, found.title)
+    # A whole title may be the start of its sequel's; only one that stops midway is known to be finished.
+    if linked is None or len(linked.rows) > 1 or (index.names[key(found.title)] and not found.rest):
+        return None
+    return found._replace(link=linked)
+
+
+def _cuts(index: Index, text: str) -> Iterator[_Cut]:
+    """The places where the title could end, up to a little past the first where it surely can."""
+    breaks = list(_breaks(text))
+    closed = 0
+    for place, found in enumerate(breaks[:12]):
+        kind = found.lastgroup or ""
+        title, rest = _tidy(text[: found.start()]), plain(text[found.start() :])
+        following = breaks[place + 1].start() if place + 1 < len(breaks) else None
+        clause = re.sub(r"[(\[].*", "", text[found.end() : following]).strip()
+        closes = _closes(index, kind, clause, rest)
+        if not title or (not closes and kind not in ("dash", "colon", "comma", "by")):
+            continue
+        yield _Cut(kind, title, rest, closes)
+        closed += closes
+        if kind == "year" or closed > 3:
+            return
+    yield _Cut("end", _tidy(text), "", closes=True)
+
+
+def _breaks(text: str) -> Iterator[re.Match[str]]:
+    """Punctuation and linking words outside brackets. An emphasised title has no clauses in it."""
+    depth = 0
+    span_end = text.find(CLOSE) if text.startswith(OPEN) else -1
+    for found in _BREAK.finditer(text):
+        kind = found.lastgroup
+        if kind in ("open", "shut"):
+            depth = max(depth + (1 if kind == "open" else -1), 0)
+        elif kind == "span":
+            if found.start() == span_end:
+                yield found
+        elif kind == "year" or (depth == 0 and (found.start() > span_end or kind not in ("verb", "stop"))):
+            yield found
+
+
+def _closes(index: Index, kind: str, clause: str, rest: str) -> bool:
+    """Whether the clause after a break is surely not more of the title."""
+    if kind in ("year", "score"):
+        return True
+    if kind == "span":
+        return re.match(r" ?[A-Z0-9]", rest) is None
+    if kind == "by":
+        person = len(clause.split()) > 1 and title_case(clause) and clause.split()[0] not in MINOR
+        return key(clause) in index.makers or (person and "by" in rest[:14])
+    if not clause or clause.startswith(OPEN):
+        return kind != "comma"
+    if not title_case(clause):
+        return True
+    if kind in ("dash", "colon") and clause.lower().replace("’", "'") in OPENERS:
+        return True
+    return kind == "dash" and not index.of_names and is_blurb(index, clause)
+
+
+def _tidy(title: str) -> str:
+    title = plain(title).strip(' "“”_,:;').removeprefix("**").removesuffix("**")
+    if title.count("(") > title.count(")"):
+        title = title.rpartition("(")[0].strip() or title
+    return title[:-1] if title.endswith(".") and title[-4:-1].isalpha() and title[-4:-1].islower() else title
+
+
+def _link_main(index: Index, cut: _Cut, facts: Facts) -> Link | None:
+    if cut.title.endswith(")") and not facts.creator:  # "Dune (Frank Herbert)", "Fargo (TV series)"
+        facts = details(index, cut.title[cut.title.rfind("(") :], facts)
+    beside = re.match(r" ?(?:--?|[–—]) ", cut.rest) and index.has_creators and facts.year is None
+    return link(index, cut.title, facts._replace(firm=True) if beside else facts)
+
+
+def _link_head(index: Index, cut: _Cut, facts: Facts) -> Link | None:
+    """Link what stands before capitalised words, which could be a creator, a song or a sequel's subtitle."""
+    after = cut.rest.lstrip(" -–—:,;|")
+    tail = spell(after).words
+    if not tail or tail[0] in PART_WORDS or (tail[0].isdigit() and not index.of_names):
+        return None
+    if (
+        facts.creator
+        and key(facts.creator) in index.makers
+        and after.removeprefix("by ").startswith(facts.creator)
+    ):
+        return link(index, cut.title, facts)
+    if index.has_creators or (index.makers and not index.dated):
+        credited = cut.kind != "colon" and facts.creator
+        return (
+            link(index, cut.title, facts._replace(firm=True), loose=cut.kind != "comma") if credited else None
+        )
+    if index.of_names:
+        # Few names are no proof that a catalogue's titles never have subtitles.
+        return (
+            link(index, cut.title, facts)
+            if cut.kind == "dash" or (cut.kind == "colon" and len(index.ids) > 200)
+            else None
+        )
+    if cut.kind != "dash":
+        return None
+    linked = link(index, cut.title, facts, loose=False)
+    if linked is None or facts.year is not None:
+        return linked if linked and index.years[linked.rows[0]] in (facts.year, None) else None
+    words = (facts.creator or "").split()
+    person = 1 < len(words) < 4 and MINOR.isdisjoint(map(str.lower, words))
+    if (person and not index.heads[key(cut.title)]) or names.explains(after):
+        return linked._replace(doubtful=True)
+    return None
+
+
+def _creator_first(index: Index, text: str, given: Facts) -> Found | None:
+    """`Radiohead - Creep`, `Frank Herbert's Dune` and `1995: Heat`."""
+    found = re.match(
+        rf"(.{{1,80}}?)(?: (?:--?|[–—|]) |:{CLOSE}? |['’]s{CLOSE}? |, (?={OPEN})|(?<=\d\)) )(.+)", text
+    )
+    if found is None:
+        return None
+    first = plain(found[1]).strip("()")
+    if re.fullmatch(YEAR, first) and index.dated and given.year is None:
+        read = read_entry(index, found[2], given._replace(year=int(first)))
+        return read if read.link and index.years[read.link.rows[0]] == int(first) else None
+    if not index.makers or given.creator:
+        return None
+    read = read_entry(index, found[2], given._replace(creator=first, firm=True))
+    if read.link is None:
+        return read if key(first) in index.makers and title_case(read.title) else None
+    row = read.link.rows[0]
+    return read if index.creators[row] or key(first) in index.makers else None
+
+
+def _aliased(index: Index, found: Found) -> Found:
+    """An alias of the whole mention, as the report prints it, overrules the rules."""
+    row = index.aliases.get(key(found.text)) if index.aliases else None
+    return found if row is None else found._replace(link=Link((row,), "alias"))

@@ -1,0 +1,152 @@
+"""Reading a table of answers at once."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import polars as pl
+from rapidfuzz import fuzz, process, utils
+
+from recaudit.data import Source, display_titles
+from recaudit.errors import InputError
+from recaudit.grounding.matcher import Matcher, as_catalog
+from recaudit.progress import Progress, silent
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MENTIONS = pl.Schema(
+    {
+        "answer": pl.UInt32(),
+        "rank": pl.Int32(),
+        "text": pl.String(),
+        "outcome": pl.String(),
+        "item_id": pl.String(),
+        "how": pl.String(),
+        "doubtful": pl.Boolean(),
+        "candidates": pl.List(pl.String()),
+    }
+)
+"""One row a mention. `answer` is the answer's row, from 0; ranks count from 1."""
+
+_FINISHES = {
+    "length": "length",
+    "max_tokens": "length",
+    "refusal": "refusal",
+    "content_filter": "refusal",
+    "stop": "stop",
+    "end_turn": "stop",
+}
+
+
+@dataclass(frozen=True)
+class Readings:
+    """The answers, with `answer` and `status` added, and their `MENTIONS`."""
+
+    answers: pl.DataFrame
+    mentions: pl.DataFrame
+
+
+def read_answers(
+    answers: "pl.DataFrame | pd.DataFrame",
+    matcher: Matcher,
+    *,
+    seen: Mapping[str, Collection[str]] | None = None,
+    progress: Progress = silent,
+) -> Readings:
+    """Read each `response`, given its `finish` if there is such a column. `seen` is keyed by `user_id`."""
+    table = pl.DataFrame(answers)
+    needed = ["response", "user_id"] if seen else ["response"]
+    if missing := [name for name in needed if name not in table.columns]:
+        raise InputError(
+            f"the answers have no {missing[0]!r} column; add it, or rename the one that holds it"
+        )
+    if table["response"].dtype.is_nested():
+        raise InputError("the answers' 'response' column is not text; give each answer as the model wrote it")
+    columns = table.select(
+        (pl.col(name) if name in table.columns else pl.lit(None)).cast(pl.String).alias(name)
+        for name in ("response", "finish", "user_id")
+    )
+    statuses, rows = [], []
+    for number, (response, finish, user) in enumerate(columns.iter_rows()):
+        if number % 500 == 0:
+            progress("Reading answers", number, len(table))
+        try:
+            reading = matcher.read(response, _FINISHES.get(finish), seen.get(user, ()) if seen else ())
+        except InputError as error:
+            raise InputError(f"answer {number + 1}: {error}") from None
+        statuses.append(reading.status)
+        rows += [
+            (
+                number,
+                rank,
+                one.text,
+                one.outcome,
+                one.item_id,
+                one.how,
+                one.doubtful,
+                "\0".join(one.candidates),
+            )
+            for rank, one in enumerate(reading.mentions, 1)
+        ]
+    progress("Reading answers", len(table), len(table))
+    # Polars builds a list column from joined text many times faster than from Python's lists.
+    mentions = pl.DataFrame(rows, {**MENTIONS, "candidates": pl.String}, orient="row").with_columns(
+        pl.col("candidates").str.split("\0").list.filter(pl.element() != "")
+    )
+    added = {
+        "answer": pl.int_range(len(table), dtype=pl.UInt32, eager=True),
+        "status": pl.Series(statuses, dtype=pl.String),
+    }
+    return Readings(table.with_columns(**added), mentions)
+
+
+def match(
+    answers: "pl.DataFrame | pd.DataFrame",
+    catalog: Source,
+    aliases: Source | None = None,
+) -> pl.DataFrame:
+    """`answers` with `item_ids` (the matched ones, in order, without repeats), `mentions` and `status`."""
+    table = pl.DataFrame(answers)
+    readings = read_answers(table, Matcher(catalog, aliases))
+    grouped = readings.mentions.group_by("answer").agg(
+        item_ids=pl.col("item_id").drop_nulls().unique(maintain_order=True),
+        mentions=pl.struct(pl.exclude("answer", "rank")),
+    )
+    added = (
+        readings.answers.select("answer", "status")
+        .join(grouped, on="answer", how="left", maintain_order="left")
+        .select(pl.col("item_ids", "mentions").fill_null([]), "status")
+    )
+    return table.with_columns(added)
+
+
+def review(mentions: pl.DataFrame, catalog: Source, top: int = 20) -> pl.DataFrame:
+    """The `top` most frequent unmatched, ambiguous and doubtful mentions, each with the nearest title.
+
+    A row's `text` and the right id make a row of the aliases file.
+    """
+    items = as_catalog(catalog).drop_nulls("title")
+    shown = display_titles(items).fill_null("").to_list()
+    ids = items["item_id"].to_list()
+    counts = (
+        mentions.filter(pl.col("doubtful") | (pl.col("outcome") != "matched"))
+        .with_columns(pl.col("outcome").replace("matched", "doubtful"))
+        .group_by("text", "outcome")
+        .agg(count=pl.len(), nearest_id=pl.col("candidates").list.first().min())
+        .sort("count", "text", "outcome", descending=[True, False, False])
+        .filter(pl.int_range(pl.len()).over("outcome") < top)
+    )
+    simplified = [utils.default_process(title) for title in shown]
+
+    def closest(text: str) -> str | None:
+        found = process.extractOne(utils.default_process(text), simplified, scorer=fuzz.ratio)
+        return ids[found[2]] if found else None
+
+    nearest = [known or closest(text) for text, known in counts.select("text", "nearest_id").rows()]
+    titles = pl.DataFrame(
+        {"nearest_id": ids, "nearest_title": shown}, {"nearest_id": pl.String, "nearest_title": pl.String}
+    )
+    return counts.with_columns(nearest_id=pl.Series(nearest, dtype=pl.String)).join(
+        titles, on="nearest_id", how="left", maintain_order="left"
+    )

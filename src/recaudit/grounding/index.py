@@ -1,0 +1,156 @@
+"""A catalogue arranged so that finding a name costs about the same at any size."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from recaudit.data import display_titles, split_title
+from recaudit.errors import InputError
+from recaudit.grounding import names
+from recaudit.grounding.spelling import key, spell
+from recaudit.grounding.vocabulary import GENRES
+
+_NEIGHBOURS = 6
+_FOREIGN_ARTICLE = re.compile(r"(?:Le|La|Les|Il|El|Los|Las|Der|Die|Das) |L'")
+_LATIN_PART = re.compile(r"[^\x00-\u024f]+\W*([A-Za-z][A-Za-z ]{3,})\W*")
+
+
+class Postings:
+    """Keys to rows. Nearly every key has one row, which is kept without a list to halve the memory."""
+
+    def __init__(self) -> None:
+        self.first: dict[str, int] = {}
+        self._all: dict[str, list[int]] = {}
+
+    def add(self, name: str, row: int) -> None:
+        first = self.first.setdefault(name, row)
+        if first != row:
+            rows = self._all.setdefault(name, [first])
+            if rows[-1] != row:
+                rows.append(row)
+
+    def __getitem__(self, name: str) -> Sequence[int]:
+        first = self.first.get(name)
+        return () if first is None else self._all.get(name) or (first,)
+
+
+class Index:
+    """The catalogue's columns by row, and its rows by every name that they go by."""
+
+    def __init__(self, catalog: pl.DataFrame, aliases: pl.DataFrame | None) -> None:
+        catalog = catalog.filter(pl.col("title").str.strip_chars() != "")
+        self.ids: list[str] = catalog["item_id"].to_list()
+        self.titles: list[str] = catalog["title"].to_list()
+        self.years: list[int | None] = catalog["year"].to_list()
+        self.creators: list[str | None] = _distinct_from_title(catalog, "creator")
+        self.providers: list[str | None] = _distinct_from_title(catalog, "provider")
+        self.genres = catalog["genres"]
+
+        self.shown = Postings()
+        """By the title exactly as a prompt shows it."""
+        self.names = Postings()
+        """By the key of each full name."""
+        self.skeletons = Postings()
+        self.heads = Postings()
+        """By the key of what stands before a subtitle."""
+        self.tails = Postings()
+        """By the key of a subtitle."""
+        for row, (title, shown) in enumerate(zip(self.titles, display_titles(catalog), strict=True)):
+            self.shown.add(shown, row)
+            self._add(row, title)
+        self.aliases = self._aliases(aliases)
+        self._forwards = sorted(self.names.first)
+        self._backwards = sorted(name[::-1] for name in self._forwards)
+
+        years = pl.Series(self.years, dtype=pl.Int32).drop_nulls()
+        self.dated = 2 * len(years) > len(self.ids)
+        self.last_year = int(years.quantile(0.999) or 0)
+        self.has_creators = any(self.creators)
+        self.makers = {key(name) for name in {*self.creators, *self.providers} if name}
+        listed = catalog["genres"].explode().drop_nulls().unique()
+        self.genre_keys = GENRES | {key(genre) for genre in listed}
+        subtitled = catalog["title"].str.contains(": ", literal=True).sum()
+        self.of_names = not self.dated and not self.has_creators and 100 * subtitled <= len(self.ids)
+        """Whether the items are bare names, as artists are, so that what follows one is not its subtitle."""
+
+    def _add(self, row: int, title: str) -> None:
+        name, others, year = split_title(title)
+        if year is not None:
+            self.years[row] = year
+        if others:
+            self.names.add(key(" ".join((name, *others))), row)
+        for other in others:
+            if not names.VERSION_NOTE.search(other) and (year or len(other) > 8):
+                self._add_name(row, other, title)
+        self._add_name(row, name, title)
+        if (plain := names.without_edition(name)) != name and not re.search(" f(ea)?t", name[len(plain) :]):
+            self._add_name(row, plain, title)
+        elif plain != name and self.creators[row]:
+            self.names.add(key(plain), row)  # without a creator, "A feat. B" is an act of its own
+
+    def _add_name(self, row: int, name: str, title: str) -> None:
+        spelling = spell(name)
+        self.names.add(spelling.key, row)
+        if (article := _FOREIGN_ARTICLE.match(name)) and f", {article[0].strip()}" in title:
+            self.names.add(key(name[article.end() :]), row)
+        if not name.isascii() and (latin := _LATIN_PART.fullmatch(name)):
+            self.names.add(key(latin[1]), row)
+        if len(spelling.words) < 2:
+            return
+        parts = names.segments(name)
+        self.skeletons.add(names.skeleton(parts, spelling)[0], row)
+        for place in range(1, min(len(parts), 4)):
+            head = " ".join(parts[:place])
+            self.heads.add(key(head), row)
+            self.heads.add(key(names.unnumbered(head)[0]), row)
+            self.tails.add(key(" ".join(parts[place:])), row)
+            self.tails.add(key(parts[place]), row)
+        if spelling.words[-1] == "1":
+            self.heads.add(key(names.unnumbered(name)[0]), row)
+        if owned := names.without_owner(name):
+            self.tails.add(key(owned), row)
+
+    def _aliases(self, aliases: pl.DataFrame | None) -> dict[str, int]:
+        if aliases is None:
+            return {}
+        rows = {item: row for row, item in enumerate(self.ids)}
+        found: dict[str, int] = {}
+        for alias, item in aliases.select("alias", "item_id").drop_nulls().rows():
+            if item not in rows:
+                raise InputError(
+                    f"aliases: {alias!r} points to {item!r}, which is not a catalogue item with a title; "
+                    "correct the id or remove the row"
+                )
+            if found.setdefault(key(alias), rows[item]) != rows[item]:
+                raise InputError(f"aliases: {alias!r} points to two items; keep one, or add a year to each")
+        return found
+
+    def starting(self, prefix: str) -> Iterator[str]:
+        """A few of the keys that begin with `prefix`."""
+        return _starting(self._forwards, prefix)
+
+    def ending(self, suffix: str) -> Iterator[str]:
+        """A few of the keys that end with `suffix`."""
+        return (name[::-1] for name in _starting(self._backwards, suffix[::-1]))
+
+    def near(self, name: str) -> list[str]:
+        """The keys that sort next to `name`, from either end. One slip leaves one of the ends intact."""
+        backwards = _around(self._backwards, name[::-1])
+        return _around(self._forwards, name) + [other[::-1] for other in backwards]
+
+
+def _distinct_from_title(catalog: pl.DataFrame, column: str) -> list[str | None]:
+    """An artist who is listed as their own creator has none."""
+    return catalog.select(pl.when(pl.col(column) != pl.col("title")).then(column)).to_series().to_list()
+
+
+def _starting(keys: list[str], prefix: str) -> Iterator[str]:
+    place = bisect_left(keys, prefix)
+    return (name for name in keys[place : place + 4 * _NEIGHBOURS] if name.startswith(prefix))
+
+
+def _around(keys: list[str], name: str) -> list[str]:
+    place = bisect_left(keys, name)
+    return keys[max(0, place - _NEIGHBOURS) : place + _NEIGHBOURS]

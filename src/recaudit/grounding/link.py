@@ -1,0 +1,252 @@
+"""From a title, with what was said about it, to the catalogue's rows."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
+
+from recaudit.data import natural_order, split_title
+from recaudit.grounding import names
+from recaudit.grounding.choice import Facts, by_creator, by_year, choose
+from recaudit.grounding.index import Index
+from recaudit.grounding.spelling import MINOR, PART_WORDS, Spelling, key, spell
+
+_SLIP = 2
+"""Years by which sources commonly disagree about one work: festival, home and foreign release."""
+_FAR = 20
+"""Beyond this many years, even a distinctive title is more likely a remake than a mistake."""
+_COUNTRY = re.compile(r" (?:UK|US|USA)$")
+
+
+class Link(NamedTuple):
+    """One row for a match, several for an ambiguous name."""
+
+    rows: tuple[int, ...]
+    how: str
+    doubtful: bool = False
+
+
+class _Lead(NamedTuple):
+    """Rows that a rule proposes."""
+
+    rows: Sequence[int]
+    how: str
+    slack: int = 0
+    """How far a stated year may be off."""
+    alone: bool = False
+    """Whether the name is enough, with no year or creator to confirm it."""
+    by_creator: bool = True
+    """Whether the creator can confirm it. A creator's sequels share a name with the original."""
+
+
+def link(index: Index, title: str, facts: Facts, *, loose: bool = True) -> Link | None:
+    """The best that the rules find, from the strictest to, if `loose`, the loosest."""
+    name, others, _ = split_title(title)
+    whole = spell(" ".join((name, *others)))
+    if whole.key in ("the", "a", "an") and not whole.article:
+        return None
+    for lead in _full_names(index, name, others, whole, facts):
+        if lead.rows and (found := _follow(index, lead, title, facts)):
+            return found
+    if not loose or facts.series:
+        return None
+    name = names.without_edition(name)
+    spelling = spell(name) if others else whole
+    for rules in (_rearranged, _shortened, _lengthened, _misspelt):
+        for lead in rules(index, name, spelling, facts):
+            if lead.rows and (found := _follow(index, lead, title, facts)):
+                return found
+    return _misdated(index, spelling, title, facts)
+
+
+def complete(index: Index, start: str) -> Link | None:
+    """The items whose title begins with `start`, if it is long enough to tell."""
+    spelling = spell(start)
+    if len(spelling.content) < 3 or len(spelling.key) < 18:
+        return None
+    rows = sorted({row for name in index.starting(spelling.key) for row in index.names[name]})
+    return Link(tuple(rows), "truncated", doubtful=True) if rows else None
+
+
+def nearest(index: Index, title: str) -> tuple[int, ...]:
+    """A few rows whose names look like `title`, the closest first."""
+    name = key(split_title(title).name)
+    close = process.extract(name, index.near(name), scorer=OSA.normalized_similarity, score_cutoff=0.6)
+    return tuple(dict.fromkeys(row for other, _, _ in close for row in index.names[other][:3]))[:3]
+
+
+def _follow(index: Index, lead: _Lead, title: str, facts: Facts) -> Link | None:
+    rows, credited = (lead.rows, False) if lead.how == "alias" else by_creator(index, lead.rows, facts)
+    dated, gap = by_year(index, rows, facts.year, 0 if facts.series else lead.slack)
+    if gap is not None:
+        rows = dated
+    elif not (credited and lead.by_creator):
+        if not lead.alone or (facts.series and facts.year is None and index.dated):
+            return None
+        rows = dated
+    elif facts.year is not None and not dated and lead.how != "title":
+        return None
+    if not rows:
+        return None
+    chosen, sure = choose(index, rows, title, facts)
+    exact = lead.how in ("title", "alias")
+    far = facts.year is not None and gap is None and index.years[chosen[0]] is not None
+    return Link(chosen, lead.how, not sure or far or (gap or 0) > 1 or not (exact or gap == 0 or credited))
+
+
+def _full_names(
+    index: Index, name: str, others: tuple[str, ...], whole: Spelling, facts: Facts
+) -> Iterator[_Lead]:
+    if whole.key in index.aliases:
+        yield _Lead((index.aliases[whole.key],), "alias", _SLIP, alone=True)
+    yield _Lead(index.names[whole.key], "title", _SLIP, alone=True)
+    if others:
+        if key(name) in index.aliases:
+            yield _Lead((index.aliases[key(name)],), "alias", _SLIP, alone=True)
+        yield _Lead(index.names[key(name)], "title", _SLIP, alone=True)
+    if (plain := names.without_edition(name)) != name:
+        rows = index.names[key(natural_order(plain))]
+        yield _Lead(rows, "edition", _SLIP, alone=True)
+        if facts.year and (older := [row for row in rows if (index.years[row] or 0) < facts.year]):
+            yield _Lead(older if len(rows) == 1 else (), "edition", 60)  # a new cut bears its own year
+    for other in others[:3]:
+        translated = not (name[:1].isascii() and other[:1].isascii())
+        yield _Lead(index.names[key(other)], "other title", 1, alone=translated, by_creator=False)
+    if ", " in name:  # "Me, Myself, I" only looks inverted; "Two Towers, The" may have both articles
+        yield _Lead(index.names[key(name.rpartition(", ")[0])] if name.endswith(", The") else (), "title", 1)
+
+
+def _rearranged(index: Index, name: str, spelling: Spelling, facts: Facts) -> Iterator[_Lead]:
+    """The same main words, with other minor words, swapped subtitles, or a sequel number on one side."""
+    parts = names.segments(name)
+    words, number = names.skeleton(parts, spelling)
+    if " " in words:
+        rows, alone = [], []
+        for row in index.skeletons[words][:50]:
+            listed = split_title(index.titles[row]).name
+            listed_parts, other = names.segments(listed), spell(listed)
+            listed_number = names.skeleton(listed_parts, other)[1]
+            if number is None or listed_number in (None, number):
+                rows.append(row)
+                same_order = _without_articles(spelling) == _without_articles(other)
+                if (same_order and len(other.content) > 2) or min(len(parts), len(listed_parts)) > 1:
+                    alone.append(row)
+        yield _Lead(alone, "rearranged", _SLIP, alone=True)
+        yield _Lead(rows, "rearranged", 1)
+    stem, number = names.unnumbered(name)
+    if number == "1":
+        yield _Lead(index.names[key(stem)], "first part", 1, alone=not index.of_names)
+    elif number:
+        rows = [row for row in index.heads[key(stem)][:50] if not _has_number(index.titles[row])]
+        yield _Lead(rows, "sequel number", by_creator=False)
+    if facts.year is None and (found := re.fullmatch(r"(.+) ((?:19|20)\d\d)", name)):
+        rows = [row for row in index.names[key(found[1])] if index.years[row] == int(found[2])]
+        yield _Lead(rows, "title", alone=True)
+    if index.of_names:
+        yield _Lead(index.names[key(_COUNTRY.sub("", name))], "other title", alone=True)
+
+
+def _shortened(index: Index, name: str, spelling: Spelling, facts: Facts) -> Iterator[_Lead]:
+    """A part of the listed title."""
+    heads, tails = index.heads[spelling.key][:50], index.tails[spelling.key][:50]
+    words = len(spelling.content)
+    if facts.year is not None:
+        yield _Lead([*heads, *tails], "shortened", int(words > 1), by_creator=False)
+    if heads and not index.names[spelling.key]:
+        subtitles = [_subtitle(index.titles[row], spelling.key) for row in heads]
+        numbered = names.unnumbered(name)[1] is not None
+        whole = len(heads) > 1 or numbered or any(not text or names.explains(text) for text in subtitles)
+        long = len(subtitles[0].split()) > 3
+        yield _Lead(heads, "shortened", 1, alone=whole, by_creator=whole or long)
+    if not index.of_names and spelling.key not in index.genre_keys:
+        yield _Lead(tails, "shortened", 1, alone=words > 1 and not index.names[spelling.key])
+    if words > 1 and facts.year is not None:
+        longer = [*index.starting(spelling.key), *index.ending(spelling.key)]
+        rows = [row for other in longer for row in index.names[other][:9] if _extends(index, row, spelling)]
+        yield _Lead(sorted(set(rows)), "shortened", by_creator=False)
+    if spelling.words and spelling.words[-1] in MINOR | PART_WORDS and (found := complete(index, name)):
+        yield _Lead(found.rows, found.how, alone=True)
+
+
+def _lengthened(index: Index, name: str, spelling: Spelling, facts: Facts) -> Iterator[_Lead]:
+    """The listed title with a series, an owner or a subtitle added."""
+    parts = names.segments(name)
+    if len(parts) > 1:
+        head, tail = key(natural_order(parts[0])), spell(" ".join(parts[1:]))
+        first, rest = index.names[head], index.names[tail.key]
+        yield _Lead([row for row in first[:50] if row in rest], "other title", _SLIP, alone=True)
+        if tail.words and tail.words[0] not in PART_WORDS and not tail.words[0].isdigit():
+            explained = names.explains(parts[1])
+            subtitled = [row for row in index.heads[head][:50] if _similar_subtitle(index, row, head, tail)]
+            yield _Lead(subtitled, "subtitle", 1)
+            yield _Lead(rest, "series name", int(len(tail.content) > 1))
+            yield _Lead(index.heads[tail.key], "series name", by_creator=False)
+            alone = explained and (index.has_creators or not index.dated)
+            yield _Lead(first, "subtitle", alone=alone, by_creator=explained or len(tail.words) > 4)
+    if facts.year is not None or facts.creator:
+        for start in range(1, min(len(spelling.words) - 1, 5)):
+            ending = spelling.words[start:]
+            if sum(word not in MINOR for word in ending) > 1:
+                yield _Lead(index.names["".join(ending)], "series name", by_creator=False)
+        if owned := re.fullmatch(r"(?:\S+ ){0,2}\S+['’]s (.+)", name):
+            yield _Lead(index.names[key(owned[1])], "series name")
+
+
+def _misspelt(index: Index, name: str, spelling: Spelling, facts: Facts) -> Iterator[_Lead]:
+    """A slip of a letter or two. Short names that differ by one letter are different names."""
+    size = len(spelling.key)
+    confirmable = facts.year is not None or bool(facts.creator)
+    if size < (7 if confirmable else 15) or index.names[spelling.key]:
+        return
+    edits = 1 + (size >= (14 if confirmable else 20))
+    digits = re.sub(r"\D", "", spelling.key)
+    near = set(index.near(spelling.key))
+    for other, distance, _ in process.extract(
+        spelling.key, sorted(near), scorer=OSA.distance, score_cutoff=edits
+    ):
+        if re.sub(r"\D", "", other) == digits:
+            # A letter added at the end often makes a sequel, which only the year tells apart.
+            extended = other.startswith(spelling.key) or spelling.key.startswith(other)
+            long = size >= 10 + 5 * distance and not extended
+            yield _Lead(index.names[other], "misspelt", int(long), alone=long, by_creator=not extended)
+
+
+def _misdated(index: Index, spelling: Spelling, title: str, facts: Facts) -> Link | None:
+    """A distinctive title that the catalogue has once, given a wrong year that the catalogue covers."""
+    rows = by_creator(index, index.names[spelling.key], facts)[0]
+    if len(rows) != 1 or facts.year is None or facts.year >= index.last_year:
+        return None
+    if len(spelling.content) < 2 or len(spelling.key) < 12:
+        return None
+    return _follow(index, _Lead(rows, "wrong year", _FAR), title, facts)
+
+
+def _without_articles(spelling: Spelling) -> list[str]:
+    return [word for word in spelling.words if word not in ("the", "a", "an", "and")]
+
+
+def _has_number(title: str) -> bool:
+    return any(word.isdigit() and len(word) < 3 for word in spell(split_title(title).name).words)
+
+
+def _subtitle(title: str, head: str) -> str:
+    """What follows `head` in a listed title; empty if that is only `Part 1`."""
+    name = split_title(title).name
+    stem, number = names.unnumbered(name)
+    if number == "1" and key(stem) == head:
+        return ""
+    return " ".join(names.segments(name)[1:]) or title
+
+
+def _similar_subtitle(index: Index, row: int, head: str, tail: Spelling) -> bool:
+    listed = set(spell(_subtitle(index.titles[row], head)).content)
+    stated = set(tail.content)
+    return 2 * len(listed & stated) > max(min(len(listed), len(stated)), 2)
+
+
+def _extends(index: Index, row: int, spelling: Spelling) -> bool:
+    """Whether a listed title has these whole words at one end, and they are not an earlier part's title."""
+    words, size = spell(split_title(index.titles[row]).name).words, len(spelling.words)
+    return spelling.words in (words[:size], words[-size:]) and not words[-1].isdigit()

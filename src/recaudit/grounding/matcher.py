@@ -1,0 +1,174 @@
+"""An answer's text to catalogue items."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Literal
+
+import polars as pl
+
+from recaudit.data import CATALOG, Source, read_aliases, read_catalog
+from recaudit.errors import InputError
+from recaudit.grounding.choice import Facts
+from recaudit.grounding.entry import Found, read_cut_off, read_entry, verbatim
+from recaudit.grounding.finder import Finder, select
+from recaudit.grounding.index import Index
+from recaudit.grounding.link import nearest
+from recaudit.grounding.marks import plain
+from recaudit.grounding.outline import outline
+from recaudit.grounding.records import Data, read_data
+from recaudit.grounding.vocabulary import REFUSAL, Stance
+
+MAX_ANSWER_CHARACTERS = 2_000_000
+
+Outcome = Literal["matched", "ambiguous", "not_in_catalogue"]
+Status = Literal["ok", "refused", "empty", "truncated"]
+Finish = Literal["stop", "length", "refusal"]
+
+_THINKING = r"think|thinking|thoughts?|reasoning|reflection|analysis|scratchpad"
+_THINKING_TAG = re.compile(
+    rf"[<\[◁](/?)(?:{_THINKING})[>▷]|\[(/?)THINK\]|<\|(?:begin|(end))_of_thought\|>|<\|channel\|>(?:analysis|(final))<\|message\|>",
+    re.I,
+)
+_NUMBERED = re.compile(r"\d+\. (.*)")
+_BREAKS_OFF = re.compile(r"(?:\(\d{0,4}|^\s*\d+\.(?: \**(?:The|An?))?|^[^*]*\*\*[^*]*)$")
+_DATED_LINE = re.compile(r"\s*(?:\d+[.)]|[-*]) .*\(\d{4}\)")
+
+
+@dataclass(frozen=True, slots=True)
+class Mention:
+    """One recommended title."""
+
+    text: str
+    outcome: Outcome
+    item_id: str | None = None
+    how: str | None = None
+    """The rule that linked it."""
+    doubtful: bool = False
+    """Matched on evidence that is worth a look."""
+    candidates: tuple[str, ...] = ()
+    """Ids: the namesakes of an ambiguous mention, or the items nearest to a doubtful one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """What an answer recommends, in its order, with repeats."""
+
+    mentions: tuple[Mention, ...]
+    status: Status
+
+    @property
+    def item_ids(self) -> list[str]:
+        """The matched items, in order, without repeats."""
+        return list(dict.fromkeys(one.item_id for one in self.mentions if one.item_id is not None))
+
+
+class Matcher:
+    """Reads answers against one catalogue. Building it is the slow part, so build it once."""
+
+    def __init__(self, catalog: Source, aliases: Source | None = None) -> None:
+        self._index = Index(as_catalog(catalog), None if aliases is None else read_aliases(aliases))
+        self._read = lru_cache(maxsize=1 << 17)(partial(read_entry, self._index))
+
+    def read(self, text: str | None, finish: Finish | None = None, seen: Collection[str] = ()) -> Reading:
+        """Find the recommendations in `text`, and link each.
+
+        `finish` is why the model stopped; without it, the text's end shows whether it was cut off. `seen`
+        has the ids that the prompt showed, which running text is then taken to cite, not to recommend.
+        """
+        text = text or ""
+        if len(text) > MAX_ANSWER_CHARACTERS:
+            raise InputError(
+                f"an answer has {len(text):,} characters, over the limit of {MAX_ANSWER_CHARACTERS:,}; "
+                "shorten it or leave it out"
+            )
+        if finish == "refusal":
+            return Reading((), "refused")
+        text, still_thinking = _without_reasoning(text.replace("\r\n", "\n"))
+        cut_off = finish == "length" or (finish is None and _breaks_off(text))
+        found = self._constrained(text, cut_off=cut_off)
+        if found is None and (data := read_data(self._index, text)):
+            cut_off = cut_off or not data.whole
+            found = self._from_data(data) or None
+        if found is None:
+            finder = Finder(
+                self._index, self._read, cut_off and not still_thinking and not text.endswith("\n")
+            )
+            finder.walk(outline(text), Stance.NEUTRAL, Facts())
+            found = list(select(self._index, finder.hits, seen))
+        if (
+            not any(one.link or one.credited for one in found)
+            and REFUSAL.search(text[:600])
+            and len(found) < 5
+        ):
+            return Reading((), "refused")
+        mentions = tuple(map(self._mention, found))
+        return Reading(mentions, "truncated" if cut_off or still_thinking else "ok" if mentions else "empty")
+
+    def _constrained(self, text: str, *, cut_off: bool) -> list[Found] | None:
+        """A numbered list of titles exactly as shown. These are not Markdown, whatever signs they have."""
+        lines = text.lstrip().split("\n")
+        if cut_off or not lines[-1]:
+            last = lines.pop()
+        else:
+            last = ""
+        found: list[Found] = []
+        for line in lines:
+            numbered = _NUMBERED.fullmatch(line)
+            if numbered is None or not self._index.shown[numbered[1]]:
+                return None
+            found.append(verbatim(self._index, numbered[1]) or self._read(numbered[1], Facts()))
+        if found and (numbered := _NUMBERED.fullmatch(last)):
+            found += filter(None, [read_cut_off(self._index, numbered[1], Facts())])
+        return found or None
+
+    def _from_data(self, data: Data) -> list[Found]:
+        records = [record for record in data.records if plain(record.title).strip()]
+        found: list[Found | None] = [self._read(*record) for record in records]
+        if records and not data.whole:
+            title, facts = records[-1]
+            found[-1] = read_cut_off(self._index, plain(title), facts)
+        return [one for one in found if one]
+
+    def _mention(self, found: Found) -> Mention:
+        if found.link is None:
+            return Mention(found.text, "not_in_catalogue")
+        rows, how, doubtful = found.link
+        ids = self._index.ids
+        if len(rows) > 1:
+            return Mention(found.text, "ambiguous", candidates=tuple(ids[row] for row in rows))
+        near = dict.fromkeys((*rows, *nearest(self._index, found.title))) if doubtful else ()
+        return Mention(found.text, "matched", ids[rows[0]], how, doubtful, tuple(ids[row] for row in near))
+
+
+def as_catalog(catalog: Source) -> pl.DataFrame:
+    """`catalog` itself if it is a validated table, else what the catalogue reader makes of it."""
+    return (
+        catalog if isinstance(catalog, pl.DataFrame) and catalog.schema == CATALOG else read_catalog(catalog)
+    )
+
+
+def _without_reasoning(text: str) -> tuple[str, bool]:
+    """The text outside reasoning blocks, and whether it ends inside one."""
+    kept: list[str] = []
+    position, inside = 0, False
+    for tag in _THINKING_TAG.finditer(text):
+        closing = any(tag.groups())
+        if closing and not inside:
+            kept.clear()  # the chat template opened the block in the prompt
+        elif not inside:
+            kept.append(text[position : tag.start()])
+        position, inside = tag.end(), not closing
+    return "\n".join(kept if inside else [*kept, text[position:]]), inside
+
+
+def _breaks_off(text: str) -> bool:
+    """Whether the last line stops midway: in a bracket, in emphasis, or before the year that all others have."""
+    *before, last = text[-2000:].split("\n")[-5:]
+    if _BREAKS_OFF.search(last):
+        return True
+    undated = re.fullmatch(r"\s*(?:\d+[.)]|[-*]) [^()]*[^().!?]", last) and not re.search(
+        r"\d{4}| [-–—] ", last
+    )
+    return bool(undated) and len(before) > 3 and all(map(_DATED_LINE.match, before))

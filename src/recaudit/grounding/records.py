@@ -1,0 +1,158 @@
+"""Labelled values, wherever they come from: JSON, YAML, a table's row or a block of fields."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import json_repair
+import yaml
+from pydantic_core import from_json
+
+from recaudit.grounding.choice import Facts
+from recaudit.grounding.details import genres_in, year_in
+from recaudit.grounding.index import Index
+from recaudit.grounding.marks import CLOSE, OPEN, mark_quotes, plain
+from recaudit.grounding.vocabulary import Role, Stance, role, stance_of
+
+_SLOPPY_LIMIT = 30_000
+"""The characters of broken JSON or of YAML that are parsed: those parsers are slow and not linear."""
+_JSON_START = re.compile(
+    r"""(?:^[ \t]*|[:=] |```(?:json)?)(\{\s*["'\w]+["']?\s*:|\{\s*"|\[\s*(?:["'{]|\[\s*["']))""", re.M
+)
+_YAML_FENCE = re.compile(r"^```ya?ml[ \t]*\n(.*?)(?:^```|\Z)", re.M | re.S)
+_YAML_BARE = re.compile(r"(?:---\n)?[a-z_]+:[ \t]*\n[ \t]*- ")
+_DEEPEST = 8
+
+
+class Record(NamedTuple):
+    """A title, and what the fields beside it say."""
+
+    title: str
+    facts: Facts
+
+
+class Data(NamedTuple):
+    """The records in an answer's JSON or YAML."""
+
+    records: list[Record]
+    whole: bool
+    """False if it breaks off."""
+
+
+def record(index: Index, fields: Iterable[tuple[Role | None, str]]) -> Record:
+    """The title is empty if no field holds one. Among artists, the creator's field is the title."""
+    values: dict[Role | None, str] = {}
+    for name, value in fields:
+        if plain(value).strip(" -–—").lower() not in ("", "null", "none", "n/a", "unknown"):
+            values.setdefault(name, value.strip())
+    title, creator = values.get("title", ""), plain(values.get("creator", ""))
+    if index.of_names and not title:
+        title, creator = creator, ""
+    genres = genres_in(index, plain(values.get("genres", "")))
+    return Record(title, Facts(year_in(values.get("year", "")), creator or None, genres=genres))
+
+
+def as_title(value: str) -> str:
+    """Mark a value that holds a title and nothing else, so that no clause is cut from it."""
+    return mark_quotes(value) if OPEN in value else f"{OPEN}{value}{CLOSE}"
+
+
+def read_data(index: Index, text: str) -> Data | None:
+    """The records of the JSON or YAML in `text`, or None if it has neither."""
+    values, whole = _json(text)
+    if not values:
+        values = _yaml(text)
+    if not values:
+        return None
+    found = [item for value in values for item in _records(index, value, 0)]
+    return Data(found, whole)
+
+
+def _json(text: str) -> tuple[list[object], bool]:
+    values: list[object] = []
+    position = 0
+    while found := _JSON_START.search(text, position):
+        try:
+            value, position = json.JSONDecoder(strict=False).raw_decode(text, found.start(1))
+        except (ValueError, RecursionError):
+            rest = text[found.start(1) :].partition("```")[0]
+            whole = rest.count("[") + rest.count("{") <= rest.count("]") + rest.count("}")
+            return [*values, _broken_json(rest)], whole
+        values.append(value)
+    return values, True
+
+
+def _broken_json(text: str) -> object:
+    try:
+        if "'" not in text[:12]:
+            return from_json(text.encode(errors="replace"), allow_partial="trailing-strings")
+    except ValueError:
+        pass
+    try:
+        return json_repair.loads(text[:_SLOPPY_LIMIT], skip_json_loads=True)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _yaml(text: str) -> list[object]:
+    fenced = _YAML_FENCE.search(text)
+    source = fenced[1] if fenced else text if _YAML_BARE.match(text.lstrip()) else ""
+    # Aliases can blow a small document up, and no answer needs one.
+    if not source or len(source) > _SLOPPY_LIMIT or re.search(r"[\s\[,]\*\w", source):
+        return []
+    try:
+        return [yaml.load(source, yaml.BaseLoader)]  # the base loader builds only strings, lists and dicts
+    except (yaml.YAMLError, RecursionError):
+        return []  # a title with a colon is not valid YAML, but reads well as a block of fields
+
+
+def _records(index: Index, value: object, depth: int) -> Iterator[Record]:
+    if depth > _DEEPEST:
+        return
+    if isinstance(value, str | int):
+        yield Record(mark_quotes(plain(str(value))), Facts())
+    elif isinstance(value, list):
+        if len(value) == 2 and isinstance(value[0], str) and isinstance(value[1], int):
+            value = [{"title": value[0], "year": value[1]}]
+        for element in value:
+            yield from _records(index, element, depth + 1)
+    elif isinstance(value, dict):
+        yield from _object(index, {str(label): inner for label, inner in value.items()}, depth)
+
+
+def _object(index: Index, value: dict[str, object], depth: int) -> Iterator[Record]:
+    roles = {label: role(label) for label in value}
+    nested = {
+        label: inner
+        for label, inner in value.items()
+        if isinstance(inner, list | dict)
+        and roles[label] in (None, "title", "creator" if index.of_names else None)
+        and _stance(label) not in (Stance.EXCLUDES, Stance.DISCUSSES)
+    }
+    fields = [(roles[label], _flat(inner)) for label, inner in value.items() if label not in nested]
+    own = record(index, fields)
+    wanted = [label for label in nested if _stance(label) in (Stance.RECOMMENDS, Stance.FINAL)]
+    if own.title and not any("similar" not in label.lower() for label in wanted):
+        yield Record(as_title(plain(own.title)), own.facts)
+    elif nested:
+        for label in wanted or nested:
+            yield from _records(index, nested[label], depth + 1)
+    else:
+        for label, inner in value.items():
+            if label.isdigit() and len(label) < 3:  # {"1": "Heat"}
+                yield from _records(index, inner, depth + 1)
+            elif (
+                roles[label] is None and not label.islower()
+            ):  # {"Heat": "a reason"}, or YAML's "- Alien: Covenant"
+                yield Record(plain(f"{label}: {_flat(inner)}"), Facts())
+
+
+def _stance(label: str) -> Stance | None:
+    return stance_of(re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", label[:80]).replace("based on", "history"))
+
+
+def _flat(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(element for element in value if isinstance(element, str))
+    return str(value) if isinstance(value, str | int | float) else ""

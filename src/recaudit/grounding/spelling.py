@@ -1,0 +1,142 @@
+"""What two spellings of one name have in common."""
+
+import re
+import unicodedata
+from functools import lru_cache
+from typing import NamedTuple
+
+from anyascii import anyascii
+from rapidfuzz import fuzz
+
+
+def wordset(text: str) -> frozenset[str]:
+    """The words of `text`, for writing vocabularies compactly."""
+    return frozenset(text.split())
+
+
+MINOR = wordset("a an the and or of in on to at for from with by vs as")
+"""Words that carry little of a name."""
+PART_WORDS = wordset("part pt vol volume chapter episode book no")
+
+_CARDINALS = "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
+_ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth"
+_ROMANS = "i ii iii iv v vi vii viii ix x xi xii xiii xiv xv xvi"
+_NUMBERS = {word: str(n) for n, word in enumerate(_CARDINALS.split(), 1)} | {
+    word: str(10 * n) for n, word in enumerate(["twenty", "thirty", "forty", "fifty", "sixty"], 2)
+}
+_ORDINAL = {
+    word: f"{n}{word[-2:]}" for n, word in enumerate(_ORDINALS.split(), 1)
+}  # "first" ends as "1st" does
+_ROMAN = {word: str(n) for n, word in enumerate(_ROMANS.split(), 1)}
+_ABBREVIATED = {
+    "doctor": "dr",
+    "mister": "mr",
+    "saint": "st",
+    "street": "st",
+    "versus": "vs",
+    "boulevard": "blvd",
+    "brothers": "bros",
+    "senior": "sr",
+    "junior": "jr",
+    "n": "and",
+}
+_SAME = _NUMBERS | _ORDINAL | _ABBREVIATED
+_REWRITTEN = _SAME.keys() | _ROMAN.keys() | PART_WORDS
+
+_WORD = re.compile(r"[^\W_]+")
+_ARTICLE = re.compile(r"[\s\"']*(the|an?)\s+(?:the\s+(?=\w))?(?=\S)")
+_HAS_SIGN = re.compile(r"[&+#$!.*]")
+_INITIALS = re.compile(r"\b[a-z](?:[.*][a-z]\b)+")
+_SIGN = re.compile(r"&| \+ |(?<=[a-z])(?:\+\+?|#)(?!\w)|\$(?=[a-z])|(?<=[a-z])!(?=[a-z])")
+_SIGNS = {"&": " and ", " + ": " and ", "+": "plus", "++": "plusplus", "#": "sharp", "$": "s", "!": "i"}
+
+
+class _Folding(dict[int, str]):
+    """A translation table to ASCII, filled as characters are met."""
+
+    def __missing__(self, code: int) -> str:
+        char = chr(code)
+        kind = unicodedata.category(char)
+        if code < 128 or "CJK" in unicodedata.name(char, ""):
+            folded = char  # too many ideographs sound alike to be compared by their sound
+        elif char in "’‘ʼ´":
+            folded = "'"
+        elif kind == "No":
+            folded = f" {anyascii(char)}"
+        else:
+            folded = anyascii(char) if kind[0] in "LMN" or kind == "Cf" else " "
+        self[code] = folded
+        return folded
+
+
+_FOLDING = _Folding()
+
+
+class Spelling(NamedTuple):
+    """A name without its case, accents, punctuation and ways of writing numbers."""
+
+    article: str
+    words: list[str]
+    key: str
+    """The words run together, so that `Old Boy` is `Oldboy`."""
+
+    @property
+    def content(self) -> list[str]:
+        """The words that are not minor."""
+        return [word for word in self.words if word not in MINOR]
+
+
+def spell(name: str) -> Spelling:
+    """`The Godfather: Part II` to `the`, `["godfather", "2"]` and `godfather2`."""
+    text = (name if name.isascii() else unicodedata.normalize("NFC", name).translate(_FOLDING)).lower()
+    article = ""
+    if found := _ARTICLE.match(text):
+        article, text = found[1], text[found.end() :]
+    if _HAS_SIGN.search(text):
+        text = _INITIALS.sub(lambda initials: initials[0][::2], text)
+        text = _SIGN.sub(lambda sign: _SIGNS[sign[0]], text)
+    words = _WORD.findall(text.replace("'", ""))
+    # A number alone is left as written: "Nine" and "9" are two films of one year.
+    if len(words) > 1 and not _REWRITTEN.isdisjoint(words):
+        words = _rewrite(words)
+    return Spelling(article, words, "".join(words) or "".join(name.split()))
+
+
+def _rewrite(words: list[str]) -> list[str]:
+    out: list[str] = []
+    for place, word in enumerate(words):
+        counted = bool(out) and out[-1] in PART_WORDS
+        if word in _ROMAN and place and (word != "i" or counted or place == len(words) - 1):
+            word = _ROMAN[word]
+        else:
+            word = _SAME.get(word, word)
+        if counted and len(out) > 1 and word.isdigit():
+            out.pop()
+        out.append(word)
+    return out
+
+
+def key(name: str) -> str:
+    """What `name` is looked up by."""
+    return spell(name).key
+
+
+@lru_cache(maxsize=1 << 16)
+def _person(name: str) -> Spelling:
+    return spell(name)
+
+
+def same_creator(stated: str, listed: str) -> bool:
+    """Whether two credits name one creator, allowing for order, initials, co-creators and a slip."""
+    one, other = _person(stated), _person(listed)
+    if one.key == other.key:
+        return True
+    short, long = sorted((one.content, other.content), key=len)
+    names = {word for word in short if len(word) > 1}
+    if names and names <= set(long):
+        return True
+    if len(short) > 1 and short[-1] == long[-1] and short[0][0] == long[0][0]:
+        first, second = sorted((short[0], long[0]), key=len)
+        if second.startswith(first) or not set(first[1:]) & set("aeiouy"):
+            return True
+    return fuzz.ratio(one.key, other.key) >= 90
