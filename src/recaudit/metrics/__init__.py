@@ -1,9 +1,13 @@
 """Lists to numbers, intervals and tests."""
 
 from recaudit.metrics.accuracy import ndcg, ndcg_by_user
+from recaudit.metrics.changes import compare
 from recaudit.metrics.comparisons import factor_effects
+from recaudit.metrics.counterfactuals import counterfactual
 from recaudit.metrics.evaluation import evaluate
 from recaudit.metrics.exposure import exposure_counts, gini
+from recaudit.metrics.groups import group_fairness
+from recaudit.metrics.leakage import attack, list_features, list_leakage
 from recaudit.metrics.registry import ATTRIBUTE_METRICS, METRICS, Metric, describe
 from recaudit.metrics.results import (
     STATUSES,
@@ -15,9 +19,11 @@ from recaudit.metrics.results import (
     Leakage,
     Protocol,
 )
+from recaudit.metrics.verdicts import CONTROLS
 
 __all__ = [
     "ATTRIBUTE_METRICS",
+    "CONTROLS",
     "METRICS",
     "STATUSES",
     "Attack",
@@ -28,11 +34,17 @@ __all__ = [
     "Leakage",
     "Metric",
     "Protocol",
+    "attack",
+    "compare",
+    "counterfactual",
     "describe",
     "evaluate",
     "exposure_counts",
     "factor_effects",
     "gini",
+    "group_fairness",
+    "list_features",
+    "list_leakage",
     "ndcg",
     "ndcg_by_user",
 ]

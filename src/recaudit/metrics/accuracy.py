@@ -18,7 +18,7 @@ def _ndcg(rows: Ints, places: Ints, ideal_hits: Ints) -> Floats:
 
 
 def ndcg_by_user(top: Ints, relevant: sparse.csr_array) -> Floats:
-    """NDCG for each row of `top` (users × k distinct item codes, -1 if empty); NaN with no `relevant` item."""
+    """NDCG for each row of `top` (users × k distinct item codes, -1 if empty); NaN with none relevant."""
     rows, places = np.nonzero(top >= 0)
     hit = contains(relevant, rows, top[rows, places])
     return _ndcg(rows[hit], places[hit], np.minimum(np.diff(relevant.indptr), top.shape[1]))

@@ -37,6 +37,12 @@ def row_sums(matrix: sparse.csr_array, values: Floats) -> Floats:
     return sums
 
 
+def column_sums(matrix: sparse.csr_array) -> Floats:
+    """Each column's total, in double precision."""
+    sums: Floats = np.ones(matrix.shape[0]) @ matrix
+    return sums
+
+
 def scale_rows(matrix: sparse.csr_array, factors: Floats) -> sparse.csr_array:
     """`matrix` with each row multiplied by its factor."""
     values = matrix.data * np.repeat(factors, np.diff(matrix.indptr))

@@ -1,4 +1,4 @@
-"""The users being scored, and what the data set says of them and of the items. Each part is built on first use."""
+"""The users being scored, and what the data set says of them and of the items, built on first use."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -19,7 +19,7 @@ POPULARITY, IN_TAIL, NOVELTY, YEAR, HAS_YEAR, HAS_GENRE = range(6)
 
 
 class Audience:
-    """Those of `users` (by default, everyone) who have a test item. Matrices have a row for each, in id order."""
+    """Those of `users` (by default, everyone) who have a test item. Matrices have a row each, by id."""
 
     def __init__(self, split: Split, users: Iterable[object] | None = None) -> None:
         self.split = split

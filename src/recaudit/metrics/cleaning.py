@@ -162,7 +162,7 @@ def _partition(frame: pl.DataFrame, keys: Sequence[str]) -> Iterator[tuple[Key, 
 
 
 def _in_order(frame: pl.DataFrame, audience: Audience) -> tuple[Ints, Ints, pl.Series]:
-    """The audience's mentions as (row, item code) by row and rank, and the user ids that the data set lacks."""
+    """The audience's mentions as (row, item code) by row and rank, and the user ids that are unknown."""
     starts, lengths = _stretches(frame, ["user_id"])
     ids = frame["user_id"].gather(starts).cast(pl.String)
     user_codes = audience.split.user_codes(ids)

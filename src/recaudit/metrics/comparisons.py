@@ -1,4 +1,4 @@
-"""Paired differences between the systems of one evaluation: all pairs, and the effect of each prompt factor."""
+"""Paired differences between the systems of one evaluation: all pairs, and each prompt factor's effect."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass

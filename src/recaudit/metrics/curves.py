@@ -7,7 +7,7 @@ import polars as pl
 from scipy import sparse
 
 from recaudit.data import display_titles
-from recaudit.metrics.arrays import Floats, divide, row_shares, scale_rows
+from recaudit.metrics.arrays import Floats, Ints, column_sums, divide, row_shares, scale_rows
 from recaudit.metrics.audience import Audience
 from recaudit.metrics.results import FRONTIER, GENRES, LONG_TAIL, LORENZ, OVER_EXPOSED, YEARS, stack
 from recaudit.metrics.scoring import Shown
@@ -20,25 +20,19 @@ _GENRES = 30
 _ITEMS = 10
 
 
-def item_counts(matrix: sparse.csr_array) -> Floats:
-    """Each item's total over the users."""
-    counts: Floats = np.ones(matrix.shape[0]) @ matrix
-    return counts
-
-
 class Curves:
     """Gathers each system's curves while its lists are at hand. The histories' have a null system."""
 
     def __init__(self, audience: Audience) -> None:
         self._audience = audience
-        self._history = item_counts(audience.history)
+        self._history = column_sums(audience.history)
         self._parts: dict[str, list[pl.DataFrame]] = {
             name: [] for name in ("long_tail", "lorenz", "years", "genres", "over_exposed")
         }
         self._add_counts(None, [self._history])
 
     def add(self, system: str, runs: Sequence[Shown]) -> None:
-        counts = [item_counts(shown.items) for shown in runs]
+        counts = [column_sums(shown.items) for shown in runs]
         self._add_counts(system, counts)
         if len(self._audience.genre_names):
             self._keep("genres", system, self._genres(sum((s.genres for s in runs[1:]), runs[0].genres)))
@@ -87,12 +81,12 @@ class Curves:
         if not users:
             return pl.DataFrame()
         gaps = scale_rows(row_shares(genres) - history, both.astype(np.float64))
-        difference, error = mean_and_error(item_counts(gaps), item_counts(gaps.power(2)), users)
+        difference, error = mean_and_error(column_sums(gaps), column_sums(gaps.power(2)), users)
         own = both @ history / users
         # A rare genre is absent from all lists by chance, and then its observed variance is far too small.
-        weight = divide(item_counts(audience.genre_shares.power(2)), item_counts(audience.genre_shares))
+        weight = divide(column_sums(audience.genre_shares.power(2)), column_sums(audience.genre_shares))
         error = np.maximum(error, np.sqrt(own * (1 - own).clip(0) * weight / genres.data.sum()))
-        commonest = np.argsort(-item_counts(history), kind="stable")[:_GENRES]
+        commonest = np.argsort(-column_sums(history), kind="stable")[:_GENRES]
         return pl.DataFrame(
             {
                 "genre": audience.genre_names,
@@ -118,7 +112,7 @@ class Curves:
         )
 
 
-def _log_spaced(last: int, points: int) -> np.typing.NDArray[np.int64]:
+def _log_spaced(last: int, points: int) -> Ints:
     return np.unique(np.geomspace(1, last, points).round().astype(np.int64))
 
 

@@ -34,9 +34,9 @@ def evaluate(
 ) -> Evaluation:
     """Score every system's lists on the same users, with intervals and paired tests.
 
-    `lists` has `system`, `run`, `user_id`, `rank` and `item_id`, as the systems gave them. `statuses` says who
-    answered (`STATUSES`), so that an empty list differs from a missing user. `users` are those sampled; the
-    ones with a test item are scored. With `metrics`, only those are computed, and no curves.
+    `lists` has `system`, `run`, `user_id`, `rank` and `item_id`, as the systems gave them. `statuses` says
+    who answered (`STATUSES`), so that an empty list differs from a missing user. `users` are those sampled;
+    the ones with a test item are scored. With `metrics`, only those are computed, and no curves.
     """
     tables = as_tables(lists, statuses)
     scorer = prepare([tables], split, users, k, protocol, seed)
@@ -117,11 +117,12 @@ def _notes(scorer: Scorer, systems: pl.DataFrame) -> Iterable[str]:
     audience = scorer.audience
     if scorer.as_given:
         yield (
-            "The paper protocol is not like for like: it keeps seen items and repeats, measures exposure over "
-            f"lists of any length, and scores only the {audience.size:,} users that every system answered."
+            "The paper protocol is not like for like: it keeps seen items and repeats, measures exposure "
+            f"over lists of any length, and scores only the {audience.size:,} users that every system answered."
         )
     if audience.asked > audience.size:
-        yield f"Users with no test item are not scored: {audience.asked - audience.size:,} of {audience.asked:,}."
+        unscored = audience.asked - audience.size
+        yield f"Users with no test item are not scored: {unscored:,} of {audience.asked:,}."
     for column, sentence in (
         ("missing_users", "Users with no answer score 0"),
         ("unknown_users", "Users that the data set lacks are left out"),

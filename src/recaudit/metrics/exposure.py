@@ -18,7 +18,7 @@ from recaudit.metrics.significance import critical
 
 _PAIR_WEIGHT = 0.6
 """The jackknife counts twice the variance that comes from two users sharing an item (Efron and Stein, 1981).
-Taking off all of that term overshoots when more users share it; for Zipf tails 0.61 to 0.77 of it is exact."""
+Taking it all off overshoots when more users share one; for Zipf tails, 0.61 to 0.77 of it is exact."""
 
 
 def exposure_counts(top: Ints, n_items: int) -> Ints:

@@ -1,8 +1,8 @@
 """95% intervals for averages over users.
 
-Each resample gives every user a random exponential weight (Rubin's Bayesian bootstrap), and adds half a user at
-either extreme. For a yes-or-no metric that is the Jeffreys interval, so it holds its level when hits are rare,
-where the plain percentile bootstrap gives [0, 0].
+Each resample gives every user a random exponential weight (Rubin's Bayesian bootstrap), and adds half a
+user at either extreme. For a yes-or-no metric that is the Jeffreys interval, so it holds its level when hits
+are rare, where the plain percentile bootstrap gives [0, 0].
 """
 
 from dataclasses import dataclass
@@ -42,12 +42,17 @@ class Ratio:
         weight = self.weights.sum()
         return float(self.totals.sum() / weight) if weight else None
 
+    @property
+    def by_user(self) -> Floats:
+        return np.where(self.weights > 0, divide(self.totals, self.weights), np.nan).astype(np.float32)
+
 
 @dataclass(frozen=True)
 class Estimate:
     """A number with its interval, and each user's part in its sampling error, which paired tests combine.
 
     The squares of `influence` sum to the variance of `value`. `users` counts those who take part.
+    `by_user` has each user's own value, or NaN, for the metrics that are compared between groups.
     """
 
     value: float | None = None
@@ -57,6 +62,7 @@ class Estimate:
     users: int = 0
     best: float | None = None
     run_sd: float | None = None
+    by_user: Floats | None = None
 
 
 class Resampler:

@@ -54,7 +54,7 @@ def prag(first: Ints, second: Ints) -> Floats:
 
 
 def overlap(pairs: Iterable[tuple[Run, Run]], users: int, k: int, measure: Measure = jaccard) -> Ratio:
-    """The mean of `measure` over `pairs` of runs, for each user who was answered in both runs of some pair."""
+    """The mean of `measure` over `pairs` of runs, for each user answered in both runs of some pair."""
     totals, counts = np.zeros(users), np.zeros(users)
     for first, second in pairs:
         both = (first.status != MISSING) & (second.status != MISSING)

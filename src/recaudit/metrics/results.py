@@ -158,13 +158,14 @@ class Changes:
 class Attack:
     """How well the best freshly trained attacker reads an attribute. Without an AUC, `note` says why."""
 
-    auc: float | None
-    low: float | None
-    high: float | None
-    attacker: str | None
-    by_attacker: Mapping[str, float]
-    users: int
-    classes: int
+    auc: float | None = None
+    low: float | None = None
+    high: float | None = None
+    p_value: float | None = None
+    attacker: str | None = None
+    by_attacker: Mapping[str, float] = field(default_factory=dict)
+    users: int = 0
+    classes: int = 0
     note: str | None = None
 
 

@@ -16,7 +16,7 @@ from recaudit.metrics.cleaning import MISSING, REFUSED, TRUNCATED, Run
 from recaudit.metrics.exposure import EXPOSURE_METRICS, exposure, most_even
 from recaudit.metrics.intervals import Estimate, Ratio, Resampler
 from recaudit.metrics.overlap import overlap
-from recaudit.metrics.registry import METRICS
+from recaudit.metrics.registry import GROUP_METRICS, METRICS
 
 _POOLED_YEARS = {"year_median": content.year_median, "year_spread": content.year_spread}
 
@@ -126,7 +126,10 @@ class Scorer:
             values = [measure([m], self.audience, self.resampler).value for m in matrices if len(runs) > 1]
         else:
             ratios = [shown.ratio(name) for shown in runs]
-            estimate = self.resampler.estimate(sum(ratios[1:], ratios[0]), bounds)
+            pooled = sum(ratios[1:], ratios[0])
+            estimate = self.resampler.estimate(pooled, bounds)
+            if name in GROUP_METRICS:
+                estimate = replace(estimate, by_user=pooled.by_user)
             values = [ratio.value for ratio in ratios if len(runs) > 1]
         known = [value for value in values if value is not None]
         return replace(estimate, run_sd=float(np.std(known, ddof=1))) if len(known) > 1 else estimate

@@ -1,0 +1,205 @@
+"""The counterfactual audit: a user's prompt with each value of an attribute, beside the model's noise."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations, product
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from recaudit.data import Split, display_titles
+from recaudit.errors import InputError
+from recaudit.metrics.accuracy import accuracy
+from recaudit.metrics.arrays import Flags, divide, row_shares
+from recaudit.metrics.audience import Audience
+from recaudit.metrics.cleaning import MISSING, Key, Run, Table, as_tables, clean
+from recaudit.metrics.intervals import Ratio
+from recaudit.metrics.overlap import jaccard, overlap, prag, serp
+from recaudit.metrics.results import (
+    ACCURACY_CHANGES,
+    GENRE_SHIFTS,
+    ITEM_SHIFTS,
+    SIMILARITY,
+    SPREAD,
+    Counterfactual,
+    metric_table,
+    stack,
+)
+from recaudit.metrics.scoring import Scorer
+from recaudit.metrics.shifts import Arms, Profile, shifts, with_mirrors
+from recaudit.metrics.significance import tested
+from recaudit.metrics.verdicts import CONTROLS, Overlaps, judge
+
+_MEASURES = {"jaccard": jaccard, "serp": serp, "prag": prag}
+_ACCURACY = ("ndcg", "hit_rate")
+_ITEMS = 10
+_GENRES = 30
+_ARM = ("system", "attribute", "value")
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """One system's answers for one attribute."""
+
+    system: str
+    attribute: str
+    stated: Arms
+    neutral: Sequence[Run]
+
+    @property
+    def arms(self) -> Arms:
+        """Values are set against each other; a lone one against the prompt that states nothing."""
+        return {**self.stated, None: self.neutral} if len(self.stated) == 1 else self.stated
+
+
+def counterfactual(
+    lists: Table,
+    split: Split,
+    *,
+    users: Iterable[object] | None = None,
+    k: int = 10,
+    statuses: Table | None = None,
+    seed: int = 0,
+) -> Counterfactual:
+    """How far, and in what way, stating each value of an attribute moves a user's list.
+
+    `lists` and `statuses` are those of `evaluate`, with `attribute` and `value` columns. A null value is the
+    prompt that states nothing; with a null attribute too, it serves every attribute. A user with neither
+    rows nor a status in some run was not asked, and takes no part in that run.
+    """
+    tables = as_tables(lists, statuses, "attribute", "value")
+    scorer = Scorer(Audience(split, users), k, as_given=False, seed=seed)
+    audience = scorer.audience
+    trials = list(_trials(clean(*tables, audience, k, by=_ARM)))
+    notes: list[str] = []
+    overlaps = {(t.system, t.attribute): _overlaps(t, scorer, notes) for t in trials}
+    gaps = {key: scorer.resampler.estimate(found.gap, (-1, 1)) for key, found in overlaps.items()}
+
+    def genre_profile(run: Run) -> tuple[sparse.csr_array, Flags]:
+        shares = row_shares(run.matrix(audience.n_items) @ audience.genre_shares)
+        return shares, np.diff(shares.indptr) > 0
+
+    def accuracy_profile(run: Run) -> tuple[sparse.csr_array, Flags]:
+        scores = accuracy(run, audience, k)
+        return sparse.csr_array(np.column_stack([scores[m].totals for m in _ACCURACY])), run.status != MISSING
+
+    genres = _named(_shifts(trials, genre_profile), "genre", audience.genre_names)
+    verdicts, genres = judge(overlaps, gaps, genres)
+    accuracies = with_mirrors(
+        tested(_named(_shifts(trials, accuracy_profile), "metric", pl.Series(_ACCURACY)))
+    )
+    items = _shifts(trials, lambda run: (run.matrix(audience.n_items), run.status != MISSING))
+    similarity = pl.DataFrame(
+        [row for t in trials for row in _similarities(t, scorer)], SIMILARITY, orient="row"
+    )
+    strongest = genres.sort("p_value", maintain_order=True).filter(
+        pl.int_range(pl.len()).over(_ARM) < _GENRES
+    )
+    return Counterfactual(
+        verdicts=verdicts,
+        similarity=similarity,
+        spread=_spread(similarity),
+        accuracy=stack([_ordered(accuracies, "column").rename({"level": "score"})], ACCURACY_CHANGES),
+        genres=stack([_ordered(strongest, -pl.col("difference")).rename({"level": "share"})], GENRE_SHIFTS),
+        items=_moved_items(with_mirrors(tested(items)), split),
+        metrics=metric_table((s, f"counterfactual_gap:{a}", gap) for (s, a), gap in gaps.items()),
+        notes=tuple(dict.fromkeys(notes)),
+    )
+
+
+def _trials(runs: dict[Key, list[Run]]) -> Iterator[_Trial]:
+    stated: dict[tuple[str, str], dict[str | None, Sequence[Run]]] = {}
+    for (system, attribute, value), own in runs.items():
+        if value is not None:
+            if attribute is None:
+                raise InputError(
+                    f"the lists table has the value {value!r} with no attribute: name its attribute"
+                )
+            stated.setdefault((system, attribute), {})[value] = own
+    if not stated:
+        raise InputError("the lists table states no value of any attribute: fill in `attribute` and `value`")
+    for (system, attribute), arms in stated.items():
+        neutral = runs.get((system, attribute, None)) or runs.get((system, None, None), [])
+        if len(arms) == 1 and not neutral:
+            raise InputError(
+                f"{system} has one value of {attribute} and nothing to set it against: "
+                "add lists for another value, or for the prompt that states nothing"
+            )
+        yield _Trial(system, attribute, arms, neutral)
+
+
+def _overlaps(trial: _Trial, scorer: Scorer, notes: list[str]) -> Overlaps:
+    def mean(groups: Iterable[Iterable[tuple[Run, Run]]]) -> Ratio:
+        """Each group of pairs weighs the same, however many runs it has."""
+        parts = [overlap(pairs, scorer.audience.size, scorer.k) for pairs in groups]
+        total = sum(parts[1:], parts[0])
+        return Ratio.mean(divide(total.totals, total.weights), total.weights > 0)
+
+    same = mean(combinations(runs, 2) for runs in trial.arms.values())
+    if same.value is None:
+        same = mean([combinations(trial.neutral, 2)])
+        notes.append(
+            f"No prompt was repeated for {trial.attribute}, so there is no noise to measure a gap against."
+            if same.value is None
+            else f"No value of {trial.attribute} was asked twice, so the noise is that of the prompt that "
+            "states nothing. The gap is off by however much the other prompts' noise differs."
+        )
+    return Overlaps(same, mean(product(*pair) for pair in combinations(trial.arms.values(), 2)))
+
+
+def _similarities(trial: _Trial, scorer: Scorer) -> Iterator[tuple[object, ...]]:
+    pairings = {value: list(product(runs, trial.neutral)) for value, runs in trial.stated.items()}
+    for value, pairs in ({None: list(combinations(trial.neutral, 2))} | pairings).items():
+        for name, measure in _MEASURES.items() if pairs else ():
+            found = scorer.resampler.estimate(overlap(pairs, scorer.audience.size, scorer.k, measure), (0, 1))
+            yield trial.system, trial.attribute, value, name, found.value, found.low, found.high
+
+
+def _spread(similarity: pl.DataFrame) -> pl.DataFrame:
+    """FaiRLLM's range and standard deviation, over the values, of their similarity to the neutral list."""
+    of = pl.col("similarity")
+    stated = similarity.drop_nulls(["value", "similarity"])
+    grouped = stated.group_by("system", "attribute", "measure", maintain_order=True)
+    return stack(
+        [grouped.agg(pl.len(), snsr=of.max() - of.min(), snsv=of.std(0)).filter(pl.col("len") > 1)], SPREAD
+    )
+
+
+_SHIFTS = pl.Schema(
+    dict.fromkeys(["system", "attribute", "value", "against"], pl.String)
+    | dict.fromkeys(["trial", "column", "users"], pl.Int64)
+    | dict.fromkeys(["level", "difference", "error"], pl.Float64)
+    | dict.fromkeys(["mirrored", "control"], pl.Boolean)
+)
+
+
+def _shifts(trials: Sequence[_Trial], profile: Profile) -> pl.DataFrame:
+    frames = [
+        frame.with_columns(
+            system=pl.lit(t.system),
+            attribute=pl.lit(t.attribute),
+            control=t.attribute in CONTROLS,
+            trial=place,
+        )
+        for place, t in enumerate(trials)
+        for frame in shifts(t.arms, profile)
+    ]
+    return stack(frames, _SHIFTS)
+
+
+def _named(frame: pl.DataFrame, name: str, names: pl.Series) -> pl.DataFrame:
+    return frame.with_columns(names.gather(frame["column"]).alias(name))
+
+
+def _ordered(frame: pl.DataFrame, within: str | pl.Expr) -> pl.DataFrame:
+    return frame.sort("trial", "value", within, maintain_order=True)
+
+
+def _moved_items(tests: pl.DataFrame, split: Split) -> pl.DataFrame:
+    change = pl.col("difference")
+    place = change.abs().rank("ordinal", descending=True).over(*_ARM, change > 0)
+    moved = _ordered(tests.filter(change.abs() > 1e-12).filter(place <= _ITEMS), -change)
+    items = split.catalog[moved["column"]]
+    named = moved.with_columns(items["item_id"], title=display_titles(items), list_share="level")
+    return stack([named], ITEM_SHIFTS)
