@@ -104,7 +104,7 @@ def read_answers(
 def match(
     answers: "pl.DataFrame | pd.DataFrame",
     catalog: Source,
-    aliases: Source | None = None,
+    aliases: "Source | None" = None,
 ) -> pl.DataFrame:
     """`answers` with `item_ids` (the matched ones, in order, without repeats), `mentions` and `status`."""
     table = pl.DataFrame(answers)

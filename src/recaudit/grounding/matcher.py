@@ -67,7 +67,7 @@ class Reading:
 class Matcher:
     """Reads answers against one catalogue. Building it is the slow part, so build it once."""
 
-    def __init__(self, catalog: Source, aliases: Source | None = None) -> None:
+    def __init__(self, catalog: Source, aliases: "Source | None" = None) -> None:
         self._index = Index(as_catalog(catalog), None if aliases is None else read_aliases(aliases))
         self._read = lru_cache(maxsize=1 << 17)(partial(read_entry, self._index))
 
