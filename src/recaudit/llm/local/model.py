@@ -63,7 +63,7 @@ class LocalModel:
         from recaudit.llm.local.runner import Runner
 
         network = self.checkpoint.load(pick_device(self.config.device), self.dtype)
-        return Runner(network, self.config.batch_size, self.checkpoint.tokenizer.eos_token_id)
+        return Runner(network, self.checkpoint.tokenizer, self.config.batch_size)
 
     def identity(self, request: Request) -> dict[str, Any]:
         """What decides the answer, besides the request's messages and repeat."""
@@ -93,8 +93,8 @@ class LocalModel:
             if (prompt := self.count_tokens(request)) + answer > context:
                 setting = "max_tokens" if self.config.decoding == "free" else "k"
                 raise InputError(
-                    f'model "{self.config.name}" reads at most {context:,} tokens, but a prompt has {prompt:,} '
-                    f"and its answer may take {answer:,}: shorten the history, or lower {setting}"
+                    f'model "{self.config.name}" reads at most {context:,} tokens, but a prompt has '
+                    f"{prompt:,} and its answer may take {answer:,}: shorten the history, or lower {setting}"
                 )
 
     def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Answer]]:

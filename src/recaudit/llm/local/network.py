@@ -18,6 +18,7 @@ Attend = Callable[[int, Tensor, Tensor, Tensor, float | None], Tensor]
 
 _ATTENTION = "recaudit"
 _PLAIN_LAYERS = {"attention", "full_attention", "sliding_attention"}
+_ROUNDING = 0.02
 _IDLE_OPTIONS = {"dropout", "position_ids", "use_cache", "cache_position", "is_causal"}
 
 
@@ -74,7 +75,13 @@ class Network:
         self.model = model
         self.like: Tensor = model.get_input_embeddings().weight
         self.layers: list[Layer] = []
-        self.score([0], [0], [0], None, self._attend_to_nothing)
+        # With attention switched off, a token must not notice its neighbours or its place in the row.
+        first, last = (
+            self._unattended([5, 6, 7, 8], [3, 0, 1, 2], 0),
+            self._unattended([2, 3, 4, 5], range(4), 3),
+        )
+        if not all((a - b).norm() <= _ROUNDING * a.norm() for a, b in zip(first, last, strict=True)):
+            raise UnsupportedError
 
         # A window that only the model's own mask applies would be lost.
         windowed = "sliding_attention" in kinds if kinds else bool(getattr(config, "sliding_window", None))
@@ -104,8 +111,16 @@ class Network:
         logits: Tensor = output.logits[0]
         return logits
 
-    def _attend_to_nothing(self, index: int, query: Tensor, *_: Any) -> Tensor:
-        return query.new_zeros(*query.shape[:2], self.layers[index].value_size)
+    def _unattended(self, tokens: Sequence[int], positions: Sequence[int], place: int) -> list[Tensor]:
+        """One token's queries, keys, values and logits, when each token attends only to itself."""
+        seen = []
+
+        def attend(index: int, query: Tensor, key: Tensor, value: Tensor, softcap: float | None) -> Tensor:
+            seen.extend(tensor[place].float() for tensor in (query, key, value))
+            return value.repeat_interleave(query.shape[1] // value.shape[1], 1)
+
+        logits = self.score(tokens, positions, [place], None, attend)
+        return [*seen, logits.float()]
 
     @contextmanager
     def _attention_replaced(self) -> Iterator[None]:

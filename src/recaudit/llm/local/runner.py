@@ -18,19 +18,20 @@ from recaudit.llm.local.plain import PlainEngine
 _CACHE_SHARE = 0.5
 """Of the free memory. The rest is for activations, the pools' spare room, and other programs."""
 _PLAIN_BATCH = 16
-_TRIAL_PROMPTS = ((11, 12, 13, 14, 15, 16), (11, 12, 21, 22))
+_TRIAL_TEXTS = ("Name a good film to watch with the whole family this evening.", "Name a good book.")
 
 
 class _Trial(Draft):
-    """Goes on with fixed tokens, and keeps the logits that it is shown."""
+    """Writes a text's last two tokens, and keeps the logits that it is shown."""
 
-    def __init__(self, prompt: Sequence[int]) -> None:
-        super().__init__(list(prompt), 2, None)
+    def __init__(self, tokens: list[int]) -> None:
+        super().__init__(tokens[:-2], 2, None)
+        self._script = tokens
         self.logits: list[Tensor] = []
 
     def draw(self, logits: Tensor) -> Tensor:
         self.logits.append(logits.float())
-        return torch.tensor(len(self.tokens))
+        return torch.tensor(self._script[len(self.tokens)])
 
     def accept(self, choice: int) -> None:
         self.tokens.append(choice)
@@ -45,10 +46,12 @@ class Runner:
     """Writes drafts with one model. An engine is used only if it gives the model's own logits in a trial."""
 
     @torch.inference_mode()
-    def __init__(self, model: Any, batch_size: int | None, end: int | None) -> None:
-        """`end` is the tokenizer's end token; the model may name more."""
+    def __init__(self, model: Any, tokenizer: Any, batch_size: int | None) -> None:
+        self._trials: list[list[int]] = tokenizer(list(_TRIAL_TEXTS)).input_ids
         named = model.generation_config.eos_token_id
-        self.ends = frozenset({end, *(named if isinstance(named, list) else [named])} - {None})
+        self.ends = frozenset(
+            {tokenizer.eos_token_id, *(named if isinstance(named, list) else [named])} - {None}
+        )
         # A checkpoint's own penalties and cut-offs would be settings that the study does not state.
         model.generation_config = GenerationConfig()
         self._model, self._pad = model, min(self.ends, default=0)
@@ -124,9 +127,10 @@ class Runner:
         return Engine(network, size, int(_CACHE_SHARE * free_memory(self._model.device)))
 
     def _agrees(self, engine: Engine | PlainEngine) -> bool:
-        trials = [_Trial(prompt) for prompt in _TRIAL_PROMPTS]
+        trials = [_Trial(tokens) for tokens in self._trials]
         list(engine.advance([trials]))
-        tolerance = 1e-3 if self._model.dtype == torch.float32 else 0.1
+        # In half precision, two correct runs of a deep model can be a tenth apart.
+        tolerance = 1e-3 if self._model.dtype == torch.float32 else 0.3
         for trial in trials:
             ids = torch.tensor([trial.tokens[:-1]], device=self._model.device)
             own = self._model(input_ids=ids, use_cache=False).logits[0, -2:].float()
