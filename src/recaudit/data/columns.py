@@ -3,8 +3,10 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 
+@lru_cache(maxsize=4096)
 def plain(header: str) -> str:
     """A header without case, punctuation or RecBole's type: `User ID` and `user_id:token` are `userid`."""
     return re.sub(r"[\W_]+", "", without_type(header).casefold())
@@ -61,8 +63,10 @@ _PEOPLE = ("user", "customer", "member", "reader", "listener", "visitor", "accou
 _THINGS = ("item", "movie", "film", "book", "product", "track", "song", "job", "article", "game", "anime")
 _USER = [*_ids(*_PEOPLE), "uid", *_PEOPLE, "username"]
 _ITEM_ID = [*_ids(*_THINGS), "iid", "isbn", "asin", "sku", *_ids("content", "video", "business", "news")]
-_ITEM = [*_ITEM_ID, "item_ids", "movie_ids", *_THINGS, "artist_id", "artist"]
+_ITEM = [*_ITEM_ID, *_THINGS]
+_ARTIST = ["artist_id", "artist"]
 _RUN = ["run", "run_number", "run_id", "repeat", "repetition"]
+_SYSTEM = ["system", "model", "algorithm", "recommender"]
 _NUMBER = r"-?\d+(?:[.,]\d+)?"
 _TIME = r"(?:\d{9,}(?:[.,]\d+)?|\d+[-/.]\w+[-/.]\d+[^\t]*)"
 _CELL = r"[^\t]*"
@@ -136,7 +140,7 @@ CATALOGUE = Role(
 INTERACTIONS = Role(
     {
         "user_id": _USER,
-        "item_id": _ITEM,
+        "item_id": [*_ITEM, *_ARTIST],
         "rating": [
             "rating",
             "ratings",
@@ -188,7 +192,9 @@ RANKINGS = Role(
     {
         "user_id": _USER,
         "item_id": [
-            *_ITEM[:-2],
+            *_ITEM,
+            "item_ids",
+            "movie_ids",
             "items",
             "recommendations",
             "recommended_items",
@@ -200,12 +206,12 @@ RANKINGS = Role(
             "predictions",
             "movies",
             "artist_ids",
-            *_ITEM[-2:],
+            *_ARTIST,
         ],
         "rank": ["rank", "position", "pos", "ranking", "order"],
         "score": ["score", "scores", "prediction", "predicted_rating", "relevance", "probability"],
         "run": _RUN,
-        "system": ["system", "model", "algorithm", "recommender"],
+        "system": _SYSTEM,
     },
     required=("user_id",),
 )
@@ -215,6 +221,8 @@ ANSWERS = Role(
         "user_id": _USER,
         "response": ["response", "answer", "completion", "output", "reply", "text", "content"],
         "run": _RUN,
+        "system": _SYSTEM,
+        "finish": ["finish", "finish_reason", "stop_reason"],
     },
     required=("response",),
 )

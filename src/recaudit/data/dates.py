@@ -71,7 +71,7 @@ def texts_to_seconds(texts: pl.Series, layout: str | None, place: str) -> pl.Ser
     return min(day_first, month_first, key=pl.Series.null_count)
 
 
-def numbers_to_seconds(numbers: pl.Series) -> pl.Series:
+def numbers_to_seconds(numbers: pl.Series, header: str) -> pl.Series:
     """Seconds from seconds, milli-, micro- or nanoseconds, or digits such as 20200403, told by their size."""
     low, high = numbers.to_frame().select(low=pl.first().min(), high=pl.first().max()).row(0)
     for layout, scale in (("%Y%m%d", 1), ("%Y%m%d%H%M%S", 1e6)):
@@ -79,6 +79,8 @@ def numbers_to_seconds(numbers: pl.Series) -> pl.Series:
             read = pl.select(parse(pl.lit(numbers.cast(pl.Int64).cast(pl.String)), layout)).to_series()
             if read.null_count() == numbers.null_count():
                 return read.alias(numbers.name)
+    if "date" in header.lower() and low > 20_000 and high < 80_000:  # a spreadsheet's days since 1900
+        return ((numbers - 25_569) * 86_400).round()
     if high < 1e11:  # the year 5138 in seconds, and 1973 in milliseconds
         return numbers
     value = pl.first()

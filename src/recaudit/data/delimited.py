@@ -60,10 +60,10 @@ def locate(rows: Sequence[Sequence[str]], role: Role, label: str) -> tuple[list[
 
 def scan(content: Content, path: Path, role: Role, label: str) -> tuple[pl.LazyFrame, list[str], int]:
     """The data rows, with an `OVERFLOW` column; the column names; and the first data row's line."""
-    lines = _head(content)
+    lines = [line for line in _head(content) if line]
     if sum("::" in line for line in lines) > len(lines) / 2 and not any("\t" in line for line in lines):
         content = content[:].replace(b"::", _UNIT.encode())
-    if re.search(rb"\r[^\n]", content[:65536]) and b"\n" not in content[:65536]:
+    if re.match(rb"[^\r\n]*\r[^\r\n]", content[:65536]):
         content = content[:].replace(b"\r", b"\n")
     delimiter = _delimiter(content, role)
     quoted = delimiter != _UNIT and content.find(b'"') >= 0
@@ -131,7 +131,7 @@ def _requote(content: Content, delimiter: str, label: str) -> bytes:
             line = reader.line_num + 1
     except csv.Error:
         raise InputError(
-            f'{label}, line {line}: a quote opens a cell and does not close it: write a " inside a cell as "", '
-            "with quotes around the cell"
+            f'{label}, line {line}: a quote opens a cell and does not close it: write a " inside a cell '
+            'as "", with quotes around the cell'
         ) from None
     return out.getvalue().encode()

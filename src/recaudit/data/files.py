@@ -46,7 +46,8 @@ def read_catalog(source: Source, form: FileFormat = USUAL, notes: list[str] | No
     """A catalogue in the `CATALOG` schema and the file's order. The first row of a repeated id counts."""
     table = open_table(source, CATALOGUE.renamed(form.columns), "catalogue")
     columns = {name: _cells(table, header) for name, header in table.fields.items()}
-    columns |= {name: table.text(table.fields[name]) for name in ("item_id", "title")}
+    columns["item_id"] = table.text(table.fields["item_id"])
+    columns["title"] = _words(table, table.fields["title"])
     if "genres" not in columns and set(MOVIELENS_GENRES) <= set(table.schema):
         flags = (pl.when(table.text(genre) == "1").then(pl.lit(genre)) for genre in MOVIELENS_GENRES[1:])
         columns["genres"] = pl.concat_list(flags)
@@ -55,7 +56,10 @@ def read_catalog(source: Source, form: FileFormat = USUAL, notes: list[str] | No
     genres = frame["genres"]
     if genres.dtype == pl.String:
         genres = split_lists(genres, " " if table.fields.get("genres", "").endswith("_seq") else "|;,")
-    named = pl.element().filter(pl.element() != "(no genres listed)").unique(maintain_order=True)
+    named = pl.element().replace(_one_spelling(genres.explode()))
+    named = named.filter(named != "(no genres listed)").unique(maintain_order=True)
+    if not table.fields.get("provider", "").lower().endswith("id"):
+        frame = frame.with_columns(pl.col("provider").replace(_one_spelling(frame["provider"])))
     year = pl.col("year")
     frame = frame.with_columns(
         pl.coalesce(
@@ -101,7 +105,8 @@ def read_users(source: Source, form: FileFormat = USUAL, notes: list[str] | None
     frame = with_ids(read_fields(table, columns, (), form), table.label, notes, "user_id")
     users = frame.unique("user_id", keep="first", maintain_order=True)
     note(notes, table.label, frame.height - users.height, "row(s) that repeat a user dropped")
-    return users
+    labels = [name for name in users.columns if not name.endswith("_id")]
+    return users.with_columns(pl.col(name).replace(_one_spelling(users[name])) for name in labels)
 
 
 def read_aliases(
@@ -129,12 +134,23 @@ def no_overlap(label: str, kind: str, ids: pl.Series, other: str, known: pl.Seri
     )
 
 
+def _words(table: Table, header: str) -> pl.Expr:
+    return table.text(header).str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
+
+
+def _one_spelling(labels: pl.Series) -> dict[str, str]:
+    """For labels that differ only in letter case, the commonest spelling of each of the others."""
+    uses = labels.drop_nulls().rename("label").value_counts().sort("count", "label", descending=[True, False])
+    uses = uses.with_columns(usual=pl.col("label").first().over(pl.col("label").str.to_lowercase()))
+    return dict(uses.filter(pl.col("label") != pl.col("usual")).select("label", "usual").rows())
+
+
 def _cells(table: Table, header: str, *, na: bool = True) -> pl.Expr:
     """A descriptive column, null where it says that nothing is known. Lists stay lists only for genres."""
     if isinstance(table.schema[header], pl.List | pl.Array):
         values = pl.col(header).cast(pl.List(pl.String))
         return values if header == table.fields.get("genres") else values.list.join(", ")
-    text = table.text(header)
+    text = _words(table, header)
     blanks = [blank for blank in BLANKS if blank != "none" and (na or blank != "na")]  # NA is Namibia too
     return pl.when(~text.str.to_lowercase().is_in(blanks)).then(text)
 

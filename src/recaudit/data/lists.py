@@ -14,6 +14,7 @@ from recaudit.data.tables import LISTS, Split
 from recaudit.data.values import read_fields, split_lists, tidy_ids
 from recaudit.errors import InputError
 
+_FINISH = {"length": "length", "max_tokens": "length", "refusal": "refusal", "content_filter": "refusal"}
 _SLOT = re.compile(r"(?:item|itemid|rec|recommendation|rank|top|movie)?(\d{1,4})")
 
 
@@ -33,7 +34,7 @@ class Answers:
     """A model's answers read from a file."""
 
     table: pl.DataFrame
-    """`run`, `user_id` and `response`: one row for each run and user."""
+    """`system`, `run`, `user_id`, `response` and `finish`: one row for each system, run and user."""
     notes: tuple[str, ...] = ()
 
 
@@ -50,11 +51,12 @@ def read_lists(source: Source, system: str | None = None, split: Split | None = 
         frame, firsts = _in_order(frame, keys, table.label)
     else:
         firsts = frame = _one_row_each(frame, table.label, notes)
-        frame = frame.with_columns(rank=pl.int_ranges(1, pl.col("item_id").list.len() + 1, dtype=pl.Int32))
+        frame = frame.drop_nulls("item_id").with_columns(
+            rank=pl.int_ranges(1, pl.col("item_id").list.len() + 1, dtype=pl.Int32)
+        )
         frame = frame.explode("item_id", "rank").drop_nulls("rank")
         frame = frame.with_columns(tidy_ids(frame["item_id"], table.label))
-    names = firsts["system"].unique().to_list() if "system" in firsts else []
-    name = pl.col("system") if len(names) > 1 or (names and not system) else pl.lit(system or "lists")
+    name = _system_name(firsts, system)
     run = pl.col("run") if "run" in firsts else pl.lit(1, pl.Int32)
     answered = firsts.select(system=name, run=run, user_id="user_id")
     frame = frame.with_columns(system=name, run=run).select(LISTS.names())
@@ -64,32 +66,55 @@ def read_lists(source: Source, system: str | None = None, split: Split | None = 
     return Lists(frame, answered, tuple(notes))
 
 
-def read_answers(source: Source, split: Split | None = None) -> Answers:
-    """Answers to score. If every user has the same number of rows and no run is given, they are runs."""
+def read_answers(source: Source, split: Split | None = None, system: str | None = None) -> Answers:
+    """Answers to score. If every user has the same number of rows and no run is given, they are runs.
+
+    `system` names them, unless the file has several for the same users. `finish` is "stop", "length" or
+    "refusal".
+    """
     table, notes = open_table(source, ANSWERS, "answers"), list[str]()
     if "user_id" not in table.fields:
         raise missing_column(table.label, "user_id", table.schema.names(), ANSWERS)
     columns = {name: table.text(header) for name, header in table.fields.items()}
     frame = with_ids(read_fields(table, columns, (), USUAL), table.label, notes, "user_id")
+    if "system" in frame and frame.n_unique(["system", "user_id"]) == frame["user_id"].n_unique():
+        # With one value a user, the column may as well hold system prompts, or a model's dated versions.
+        frame = frame.drop("system")
+    elif "system" in frame:
+        frame = with_ids(frame, table.label, notes, "system")
     frame = _one_row_each(_number_runs(frame, table.label), table.label, notes)
     note(notes, table.label, frame["response"].null_count(), "empty answer(s)")
     if split is not None:
         _check_users(frame["user_id"], split, table.label, notes)
-    return Answers(frame.select("run", "user_id", pl.col("response").fill_null("")), tuple(notes))
+    reason = pl.col("finish").str.to_lowercase() if "finish" in frame else pl.lit("stop")
+    finish = reason.replace_strict(_FINISH, default="stop").fill_null("stop").alias("finish")
+    name = _system_name(frame, system or "answers")
+    return Answers(
+        frame.select(name, "run", "user_id", pl.col("response").fill_null(""), finish), tuple(notes)
+    )
 
 
 def read_responses(source: Source) -> list[tuple[dict[str, Any], str]]:
     """Every row as it stands, ready for `json.dumps`, with the text of its response."""
     table = open_table(source, ANSWERS, "answers")
     texts = table.collect({"response": table.text(table.fields["response"]).fill_null("")})["response"]
-    if texts.is_empty():
-        raise InputError(f"{table.label} has no answers: add a row with a response")
     rows = table.records
     if rows is None:
         awkward = pl.selectors.temporal() | pl.selectors.decimal() | pl.selectors.binary()
         cells = table.collect({name: pl.col(name) for name in table.schema})
         rows = cells.with_columns(awkward.cast(pl.String)).to_dicts()
-    return list(zip(rows, texts, strict=True))
+    answers = [
+        (row, text) for row, text in zip(rows, texts, strict=True) if table.records or any(row.values())
+    ]
+    if not answers:
+        raise InputError(f"{table.label} has no answers: add a row with a response")
+    return answers
+
+
+def _system_name(frame: pl.DataFrame, given: str | None) -> pl.Expr:
+    if "system" in frame and (given is None or frame["system"].n_unique() > 1):
+        return pl.col("system")
+    return pl.lit(given or "lists").alias("system")
 
 
 def _list_rows(table: Table, split: Split | None, notes: list[str]) -> pl.DataFrame:
@@ -101,9 +126,10 @@ def _list_rows(table: Table, split: Split | None, notes: list[str]) -> pl.DataFr
     if "item_id" not in fields:
         if len(slots) < 2:
             raise missing_column(table.label, "item_id", table.schema.names(), RANKINGS)
-        items, numbers = pl.concat_list(table.text(slots[at]) for at in sorted(slots)).list.drop_nulls(), []
+        cells = pl.concat_list(table.text(slots[at]) for at in sorted(slots)).list.drop_nulls()
+        items, numbers = pl.when(cells.list.len() > 0).then(cells), []
     elif isinstance(dtype := table.schema[fields["item_id"]], pl.List | pl.Array):
-        items, numbers = pl.col(fields["item_id"]).cast(pl.List(pl.String)).fill_null([]), []
+        items, numbers = pl.col(fields["item_id"]).cast(pl.List(pl.String)), []
         if dtype.inner.is_nested():
             raise InputError(f"{table.label}: the lists in {fields['item_id']!r} must hold plain ids")
     else:
@@ -130,17 +156,19 @@ def _holds_lists(table: Table, items: pl.Expr, split: Split | None) -> bool:
         return False
     if split is not None:
         return bool((split.item_codes(joined) < 0).all()) and joined.len() * 2 > cells.len()
-    return plain(table.fields["item_id"]).endswith("s") or head["user"].is_unique().all()
+    return plain(table.fields["item_id"]).endswith("s") or head["user"].drop_nulls().is_unique().all()
 
 
 def _number_runs(frame: pl.DataFrame, label: str) -> pl.DataFrame:
     """Runs as 1, 2, ... within each system, in the order of their numbers or names."""
     if "run" not in frame or frame["run"].null_count() == frame.height:
         return frame.drop("run", strict=False)
-    if frame["run"].has_nulls():
-        raise InputError(f"{label}: some rows have a run and others don't: give every row one")
     keys = [name for name in ("system", "run") if name in frame]
-    runs = frame.select(keys).unique().sort(pl.col("run").cast(pl.Float64, strict=False), "run")
+    as_number = pl.col("run").cast(pl.Float64, strict=False)
+    runs = frame.select(keys).unique().sort(as_number, "run")
+    is_number = runs.select(as_number.is_finite().fill_null(False)).to_series()
+    if runs["run"].has_nulls() or (is_number.any() and not is_number.all()):
+        raise InputError(f"{label}: some rows have a run number and others don't: give every row one")
     number = pl.int_range(1, pl.len() + 1, dtype=pl.Int32)
     runs = runs.with_columns(number=number.over("system") if "system" in frame else number)
     return frame.join(runs, on=keys, maintain_order="left").drop("run").rename({"number": "run"})

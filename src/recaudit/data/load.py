@@ -142,7 +142,7 @@ def _usable(split: Split, part: Part, label: str, notes: list[str]) -> NDArray[n
 
 
 def _without_leaks(split: Split, labels: Mapping[Part, str], notes: list[str]) -> Split:
-    """A pair that the user already has is never recommended, so as a held-out pair it would be a sure miss."""
+    """What a user already has is never recommended, so as a held-out pair it would be a sure miss."""
     keep: dict[Part, NDArray[np.bool_]] = {}
     for at, part in enumerate(PARTS):
         users, items = split.pairs(part)
@@ -156,8 +156,8 @@ def _without_leaks(split: Split, labels: Mapping[Part, str], notes: list[str]) -
             )
     if not keep["test"].any():
         raise InputError(
-            f"{labels['test']}: every row is also in the training or validation data: give the held-out rows, "
-            "or set repeat_consumption"
+            f"{labels['test']}: every row is also in the training or validation data: give the held-out "
+            "rows, or set repeat_consumption"
         )
     return split.keeping(keep)
 

@@ -50,13 +50,10 @@ class Table:
             raise InputError(f"{self.label}: column {header!r} holds lists: give one value a cell")
         if dtype.is_float():
             column = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-        column = column.cast(pl.String).str.strip_chars()
-        if self.is_text:
-            column = column.str.replace(_GUARDED, "$1")
-        return pl.when(column != "").then(column)
+        return column.cast(pl.String).str.strip_chars().replace("", None)
 
     def collect(self, columns: Mapping[str, pl.Expr]) -> pl.DataFrame:
-        """`columns` for every row that is not blank, in one streaming pass."""
+        """`columns` for every row, in one streaming pass."""
         extra = [(pl.col(OVERFLOW).str.strip_chars() != "").alias(OVERFLOW)] if self.is_text else []
         selected = self.frame.select(*(column.alias(name) for name, column in columns.items()), *extra)
         try:
@@ -70,7 +67,9 @@ class Table:
                 f"{self.where(pl.col(OVERFLOW).str.strip_chars() != '')} has more cells than the header: "
                 "put quotes around cells that contain the separator"
             )
-        return frame.drop(OVERFLOW, strict=False)
+        texts = frame.select(pl.selectors.string()) if self.is_text else []
+        guarded = [cells for cells in texts if cells.str.starts_with("'").any()]
+        return frame.drop(OVERFLOW, strict=False).with_columns(c.str.replace(_GUARDED, "$1") for c in guarded)
 
     def where(self, condition: pl.Expr) -> str:
         """The file and the first row that meets `condition`, for a message."""
@@ -81,12 +80,17 @@ class Table:
 def read_table(source: Source) -> pl.DataFrame:
     """Any table, with its headers as written. Cells of text and Excel files are text, or null if blank."""
     table = open_table(source, Role())
-    return table.collect(
-        {
-            name: table.text(name) if dtype == pl.String else pl.col(name)
-            for name, dtype in table.schema.items()
-        }
-    )
+    cells = {
+        name: table.text(name) if kind == pl.String else pl.col(name) for name, kind in table.schema.items()
+    }
+    return without_blank_rows(table.collect(cells))
+
+
+def without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    """The rows that have a value."""
+    if all(column.has_nulls() for column in frame):
+        return frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+    return frame
 
 
 def open_table(source: Source, role: Role, what: str = "table") -> Table:
@@ -112,9 +116,8 @@ def open_table(source: Source, role: Role, what: str = "table") -> Table:
         if f"{header} (2)" in schema:
             raise InputError(f"{label} has two columns named {header!r}: remove or rename one")
     frame = frame.with_row_index(_ROW)
-    if first_line > 1 or is_text:
-        filled = (pl.col(name).str.contains(r"\S") for name in schema)
-        frame = frame.filter(pl.any_horizontal(filled))
+    if is_text:  # the fence of a table pasted from Markdown
+        frame = frame.filter(pl.col(schema.names()[0]).ne_missing("```"))
     return Table(label, frame, schema, fields, first_line, is_text, records)
 
 

@@ -35,7 +35,7 @@ LISTS = pl.Schema(
         "item_id": pl.String(),
     }
 )
-"""What every recommender yields. Runs and ranks count from 1. A null item is a mention that matched nothing."""
+"""What every recommender yields. Runs and ranks count from 1. A null item is an unmatched mention."""
 
 
 def _no_users() -> pl.DataFrame:

@@ -72,6 +72,6 @@ def _is_utf8(content: Content) -> bool:
 def _refuse_if_large(content: Content, label: str) -> None:
     if len(content) > MAX_UNPACKED_BYTES:
         raise InputError(
-            f"{label} is over the limit of {MAX_UNPACKED_BYTES >> 30} GiB for a file that must be unpacked or "
-            "converted: save it as Parquet, or as plain UTF-8"
+            f"{label} is over the limit of {MAX_UNPACKED_BYTES >> 30} GiB for a file that must be unpacked "
+            "or converted: save it as Parquet, or as plain UTF-8"
         )

@@ -1,12 +1,13 @@
 """Cells to ids, numbers and times. Clean columns are converted while streaming; others by distinct value."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import polars as pl
 
 from recaudit.data import dates
 from recaudit.data.config import FileFormat
-from recaudit.data.reader import Table
+from recaudit.data.reader import Table, without_blank_rows
 from recaudit.errors import InputError
 
 BLANKS = ["na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "?"]
@@ -25,7 +26,8 @@ def read_fields(
         if frame[name].null_count() == frame.height:
             frame = frame.drop(name)
         elif name == "timestamp" and not table.schema[header].is_temporal():
-            frame = frame.with_columns(dates.numbers_to_seconds(frame[name]))
+            frame = frame.with_columns(dates.numbers_to_seconds(frame[name], header))
+    frame = without_blank_rows(frame)
     return frame.with_columns(tidy_ids(frame[name], table.label) for name in columns if name.endswith("_id"))
 
 
@@ -79,7 +81,8 @@ def _quickly(table: Table, name: str, form: FileFormat) -> pl.Expr:
         first = table.frame.select(text).drop_nulls().head(1).collect().to_series()
         if layout := form.date_format or dates.iso_layout(first):
             value = dates.parse(text, layout)
-    elif form.decimal == ",":
+    elif form.decimal == "," or (not form.decimal and re.search("play|count", header, re.IGNORECASE)):
+        # In a count, 1.200 may well be twelve hundred.
         value = pl.when(~text.str.contains(".", literal=True)).then(value)
     return pl.when(value.is_finite()).then(value).when(text.is_not_null()).then(float("nan"))
 

@@ -44,7 +44,7 @@ class Published:
             return replace(self.read(*self._verified(name, folder, path)), name=name)
 
     def is_in(self, folder: Path) -> bool:
-        """Whether `folder` has this data set's files, unchanged. A lone file of any content proves nothing."""
+        """Whether `folder` has this data set's files, unchanged. A lone file proves nothing."""
         try:
             return len(self._verified("", folder, folder)) > 1
         except InputError:
@@ -90,7 +90,7 @@ class Published:
 
         pooch.get_logger().setLevel("WARNING")
         url = f"{os.environ.get('RECAUDIT_DATA_MIRROR', GROUPLENS).rstrip('/')}/{self.archive}"
-        cache = os.environ.get("RECAUDIT_DATA_CACHE") or pooch.os_cache("recaudit")
+        cache = Path(os.environ.get("RECAUDIT_CACHE") or pooch.os_cache("recaudit")) / "data"
         try:
             # Publishers repack their archives, so it is the files inside that are verified.
             archive = Path(pooch.retrieve(url, None, fname=PurePosixPath(self.archive).name, path=cache))
