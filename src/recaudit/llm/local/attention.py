@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag, pad
 
 from recaudit.llm.local.pages import PAGE, Holder, Layer, Pool, pages_for
 from recaudit.llm.local.trie import Indexes
@@ -41,7 +42,7 @@ class Trail:
         more = pages_for(tokens) * PAGE - self.keys[0].shape[1]
         if more > 0:
             for tensors in (self.keys, self.values):
-                tensors[:] = [torch.nn.functional.pad(tensor, (0, 0, 0, more)) for tensor in tensors]
+                tensors[:] = [pad(tensor, (0, 0, 0, more)) for tensor in tensors]
 
 
 @dataclass(frozen=True)
@@ -174,8 +175,8 @@ class Step:
         scores = scores.index_select(0, routes.scores).view(count, layer.heads, -1)
         weights = _weights(scores, routes.mask, softcap).view(-1, PAGE).index_select(0, routes.weights)
         parts = self._by_page(weights, layer.value_size, lambda pool: pool.values[index])
-        output = parts.index_select(0, routes.scores).view(count, layer.heads, self._span, -1).sum(2)
-        return torch.nn.functional.pad(output, (0, 0, 0, 0, 0, len(query) - count))
+        output = embedding_bag(routes.scores.view(-1, self._span), parts, mode="sum")
+        return pad(output.view(count, layer.heads, -1), (0, 0, 0, 0, 0, len(query) - count))
 
     def _by_page(self, rows: Tensor, size: int, pages_of: Callable[[Pool], Tensor]) -> Tensor:
         """Multiply each page by its lanes' rows. A last row of zeros stands for pages that a token lacks."""

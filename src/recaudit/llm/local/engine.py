@@ -127,8 +127,8 @@ class Engine:
     def _allocate(self) -> None:
         if len(self._stems) + len(self._tails) > self._most_pages and len(self._rows) > 1:
             raise MemoryError
-        self._stems.allocate()
-        self._tails.allocate()
+        self._stems.allocate(self._most_pages // 2)
+        self._tails.allocate(self._most_pages - len(self._stems))
 
     def _retire(self) -> None:
         finished = [row for row in self._rows if row.draft.finish]

@@ -40,6 +40,7 @@ class Pool:
         self.values = [like.new_zeros(0, layer.key_heads, PAGE, layer.value_size) for layer in layers]
         self.holders: list[Holder] = []
         """Whose each page is."""
+        self._cleared = 0
 
     def __len__(self) -> int:
         return len(self.holders)
@@ -50,16 +51,18 @@ class Pool:
             holder.places.append(len(self.holders))
             self.holders.append(holder)
 
-    def allocate(self) -> None:
-        """Make room for the pages given out."""
-        room = len(self.keys[0])
-        if len(self) <= room:
+    def allocate(self, most: int) -> None:
+        """Make room for the pages given out, and spare room up to `most` pages in all."""
+        if len(self) <= self._cleared:
             return
         for tensors in (self.keys, self.values):
             for layer, old in enumerate(tensors):
-                # Zeros, because an unwritten value has a weight of 0, and 0 times NaN is NaN.
-                tensors[layer] = old.new_zeros(len(self) + len(self) // 4, *old.shape[1:])
-                tensors[layer][:room] = old
+                if len(self) > len(old):
+                    tensors[layer] = old.new_empty(max(len(self), min(4 * len(self), most)), *old.shape[1:])
+                    tensors[layer][: self._cleared] = old[: self._cleared]
+                # An unwritten value has a weight of 0, but 0 times NaN is NaN.
+                tensors[layer][self._cleared : len(self)] = 0
+        self._cleared = len(self)
 
     def release(self, finished: Collection[Holder]) -> None:
         """Take these holders' pages back, and fill the gaps with the last pages."""

@@ -15,7 +15,7 @@ from recaudit.llm.local.hardware import free_memory, is_out_of_memory
 from recaudit.llm.local.network import Network, UnsupportedError, pack_weights
 from recaudit.llm.local.plain import PlainEngine
 
-_CACHE_SHARE = 0.5
+_CACHE_SHARE = 0.4
 """Of the free memory. The rest is for activations, the pools' spare room, and other programs."""
 _PLAIN_BATCH = 16
 _TRIAL_TEXTS = ("Name a good film to watch with the whole family this evening.", "Name a good book.")
