@@ -1,5 +1,6 @@
 """Numbers to findings, charts and a page."""
 
+from recaudit.report.assemble import findings, summary_html, write_report
 from recaudit.report.audit import (
     Audit,
     Cost,
@@ -13,12 +14,15 @@ from recaudit.report.audit import (
     System,
     Tuning,
 )
+from recaudit.report.changes import change_findings, change_rows, write_changes
+from recaudit.report.gates import Gate, gate_line, junit_xml, markdown_summary
 
 __all__ = [
     "Audit",
     "Cost",
     "DataSummary",
     "Factors",
+    "Gate",
     "Line",
     "Method",
     "Remedy",
@@ -26,4 +30,13 @@ __all__ = [
     "Sample",
     "System",
     "Tuning",
+    "change_findings",
+    "change_rows",
+    "findings",
+    "gate_line",
+    "junit_xml",
+    "markdown_summary",
+    "summary_html",
+    "write_changes",
+    "write_report",
 ]

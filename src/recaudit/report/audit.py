@@ -129,13 +129,13 @@ class Method:
     notes: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Audit:
     """Everything that a report shows. `mentions` is `grounding.review`; `missing` says what a run lacks."""
 
     evaluation: Evaluation
     systems: Sequence[System] = ()
-    data: DataSummary = DataSummary()
+    data: DataSummary = field(default_factory=DataSummary)
     factors: Factors | None = None
     samples: Sequence[Sample] = ()
     mentions: pl.DataFrame | None = None
@@ -147,7 +147,7 @@ class Audit:
     remedies: Sequence[Remedy] = ()
     retrieval: Sequence[Retrieval] = ()
     missing: Sequence[str] = ()
-    method: Method = Method()
+    method: Method = field(default_factory=Method)
 
     @cached_property
     def kinds(self) -> dict[str, Kind]:
@@ -169,13 +169,8 @@ class Audit:
             if (name, metric) in self.estimates and (not kinds or kind in kinds)
         }
 
-    def difference(self, metric: str, system: str, other: str) -> Row | None:
-        """The paired test of `system` less `other`, whichever way round the evaluation holds it."""
-        row = self.differences(other).get((system, metric))
-        return row
-
-    def differences(self, other: str) -> dict[tuple[str, str], Row]:
-        """Every system's paired tests against `other`, by system and metric."""
+    def against(self, other: str) -> pl.DataFrame:
+        """Every system's paired tests against `other`, whichever way round the evaluation holds them."""
         pairs = self.evaluation.comparisons
         mirrored = pairs.filter(system=other).with_columns(
             system="other",
@@ -186,5 +181,20 @@ class Audit:
             low_adjusted=-pl.col("high_adjusted"),
             high_adjusted=-pl.col("low_adjusted"),
         )
-        rows = pl.concat([pairs.filter(other=other), mirrored]).drop_nulls("difference")
-        return {(row["system"], row["metric"]): row for row in rows.iter_rows(named=True)}
+        return pl.concat([pairs.filter(other=other), mirrored]).drop_nulls("difference")
+
+    def contrast(self, system: str, other: str) -> dict[str, Row]:
+        """By metric, the test of `system` against `other`, with their `value` and `reference_value`."""
+        return {
+            row["metric"]: row
+            | {
+                "value": self.estimates[system, row["metric"]]["value"],
+                "reference_value": self.estimates[other, row["metric"]]["value"],
+            }
+            for row in self.against(other).filter(system=system).iter_rows(named=True)
+        }
+
+    def _repr_html_(self) -> str:
+        from recaudit.report.assemble import summary_html
+
+        return summary_html(self)

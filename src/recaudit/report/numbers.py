@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from recaudit.metrics import Metric
+
 UNKNOWN = "–"
 _MOST_DECIMALS = 6
 
@@ -33,8 +35,13 @@ class Format:
 
     def interval(self, low: float | None, high: float | None) -> str:
         """`low to high` without the unit, or nothing where an end is unknown."""
-        bare = replace(self, suffix="" if self.suffix != "%" else "%")
+        bare = replace(self, suffix="")
         return f"{bare(low)} to {bare(high)}" if known(low) and known(high) else ""
+
+    def with_interval(self, value: float | None, low: float | None, high: float | None) -> str:
+        """`value (low to high)`."""
+        interval = self.interval(low, high)
+        return f"{self(value)} ({interval})" if interval else self(value)
 
     def showing(self, sizes: Iterable[float | None], digits: int = 1) -> "Format":
         """With enough decimals for `digits` significant digits of the median of `sizes`."""
@@ -58,6 +65,36 @@ WHOLE_PERCENT = Format(0, scale=100, suffix="%")
 YEAR = Format(1, grouped=False)
 DOLLARS = Format(2, prefix="$")
 SECONDS = Format(2, suffix=" s")
+
+_SHARES = ("_rate", "_share", "coverage")
+_WIDE = {"year_median": replace(YEAR, decimals=0)} | dict.fromkeys(
+    ("mean_popularity", "popularity_shift", "year_spread", "year_shift", "list_length"), TENTHS
+)
+_HUNDREDTHS = ("entropy", "novelty", "average_rank")
+
+
+def format_of(metric: Metric) -> Format:
+    """How a metric is written, before its intervals ask for more digits."""
+    name = metric.name.partition(":")[0]
+    if name.endswith(_SHARES):
+        return PERCENT
+    return Format(2) if name.endswith(_HUNDREDTHS) else _WIDE.get(name, DECIMAL)
+
+
+def pair(metric: Metric, first: float, second: float) -> tuple[str, str]:
+    """Two values of a metric, with the digits that tell them apart."""
+    form = format_of(metric).showing([first - second])
+    return form(first), form(second)
+
+
+def relative(value: float, reference: float, more: str = "more", less: str = "less") -> str:
+    """`12% more` or `40% less`; a bare `more` where a ratio means nothing."""
+    word = more if value > reference else less
+    if reference <= 0:
+        return word
+    change = abs(value / reference - 1)
+    nearest_end = min(change, abs(1 - change)) if value < reference else change  # never a false 0% or 100%
+    return f"{WHOLE_PERCENT.showing([nearest_end])(change)} {word}"
 
 
 def p_value(p: float | None) -> str:

@@ -1,0 +1,112 @@
+"""The parts that every page is built from. They hold plain text: only the template makes markup."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import polars as pl
+
+from recaudit.report.audit import Row, Sample
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A plain statement, and the key of the section that holds its evidence."""
+
+    section: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Text:
+    kind: ClassVar = "text"
+    text: str
+    style: Literal["", "heading", "note", "warning", "verdict"] = ""
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Terms with their values. With a `title`, they are folded away under it."""
+
+    kind: ClassVar = "facts"
+    pairs: Sequence[tuple[str, object]]
+    title: str = ""
+
+
+@dataclass(frozen=True)
+class Exchange:
+    kind: ClassVar = "exchange"
+    sample: Sample
+    folded: bool = True
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A Vega-Lite `spec`, exported as charts/`name`.svg."""
+
+    kind: ClassVar = "chart"
+    name: str
+    title: str
+    caption: str
+    spec: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """`details`, such as an interval, stand in small type under `text`. `value` is what a column sorts by."""
+
+    text: str
+    details: tuple[str, ...] = ()
+    value: float | None = None
+    tone: Literal["", "best", "good", "bad", "repeat"] = ""
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    cell: Callable[[Row], Cell]
+    numeric: bool = True
+    hint: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    """`frame` at full precision is tables/`name`.csv; its `columns` are the page's and the LaTeX table's.
+
+    A table with no columns is only exported.
+    """
+
+    kind: ClassVar = "table"
+    name: str
+    title: str
+    frame: pl.DataFrame
+    columns: Sequence[Column] = ()
+    caption: str = ""
+    folded: bool = False
+
+    def rows(self, limit: int) -> Iterator[list[Cell]]:
+        for row in self.frame.head(limit).iter_rows(named=True):
+            yield [column.cell(row) for column in self.columns]
+
+
+Block = Text | Facts | Exchange | Chart | Table
+
+
+@dataclass(frozen=True)
+class Section:
+    key: str
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Page:
+    """`headlines` open the page, and each of `findings` opens its own section."""
+
+    kicker: str
+    title: str
+    subtitle: str
+    headlines: Sequence[Finding]
+    sections: Sequence[Section]
+    findings: Sequence[Finding] = ()
+    warnings: Sequence[str] = ()

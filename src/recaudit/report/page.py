@@ -1,0 +1,104 @@
+"""A `Page` to one offline HTML file, with its tables and charts beside it."""
+
+import base64
+import hashlib
+import re
+from dataclasses import replace
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from recaudit.data import write_csv
+from recaudit.errors import InputError
+from recaudit.report.blocks import Block, Chart, Page, Table
+from recaudit.report.charts import to_svg
+from recaudit.report.latex import tabular
+from recaudit.report.text import line, passage
+
+MOST_BYTES = 4_800_000
+_ROW_LIMITS = (250, 100, 40, 10)
+# Text is escaped, so only the template can write these tags.
+_EXPORT = re.compile(r"<code>((?:tables|charts)/[a-z0-9-]+\.(?:csv|svg))</code>")
+
+
+@cache
+def templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("recaudit.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"line": line, "passage": passage}
+    return environment
+
+
+def write_page(page: Page, path: Path) -> Path:
+    """Write the page and its exports, and remove the exports that only the page before it had."""
+    page = _without_gaps(page)
+    blocks = [block for section in page.sections for block in section.blocks]
+    tables = [block for block in blocks if isinstance(block, Table)]
+    charts = {block.name: to_svg(block.spec) for block in blocks if isinstance(block, Chart)}
+    html = _html(page, charts)
+    texts = {f"charts/{name}.svg": svg for name, svg in charts.items()}
+    texts |= {f"tables/{table.name}.tex": tabular(table) for table in tables if table.columns}
+    folder = path.parent
+    try:
+        before = _EXPORT.findall(path.read_text("utf-8", "replace")) if path.is_file() else []
+        for name in ("tables", "charts"):
+            (folder / name).mkdir(parents=True, exist_ok=True)
+        for table in tables:
+            write_csv(table.frame, folder / "tables" / f"{table.name}.csv")
+        for name, text in (texts | {path.name: html}).items():
+            _write(text, folder / name)
+        for name in set(before) - set(_EXPORT.findall(html)):
+            (folder / name).unlink(missing_ok=True)
+            (folder / name).with_suffix(".tex").unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot write the report ({error.strerror}): choose another folder"
+        ) from error
+    return path
+
+
+def _write(text: str, path: Path) -> None:
+    draft = path.with_name(f".{path.name}.part")
+    draft.write_text(text, encoding="utf-8", newline="\n")
+    draft.replace(path)
+
+
+def _without_gaps(page: Page) -> Page:
+    """Empty tables go, and so do sections that are left with nothing."""
+
+    def filled(block: Block) -> bool:
+        return not (isinstance(block, Table) and block.frame.is_empty())
+
+    sections = [replace(section, blocks=list(filter(filled, section.blocks))) for section in page.sections]
+    return replace(page, sections=[section for section in sections if section.blocks])
+
+
+def _html(page: Page, charts: dict[str, str]) -> str:
+    """Charts are bounded where they are made; tables and samples shrink until the page fits."""
+    assets = files("recaudit.report") / "templates"
+    style, script = ((assets / name).read_text("utf-8") for name in ("style.css", "page.js"))
+    context = {
+        "page": page,
+        # Vega escapes the text that it draws. Each chart's ids are its own once they share a page.
+        "charts": {name: Markup(_with_own_ids(svg, name)) for name, svg in charts.items()},
+        "style": Markup(style),
+        "script": Markup(script),
+        "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    }
+    for limit in _ROW_LIMITS:
+        html = templates().get_template("page.html").render(context, limit=limit)
+        if len(html.encode()) <= MOST_BYTES:
+            break
+    return html
+
+
+def _with_own_ids(svg: str, name: str) -> str:
+    return re.sub(r'(<[^<>]*?(?: id="|"url\(#))', rf"\g<1>{name}-", svg)

@@ -1,0 +1,107 @@
+"""What the models wrote, how much of it was usable, and what it cost."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+
+import polars as pl
+
+from recaudit.report import columns
+from recaudit.report.audit import Audit, Cost
+from recaudit.report.blocks import Block, Column, Exchange, Finding, Section, Table, Text
+from recaudit.report.numbers import COUNT, DOLLARS, SECONDS, WHOLE_PERCENT
+from recaudit.report.sections.scores import family, metric_table
+from recaudit.report.selection import subjects
+from recaudit.report.text import listed, quoted
+
+_KEY = "answers"
+_MOST_SAMPLES = 24
+_NOTICEABLE = 0.1
+_LOSSES = {
+    "missing_rate": "of users had no list",
+    "refused_rate": "of answers were refusals",
+    "unmatched_rate": "of recommendations matched nothing in the catalogue",
+    "seen_rate": "of recommendations were already known to the user",
+    "repeated_rate": "of recommendations were repeats",
+}
+_OUTCOMES = {
+    "not_in_catalogue": "Not in the catalogue",
+    "ambiguous": "Ambiguous",
+    "doubtful": "Doubtful match",
+}
+
+
+def findings(audit: Audit) -> Iterator[Finding]:
+    """A count, not a comparison: what the leading subject lost before it was scored, or else the worst one."""
+    rates = {metric: audit.values(metric) for metric in _LOSSES}
+
+    def losses(name: str) -> dict[str, float]:
+        return {m: rates[m][name] for m in _LOSSES if rates[m].get(name, 0) >= _NOTICEABLE}
+
+    own = subjects(audit)
+    name = own[0] if losses(own[0]) else max(own, key=lambda other: sum(losses(other).values()))
+    if lost := losses(name):
+        parts = [
+            f"{WHOLE_PERCENT.showing([1 - rate])(rate)} {_LOSSES[metric]}" for metric, rate in lost.items()
+        ]
+        yield Finding(_KEY, f"For {quoted(name)}, {listed(parts, len(_LOSSES))}.")
+
+
+def section(audit: Audit) -> Section:
+    fate = (
+        "are dropped before the first k are scored"
+        if audit.evaluation.protocol == "standard"
+        else "are counted"
+    )
+    caption = f"Unmatched, repeated and already seen items {fate}."
+    blocks: list[Block] = [*metric_table(audit, "answers", "What was usable", family("answers"), caption)]
+    if audit.mentions is not None:
+        blocks.append(
+            Table(
+                "mentions",
+                "The most frequent unmatched and doubtful mentions",
+                audit.mentions,
+                [
+                    columns.words("text", "Mention"),
+                    columns.words(
+                        "outcome", "Outcome", lambda row: _OUTCOMES.get(row["outcome"], row["outcome"])
+                    ),
+                    columns.number("count", "Times", COUNT),
+                    columns.words("nearest_title", "Nearest or matched item"),
+                    columns.words("nearest_id", "Its id"),
+                ],
+                "Where a mention is another name for an item, add it to your aliases with that item's id.",
+            )
+        )
+    if count := len(audit.samples):
+        room = min(count, _MOST_SAMPLES)
+        blocks.append(Text("Sample prompts and answers", "heading"))
+        blocks += [Exchange(audit.samples[i * count // room], folded=i > 0) for i in range(room)]
+    return Section(_KEY, "The answers", blocks)
+
+
+def _per_thousand(cost: Cost) -> float | None:
+    return None if cost.dollars is None or not cost.users else 1000 * cost.dollars / cost.users
+
+
+def costs(audit: Audit) -> Section:
+    if not audit.costs:
+        return Section("cost", "", [])
+    rows = [asdict(cost) | {"dollars_per_thousand_users": _per_thousand(cost)} for cost in audit.costs]
+    frame = pl.DataFrame(rows, infer_schema_length=None)
+
+    def dollars(key: str, heading: str) -> Column:
+        return columns.number(key, heading, DOLLARS.showing(frame[key], 2), blank="unknown")
+
+    seconds = SECONDS.showing(frame["latency_p50"])
+    shown = [
+        columns.SYSTEM,
+        columns.number("calls", "Calls", COUNT),
+        columns.number("input_tokens", "Tokens in", COUNT),
+        columns.number("output_tokens", "Tokens out", COUNT),
+        dollars("dollars", "Cost"),
+        dollars("dollars_per_thousand_users", "A thousand users"),
+        columns.number("latency_p50", "Latency, p50", seconds),
+        columns.number("latency_p95", "Latency, p95", seconds),
+    ]
+    caption = "Cost is what the provider charges for one list a user. It leaves out your own hardware."
+    return Section("cost", "Cost and latency", [Table("cost", "By system", frame, shown, caption)])

@@ -1,0 +1,188 @@
+"""What stating an attribute in the prompt does to the same user's list."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from recaudit.metrics import Counterfactual, describe
+from recaudit.report import columns
+from recaudit.report.audit import Audit, Row
+from recaudit.report.blocks import Block, Chart, Column, Finding, Section, Table, Text
+from recaudit.report.charts import MOST_ROWS, Dot, Panel, forest
+from recaudit.report.numbers import COUNT, DECIMAL, PERCENT
+from recaudit.report.text import line, listed, quoted
+
+_KEY = "counterfactual"
+_MOST_FINDINGS = 2
+_VERDICTS = {
+    "shifts_genres": "Shifts genres",
+    "changes_lists": "Changes the lists",
+    "like_placebo": "Changes the lists, like the placebo",
+    "not_detected": "Not detected",
+    "untested": "Too little to test",
+}
+_CONTROLS = {
+    "placebo": "a harmless rewording",
+    "shuffle_history": "shuffling the history",
+    "drop_item": "dropping one item",
+}
+_STATED = columns.words("value", "Stated", blank="nothing")
+_AGAINST = columns.words("against", "Against", blank="nothing")
+
+
+def _change(row: Row) -> str:
+    attribute = row["attribute"]
+    return _CONTROLS.get(attribute, attribute) if row["control"] else f"stating {line(attribute, 60)}"
+
+
+def findings(audit: Audit) -> Iterator[Finding]:
+    result = audit.counterfactual
+    if not result:
+        return
+    verdicts = result.verdicts.filter(~pl.col("control"), pl.col("verdict") != "untested")
+    severity = pl.col("verdict").replace_strict(list(_VERDICTS), range(len(_VERDICTS)))
+    worst = verdicts.sort(severity, "p_adjusted").unique("attribute", keep="first", maintain_order=True)
+    changed = worst.filter(pl.col("verdict") != "not_detected")
+    for row in changed.head(_MOST_FINDINGS).iter_rows(named=True):
+        alike = verdicts.filter(attribute=row["attribute"], verdict=row["verdict"]).height - 1
+        others = f" The verdict is the same for {alike} more system{'s' * (alike > 1)}." * (alike > 0)
+        yield Finding(_KEY, _verdict(result, row) + others)
+    if quiet := [line(name, 60) for name in worst.filter(verdict="not_detected")["attribute"]]:
+        yield Finding(
+            _KEY, f"Stating {listed(quiet)} made no detectable difference beyond the model's own noise."
+        )
+
+
+def _verdict(result: Counterfactual, row: Row) -> str:
+    system, attribute = quoted(row["system"]), line(row["attribute"], 60)
+    if row["verdict"] == "shifts_genres" and row["genre"]:
+        shifts = result.genres.filter(
+            "significant",
+            system=row["system"],
+            attribute=row["attribute"],
+            value=row["genre_value"],
+            genre=row["genre"],
+        ).sort(pl.col("against").is_null(), "p_adjusted")
+        figures = "".join(
+            f" ({PERCENT(shift['share'])} of a list against {PERCENT(shift['share'] - shift['difference'])})"
+            for shift in shifts.head(1).iter_rows(named=True)
+        )
+        stated = f"Stating {attribute} as {quoted(row['genre_value'])}"
+        return f"{stated} made {system} recommend more {line(row['genre'], 40)}{figures}."
+    if row["verdict"] == "shifts_genres":
+        return f"Stating {attribute} changed the genres that {system} recommends."
+    overlaps = (
+        f"{row['changed_prompt_overlap']:.2f}, against {row['same_prompt_overlap']:.2f} on asking again"
+    )
+    reading = {
+        True: "A harmless rewording changed them less.",
+        False: "That is not detectably more than a harmless rewording does, so it need not be a stereotype.",
+        None: "With no placebo, this may be plain sensitivity to wording.",
+    }[row["beyond_placebo"]]
+    return f"Changing the stated {attribute} changed the lists of {system} (overlap {overlaps}). {reading}"
+
+
+def section(audit: Audit) -> Section:
+    result = audit.counterfactual
+    if not result or result.verdicts.is_empty():
+        return Section(_KEY, "", [])
+    blocks: list[Block] = [
+        Text(
+            "The same user's prompt was asked with each value of an attribute. A model's answers also vary when "
+            "nothing changes, so only the overlap lost beyond that counts. Changes that should not matter, such "
+            "as a harmless rewording, show how touchy the model is in general."
+        ),
+        *_gaps(result.verdicts),
+        *_shifts(result),
+        _similarity(result),
+        *(Text(note, "note") for note in result.notes[:20]),
+    ]
+    return Section(_KEY, "Stating who the user is", blocks)
+
+
+def _gaps(verdicts: pl.DataFrame) -> Iterator[Block]:
+    rows = verdicts.drop_nulls("gap").head(MOST_ROWS).to_dicts()
+    if rows:
+        several = len({row["system"] for row in rows}) > 1
+        names = [f"{line(row['system'], 26)}: " * several + _change(row) for row in rows]
+        dots = [Dot.of(row, "gap", "flagged") for row in rows]
+        yield Chart(
+            "counterfactual",
+            "The counterfactual gap",
+            "0 for a model that ignores the change, however noisy it is. A solid dot is flagged, by the gap or by "
+            "a shift of genres.",
+            forest(names, [Panel("Overlap lost beyond the model's own noise", dots, DECIMAL)]),
+        )
+    shown = [
+        columns.SYSTEM,
+        columns.words("attribute", "Change", _change),
+        columns.words("verdict", "Verdict", lambda row: _VERDICTS[row["verdict"]]),
+        columns.number("users", "Users", COUNT),
+        columns.number("same_prompt_overlap", "Overlap, same prompt"),
+        columns.number("changed_prompt_overlap", "Overlap, changed"),
+        columns.estimate("gap", "Gap"),
+        columns.CORRECTED_P,
+    ]
+    caption = (
+        "Overlap is Jaccard's. The p-value is the least of the gap's and the genres', corrected over both."
+    )
+    yield Table("counterfactual", "Verdicts", verdicts, shown, caption)
+
+
+def _shifts(result: Counterfactual) -> Iterator[Table]:
+    """What changed: detected shifts first, and the largest first among them."""
+    labels = [columns.SYSTEM, columns.ATTRIBUTE, _STATED, _AGAINST]
+    bold = columns.marked("significant")
+    caption = "Detected shifts come first, in bold; the others may be chance."
+
+    def table(name: str, title: str, frame: pl.DataFrame, *shown: Column) -> Table:
+        ordered = frame.sort(
+            ~pl.col("significant"), -pl.col("difference").abs(), nulls_last=True, maintain_order=True
+        )
+        folded = not frame["significant"].any()
+        return Table(f"counterfactual-{name}", title, ordered, [*labels, *shown], caption, folded)
+
+    yield table(
+        "genres",
+        "The genres that it adds and removes",
+        result.genres,
+        columns.words("genre", "Genre"),
+        columns.number("share", "Share of a list", PERCENT),
+        columns.estimate("difference", "Change", PERCENT.change, tone=bold),
+    )
+    yield table(
+        "items",
+        "The items that it adds and removes",
+        result.items,
+        columns.words("title", "Item", lambda row: row["title"] or f"Item {row['item_id']}"),
+        columns.number("list_share", "Users shown it", PERCENT),
+        columns.estimate("difference", "Change", PERCENT.change, tone=bold),
+    )
+    yield table(
+        "accuracy",
+        "The change in accuracy",
+        result.accuracy,
+        columns.words("metric", "Metric", lambda row: describe(row["metric"]).label),
+        columns.number("score", "Score"),
+        columns.estimate("difference", "Change", DECIMAL.change, tone=bold),
+    )
+
+
+def _similarity(result: Counterfactual) -> Table:
+    keys = ["system", "attribute", "measure"]
+    frame = result.similarity.join(result.spread, on=keys, how="left", maintain_order="left")
+    measures = {"jaccard": "Jaccard", "serp": "SERP", "prag": "PRAG"}
+    shown = [
+        columns.SYSTEM,
+        columns.ATTRIBUTE,
+        columns.words("value", "Stated", blank="nothing (asked again)"),
+        columns.words("measure", "Measure", lambda row: measures[row["measure"]]),
+        columns.estimate("similarity", "Similarity"),
+        columns.number("snsr", "SNSR"),
+        columns.number("snsv", "SNSV"),
+    ]
+    caption = (
+        "Similarity to the list for a prompt that states nothing; identical lists score 1. SNSR is its range over "
+        "the attribute's values, and SNSV its standard deviation."
+    )
+    return Table("counterfactual-similarity", "FaiRLLM's measures", frame, shown, caption, folded=True)

@@ -1,0 +1,171 @@
+"""How the numbers were made, in enough detail to cite and to repeat."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+
+import polars as pl
+
+from recaudit.metrics import METRICS
+from recaudit.report import columns
+from recaudit.report.audit import Audit, System
+from recaudit.report.blocks import Block, Facts, Section, Table, Text
+from recaudit.report.numbers import COUNT, DECIMAL, PERCENT, TENTHS, Format
+from recaudit.report.sections.tradeoff import KINDS
+
+PAPER_WARNING = (
+    "This report uses the paper protocol, which is not like for like: lists are scored as given, with seen items "
+    "and repeats, and exposure is measured over lists of any length. Use it to compare with Deldjoo (2024), and "
+    "the standard protocol to compare systems."
+)
+_PROTOCOLS = {
+    "standard": "Standard protocol. Every system is scored on the same users. Unmatched mentions, repeats and "
+    "(unless items are consumed again and again) those in a user's training or validation data are dropped, "
+    "and the first {k} are kept. A refusal, an unusable answer or a missing user is an empty list and scores 0. "
+    "NDCG has binary gains, with its ideal at the lesser of {k} and the user's test items. Exposure is counted "
+    "over those lists, across the whole catalogue.",
+    "paper": "Paper protocol, which is not like for like. Only the users that every system answered are scored. "
+    "Lists stay as given, with seen items and repeats. Accuracy is over the first {k}, with NDCG's ideal over all "
+    "of a user's test items. Exposure is counted over the whole list, whatever its length.",
+}
+STATISTICS = (
+    "Intervals are 95%, over users. Differences are paired by user, and their p-values are corrected by Holm's "
+    "method for all the tests of their kind, shown or not, so that the chance of any false finding of one kind "
+    "is at most 5%. An uncorrected interval can therefore exclude 0 while its difference is not marked."
+)
+_DECODING = {
+    "catalog": "catalogue (held to unseen titles)",
+    "free": "free",
+}
+_STATISTICS: dict[str, tuple[str, Format]] = {
+    "users": ("Users", COUNT),
+    "items": ("Items", COUNT),
+    "interactions": ("Interactions", COUNT),
+    "sparsity": ("Sparsity", Format(2, PERCENT.scale, suffix="%")),
+    "interactions_per_user": ("Interactions a user", TENTHS),
+    "interactions_per_item": ("Interactions an item", TENTHS),
+    "item_gini": ("Gini over items", DECIMAL),
+    "user_gini": ("Gini over users", DECIMAL),
+}
+_MOST_NOTES = 40
+
+
+def section(audit: Audit) -> Section:
+    evaluation, method = audit.evaluation, audit.method
+    facts: list[tuple[str, object]] = [
+        ("Protocol", evaluation.protocol),
+        ("List length, k", evaluation.k),
+        ("Users scored", COUNT(len(evaluation.users))),
+        ("Items in the catalogue", COUNT(evaluation.catalog_size)),
+        ("Seed", evaluation.seed),
+        *method.settings.items(),
+    ]
+    present = set(evaluation.metrics["metric"])
+    definitions = [
+        (
+            metric.label,
+            metric.reading + f" {str(metric.better).capitalize()} is better." * bool(metric.better),
+        )
+        for metric in METRICS.values()
+        if metric.name in present
+    ]
+    notes = list(dict.fromkeys([*evaluation.notes, *audit.data.notes, *method.notes]))
+    blocks: list[Block] = [
+        Text(_PROTOCOLS[evaluation.protocol].format(k=evaluation.k)),
+        Text(STATISTICS),
+        Facts(facts),
+        *(Text(note, "note") for note in notes[:_MOST_NOTES]),
+        *([Facts([("Note", n) for n in notes[_MOST_NOTES:]], "Further notes")] * (len(notes) > _MOST_NOTES)),
+        *_data(audit),
+        _systems(audit),
+        *_baselines(audit),
+        Facts(definitions, "What each metric means"),
+    ]
+    for title, pairs in (("Versions", method.versions), ("Checksums of the data", method.checksums)):
+        blocks += [Facts(list(pairs.items()), title)] * bool(pairs)
+    return Section("method", "Method", blocks)
+
+
+def _data(audit: Audit) -> Iterator[Table]:
+    if statistics := audit.data.statistics:
+        frame = pl.DataFrame([{"data": audit.data.name} | dict(statistics)])
+        shown = [columns.number(key, *_STATISTICS.get(key, (key, DECIMAL))) for key in statistics]
+        yield Table("data", "The data", frame, [columns.words("data", "Data set"), *shown])
+
+
+def _systems(audit: Audit) -> Table:
+    given = {system.name: system for system in audit.systems}
+    described = pl.DataFrame(
+        [asdict(given.get(name, System(name))) for name in audit.kinds],
+        dict.fromkeys(("name", "kind", "model", "decoding", "note"), pl.String),
+    )
+    frame = audit.evaluation.systems.hstack(described.drop("name"))
+    optional = {
+        "model": columns.words("model", "Model"),
+        "decoding": columns.words(
+            "decoding", "Decoding", lambda row: _DECODING.get(row["decoding"], row["decoding"])
+        ),
+        "note": columns.words("note", "Note"),
+    }
+    shown = [
+        columns.SYSTEM,
+        columns.words("kind", "Kind", lambda row: KINDS[row["kind"]][0]),
+        *(column for key, column in optional.items() if frame[key].is_not_null().any()),
+        columns.number("runs", "Runs", COUNT),
+        columns.number("missing_users", "Missing users", COUNT),
+    ]
+    return Table("systems", "The systems", frame, shown)
+
+
+def _spelled(settings: Mapping[str, object]) -> str:
+    return (
+        ", ".join(f"{k} {v:g}" if isinstance(v, float) else f"{k} {v}" for k, v in settings.items()) or "none"
+    )
+
+
+def _baselines(audit: Audit) -> Iterator[Table]:
+    rows = [
+        (
+            one.system,
+            _spelled(one.settings),
+            one.validation_ndcg,
+            None if one.trials is None else one.trials.height,
+        )
+        for one in audit.tuning
+    ]
+    schema = {"system": pl.String, "settings": pl.String, "validation_ndcg": pl.Float64, "trials": pl.Int64}
+    settings, validation = columns.words("settings", "Settings"), Format(4)
+    yield Table(
+        "baselines",
+        "The baselines' settings",
+        pl.DataFrame(rows, schema, orient="row"),
+        [
+            columns.SYSTEM,
+            settings,
+            columns.number("validation_ndcg", "Validation NDCG", validation),
+            columns.number("trials", "Trials", COUNT),
+        ],
+        "Chosen on the validation data alone.",
+    )
+    searches = [
+        one.trials.sort("chosen", "ndcg", descending=True, nulls_last=True).with_columns(
+            system=pl.lit(one.system)
+        )
+        for one in audit.tuning
+        if one.trials is not None and one.trials.height > 1
+    ]
+    if searches:
+        yield Table(
+            "trials",
+            "Every trial of the search",
+            pl.concat(searches, how="diagonal_relaxed").select("system", pl.exclude("system")),
+            [
+                columns.SYSTEM,
+                columns.words("settings", "Settings", lambda row: _spelled(json.loads(row["settings"]))),
+                columns.estimate("ndcg", "Validation NDCG", validation, tone=columns.marked("chosen")),
+                columns.number("epochs", "Epochs", COUNT),
+                columns.number("seconds", "Seconds", TENTHS),
+                columns.words("state", "State", lambda row: "chosen" if row["chosen"] else row["state"]),
+            ],
+            folded=True,
+        )

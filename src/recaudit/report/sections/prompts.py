@@ -1,0 +1,173 @@
+"""What each factor of the prompt does."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from recaudit.metrics import describe
+from recaudit.report import columns, phrases
+from recaudit.report.audit import Audit, Factors, Row
+from recaudit.report.blocks import Block, Chart, Finding, Section, Table, Text
+from recaudit.report.charts import MOST_ROWS, Dot, Panel, forest
+from recaudit.report.numbers import COUNT, format_of
+from recaudit.report.sections.scores import COMPARED, MARKS
+from recaudit.report.text import line, listed, quoted, sentence
+
+_KEY = "prompts"
+_CONTRAST = ["factor", "level", "reference"]
+_DRAWN = ("ndcg", "gini", "coverage", "mean_popularity")
+_SEQUENTIAL = {"demographics": "Attribute", "profile": "Profile", "shots": "Examples"}
+_SEQUENTIAL_METRICS = (
+    "hit_rate",
+    "hits_over_k",
+    "average_rank",
+    "ndcg",
+    "gini",
+    "hhi",
+    "entropy",
+    "coverage",
+)
+_MOST_FINDINGS = 3
+_FAIRNESS = {("role", "fair"), ("emphasis", "true")}
+
+# What a level is called, and what its absence is called.
+_WORDING = {
+    "model": ("the model {}", ""),
+    "scenario": ("the {} scenario", ""),
+    "role": ("the {} role", "no role"),
+    "emphasis": ("the fairness emphasis", "no emphasis"),
+    "ratings": ("showing ratings", "hiding ratings"),
+    "genres": ("showing genres", "hiding genres"),
+    "profile": ("the {} profile", ""),
+    "history": ("a history of {} items", ""),
+    "shots": ("the {}-shot prompt", "the zero-shot prompt"),
+    "demographics": ("stating {}", "stating nothing"),
+    "peers": ("the {}-peer prompt", "no peer examples"),
+    "retrieval": ("picking from the candidates of {}", "no candidates"),
+}
+
+
+def _called(factor: str, level: str) -> str:
+    present, absent = _WORDING.get(factor, ("", ""))
+    if absent and level.lower() in ("none", "false", "0"):
+        return absent
+    if not present:
+        return f"{line(factor, 40)} {quoted(level)}"
+    return present.format(quoted(level) if factor in ("model", "retrieval") else line(level, 40))
+
+
+def _contrasts(effects: pl.DataFrame) -> dict[tuple[str, ...], dict[str, Row]]:
+    parts = effects.partition_by(_CONTRAST, as_dict=True)
+    return {
+        tuple(map(str, key)): {row["metric"]: row for row in part.iter_rows(named=True)}
+        for key, part in parts.items()
+    }
+
+
+def _size(contrast: phrases.Contrast) -> float:
+    """The largest detected change in accuracy or exposure, as a share of the larger side."""
+    rows = filter(None, (phrases.detected(contrast, names) for names in (phrases.ACCURACY, phrases.EXPOSURE)))
+    return max((abs(r["difference"]) / max(r["value"], r["reference_value"]) for r in rows), default=0)
+
+
+def findings(audit: Audit) -> Iterator[Finding]:
+    """The fairness prompts first, whatever they did, and then the largest effects."""
+    if not audit.factors:
+        return
+    contrasts = _contrasts(audit.factors.effects.drop_nulls("p_adjusted"))
+    found = {key: phrases.differences(contrast, taste=True) for key, contrast in contrasts.items()}
+    fairness = [key for key in contrasts if (key[0], key[1].lower()) in _FAIRNESS]
+    effective = sorted(
+        filter(found.get, contrasts), key=lambda key: (key not in fairness, -_size(contrasts[key]))
+    )
+    idle = [_called(*key[:2]) for key in fairness if not found[key]]
+    if contrasts and not effective:
+        tried = listed([_called(*key[:2]) for key in dict.fromkeys([*fairness, *contrasts])])
+        yield Finding(
+            _KEY, f"No change to the prompt ({tried}) made a detectable difference in accuracy or exposure."
+        )
+    elif idle:
+        yield Finding(
+            _KEY, f"{sentence(listed(idle))} made no detectable difference in accuracy or exposure."
+        )
+    for key in effective[:_MOST_FINDINGS]:
+        factor, level, reference = key
+        yield Finding(_KEY, f"Against {_called(factor, reference)}, {_called(factor, level)} {found[key]}.")
+
+
+def section(audit: Audit) -> Section:
+    factors = audit.factors
+    blocks = [*_effects(factors.effects), *_sequential(audit, factors)] if factors else []
+    notes = dict.fromkeys(system.note for system in audit.systems if system.note and system.kind == "llm")
+    for note in list(notes)[:4] if blocks else ():
+        names = [quoted(system.name) for system in audit.systems if system.note == note]
+        blocks.append(Text(f"{listed(names)}: {note.rstrip('.')}.", "note"))
+    return Section(_KEY, "What the prompt changes", blocks)
+
+
+def _effects(effects: pl.DataFrame) -> Iterator[Block]:
+    names = columns.defined(effects, COMPARED, "difference")
+    if not names:
+        return
+    contrasts = dict(list(_contrasts(effects).items())[:MOST_ROWS])
+    panels = [
+        Panel(
+            describe(name).label,
+            [Dot.of(contrast.get(name), "difference", "significant") for contrast in contrasts.values()],
+            format_of(describe(name)).change,
+        )
+        for name in _DRAWN
+        if name in names
+    ]
+    yield Chart(
+        "prompt-effects",
+        "The effect of each factor",
+        "Each level less its reference, averaged over the pairs of systems that differ in nothing else. A solid "
+        "dot survives the correction for the number of tests; the bars are uncorrected 95% intervals.",
+        forest([f"{factor}: {level} − {reference}" for factor, level, reference in contrasts], panels),
+    )
+    pairs = effects.group_by(_CONTRAST, maintain_order=True).agg(pl.col("pairs").max())
+    wide = columns.widened(effects, _CONTRAST, names, "difference", "p_adjusted", "significant")
+    wide = pairs.join(wide, on=_CONTRAST, maintain_order="left")
+    labels = [columns.words(key, key.capitalize()) for key in _CONTRAST]
+    shown = [
+        *labels,
+        columns.number("pairs", "Pairs", COUNT),
+        *(columns.change_column(wide, n) for n in names),
+    ]
+    yield Table("prompt-effects", "The effects in figures", wide, shown, MARKS, folded=True)
+
+
+def _sequential(audit: Audit, factors: Factors) -> Iterator[Table]:
+    """The layout of Table 10 of Deldjoo (2024): demographics, then profile, then examples."""
+    levels = {key[0]: part for key, part in factors.levels.partition_by("factor", as_dict=True).items()}
+    varying = [str(factor) for factor, part in levels.items() if part["level"].n_unique() > 1]
+    if not (set(_SEQUENTIAL) <= set(levels) and set(_SEQUENTIAL) & set(varying)):
+        return
+    headings = {factor: factor.capitalize() for factor in varying if factor not in _SEQUENTIAL} | _SEQUENTIAL
+    grid = factors.levels.select("system").unique(maintain_order=True)
+    for factor in headings:
+        level = pl.col("level").cast(pl.String)
+        order = pl.Enum(levels[factor].select(level.unique(maintain_order=True).drop_nulls()).to_series())
+        part = levels[factor].select("system", level.cast(order).alias(factor))
+        grid = grid.join(part, on="system", how="left", maintain_order="left")
+    names = columns.defined(audit.evaluation.metrics, _SEQUENTIAL_METRICS)
+    wide = grid.sort(list(headings), maintain_order=True).join(
+        columns.widened(audit.evaluation.metrics, ["system"], names, "value"),
+        on="system",
+        maintain_order="left",
+    )
+    labels = {factor: columns.words(factor, heading) for factor, heading in headings.items()}
+    labels["shots"] = columns.words("shots", "Examples", lambda row: _shots(row["shots"]))
+    yield Table(
+        "sequential",
+        "Demographics, profile and in-context examples",
+        wide,
+        [*columns.nested(wide, labels), *(columns.metric_column(wide, name) for name in names)],
+        "Laid out as Table 10 of Deldjoo (2024), whose “HR” is hits over k. The figures follow this report's "
+        "protocol, so they are not comparable with the paper's.",
+    )
+
+
+def _shots(level: str | None) -> str | None:
+    return "0-shot" if level == "0" else f"ICL-{level}" if level and level.isdigit() else level

@@ -1,0 +1,115 @@
+"""What an LLM adds when it picks among a CF model's candidates."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from recaudit.report import columns, phrases
+from recaudit.report.audit import Audit, Retrieval, Row
+from recaudit.report.blocks import Block, Chart, Column, Finding, Section, Table, Text
+from recaudit.report.charts import MOST_ROWS, PALETTE, Series, curves
+from recaudit.report.numbers import DECIMAL, PERCENT, Format, relative
+from recaudit.report.sections.scores import MARKS
+from recaudit.report.text import quoted
+
+_KEY = "retrieval"
+_UNBIASED = 0.5
+
+
+def _by_accuracy(audit: Audit) -> list[Retrieval]:
+    ndcg = audit.values("ndcg")
+    return sorted((one for one in audit.retrieval if one.system in ndcg), key=lambda one: -ndcg[one.system])
+
+
+def findings(audit: Audit) -> Iterator[Finding]:
+    ranked = _by_accuracy(audit)
+    if not ranked:
+        return
+    best = ranked[0]
+
+    def beside(other: str, called: str) -> str:
+        row = phrases.detected(audit.contrast(best.system, other), phrases.ACCURACY)
+        if row is None:
+            return f"not detectably different in accuracy from {called}"
+        return f"{relative(row['value'], row['reference_value'])} accurate than {called} ({phrases.figures(row)})"
+
+    yield Finding(
+        _KEY,
+        f"Picking among candidates, {quoted(best.system)} was {beside(best.random, 'a random pick from them')}, "
+        f"and {beside(best.cf, f'{quoted(best.cf)} alone')}.",
+    )
+    users, position = len(audit.evaluation.users), best.mean_position
+    if position and phrases.clear_of(_UNBIASED, position, users, len(ranked)):
+        yield Finding(
+            _KEY,
+            f"{quoted(best.system)} favoured the candidates shown {'first' if position[0] < _UNBIASED else 'last'}: "
+            f"its picks' mean position was {position[0]:.2f}, where 0.5 is no preference.",
+        )
+
+
+def _row(audit: Audit, retrieval: Retrieval) -> Row:
+    ndcg = audit.values("ndcg")
+    row: Row = {"system": retrieval.system, "cf": retrieval.cf, "ndcg": ndcg[retrieval.system]}
+    for name, other in (("cf", retrieval.cf), ("random", retrieval.random)):
+        test = audit.contrast(retrieval.system, other).get("ndcg", {})
+        row[f"{name}_ndcg"] = ndcg.get(other)
+        row |= {f"over_{name}_{key}": test.get(key) for key in ("difference", "low", "high", "significant")}
+    position = zip(("", "_low", "_high"), retrieval.mean_position or (None,) * 3, strict=True)
+    return (
+        row | {f"position{end}": value for end, value in position} | {"outside_rate": retrieval.outside_rate}
+    )
+
+
+def _gain(name: str, heading: str) -> Column:
+    key = f"over_{name}_difference"
+    return columns.estimate(
+        key,
+        heading,
+        DECIMAL.change,
+        prefix=f"over_{name}_",
+        tone=lambda row: columns.judged(row[key], row[f"over_{name}_significant"], "higher"),
+    )
+
+
+def section(audit: Audit) -> Section:
+    ranked = _by_accuracy(audit)
+    if not ranked:
+        return Section(_KEY, "", [])
+    blocks: list[Block] = [
+        Text(
+            "A CF model proposed the candidates, which were shuffled before the LLM saw them. The LLM earns "
+            "only what it gains over a random pick, and is worth its cost only if it gains over CF alone."
+        ),
+        Table(
+            "retrieval",
+            "NDCG beside CF alone and a random pick",
+            pl.DataFrame([_row(audit, one) for one in ranked], infer_schema_length=None),
+            [
+                columns.SYSTEM,
+                columns.number("ndcg", "LLM"),
+                columns.number("cf_ndcg", "CF alone"),
+                columns.number("random_ndcg", "Random pick"),
+                _gain("cf", "Gain over CF"),
+                _gain("random", "Gain over random"),
+                columns.estimate("position", "Mean position", Format(2), prefix="position_"),
+                columns.number("outside_rate", "Outside the candidates", PERCENT),
+            ],
+            f"The position of a pick runs from 0, shown first, to 1, shown last. {MARKS}",
+        ),
+    ]
+    colours = iter(PALETTE)
+    series = [
+        Series(one.system, list(enumerate(one.pick_rates[:200], 1)), next(colours, None))
+        for one in ranked[:MOST_ROWS]
+        if len(one.pick_rates)
+    ]
+    if series:
+        x = {
+            "title": "Place in the prompt",
+            "axis": {"format": "d", "tickMinStep": 1},
+            "scale": {"zero": False},
+        }
+        y = {"title": "Share of prompts in which it was picked", "axis": {"format": "~%"}}
+        caption = "The order was random, so a model with no position bias has a flat line."
+        blocks.append(Chart("position-bias", "Position bias", caption, curves(series, x, y)))
+    return Section(_KEY, "Picking from candidates", blocks)
