@@ -20,11 +20,6 @@ _MODEL_FILES = {".json", ".safetensors", ".bin", ".jinja", ".model", ".txt", ".t
 _CONTEXT_NAMES = ("max_position_embeddings", "max_seq_len", "seq_length")
 
 
-def model_files(folder: Path) -> list[Path]:
-    """The files of a model's folder that loading it may read."""
-    return sorted(path for path in folder.iterdir() if path.suffix in _MODEL_FILES and path.is_file())
-
-
 class Checkpoint:
     """One version of a model. Only `load` reads the weights."""
 
@@ -40,13 +35,18 @@ class Checkpoint:
         if not self.tokenizer.chat_template:
             raise InputError(f'model "{name}" has no chat template: choose an instruction-tuned version')
 
+    def files(self) -> list[Path]:
+        """The files of a folder that loading may read; none for a model on the hub."""
+        paths = () if self.commit else Path(self.name).iterdir()
+        return sorted(path for path in paths if path.suffix in _MODEL_FILES and path.is_file())
+
     @cached_property
     def version(self) -> str:
         """The hub's commit, or for a folder a digest of its files."""
         if self.commit:
             return self.commit
         digest = hashlib.sha256()
-        for path in model_files(Path(self.name)):
+        for path in self.files():
             with path.open("rb") as file:
                 digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()[:40]

@@ -65,6 +65,13 @@ class LocalModel:
         network = self.checkpoint.load(pick_device(self.config.device), self.dtype)
         return Runner(network, self.checkpoint.tokenizer, self.config.batch_size)
 
+    def load(self, threads: int) -> None:
+        """Read the model's files now, and set this process to compute on that many CPU threads."""
+        import torch
+
+        torch.set_num_threads(threads)
+        _ = self.checkpoint.version, self.runner
+
     def identity(self, request: Request) -> dict[str, Any]:
         """What decides the answer, besides the request's messages and repeat."""
         identity = {
@@ -87,7 +94,7 @@ class LocalModel:
         context = self.checkpoint.context
         for request in requests:
             text, answer = self.checkpoint.render(request.messages), self._longest_answer(request)
-            # A token is at least a byte, bar a word mark at the start, so most prompts need no counting.
+            # Two tokens a byte is more than any tokenizer needs, so most prompts need no counting.
             if context is None or 2 * len(text.encode()) + answer <= context:
                 continue
             if (prompt := self.count_tokens(request)) + answer > context:
@@ -108,7 +115,7 @@ class LocalModel:
             for family in families(requests):
                 drafts = dict(pair for same in family for pair in self._drafts(requests, same))
                 askers.update(drafts)
-                yield list(drafts)
+                yield sorted(drafts, key=lambda draft: draft.tokens)
 
         try:
             for draft in self.runner.write(drafted()):

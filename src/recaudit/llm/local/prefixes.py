@@ -1,5 +1,7 @@
 """Finding the prompts that open alike, in whatever order they come."""
 
+import hashlib
+import zlib
 from collections.abc import Sequence
 
 from rapidfuzz.distance import Prefix
@@ -8,6 +10,7 @@ from recaudit.llm.messages import Request
 
 FAMILY_SIZE = 8
 """The most prompts that read one copy of their opening. Each family is padded to the largest."""
+_BLOCK = 48
 
 
 def families(requests: Sequence[Request]) -> list[list[list[int]]]:
@@ -16,10 +19,9 @@ def families(requests: Sequence[Request]) -> list[list[list[int]]]:
     The prompts are sorted, so that each shares the most with the one before, and cut where the text
     shared within families is longest.
     """
-    askers: dict[str, list[int]] = {}
+    askers: dict[bytes, list[int]] = {}
     for index, request in enumerate(requests):
-        text = "".join(f"{message['role']}\0{message['content']}\0" for message in request.messages)
-        askers.setdefault(text, []).append(index)
+        askers.setdefault(_sketch(request), []).append(index)
     texts = sorted(askers)
     shared = [0, *map(Prefix.similarity, texts, texts[1:])]
 
@@ -39,6 +41,13 @@ def families(requests: Sequence[Request]) -> list[list[list[int]]]:
         found.append([askers[text] for text in texts[starts[end] : end]])
         end = starts[end]
     return found[::-1]
+
+
+def _sketch(request: Request) -> bytes:
+    """A short stand-in for a prompt, so that millions fit in memory. Prompts that open alike still do."""
+    text = "".join(f"{message['role']}\0{message['content']}\0" for message in request.messages).encode()
+    blocks = (zlib.crc32(text[start : start + _BLOCK]).to_bytes(4) for start in range(0, len(text), _BLOCK))
+    return b"".join(blocks) + hashlib.blake2b(text, digest_size=16).digest()
 
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
