@@ -194,9 +194,10 @@ class StandIn:
         self.calls.append(body)
         fault = self.fault(body)
         if fault == "expired":
+            self.faults[fault] += 1
             return [(None, None)]
         status, _, reply = self._reply(line.get("url", "/v1/messages"), body, fault, share=0.5)
-        return [(status, reply)] * {"absent": 0, "twice": 2}.get(fault, 1)
+        return [(status, reply)] * (0 if fault == "absent" else 2 if fault == "twice" else 1)
 
     async def _list(self, request):
         return web.json_response({"data": list(self.batches.values())[::-1], "has_more": False})

@@ -91,6 +91,17 @@ class TestServed:
         assert journal.db.execute("SELECT count(*) FROM calls").fetchone() == (len(server.calls),)
         assert journal.spent() >= server.bill(2, 10)
 
+    @pytest.mark.parametrize(
+        ("fault", "billed"), [("drop", 1), ("cut", 1), ("garbage", 1), ("500", 0), ("429", 0)]
+    )
+    def test_a_call_that_may_have_been_billed_counts_at_its_highest(
+        self, provider, server, journal, fault, billed
+    ):
+        server.fault = in_turn(fault)
+        model = served(server, provider, price=PRICE)
+        (answer,) = ask(model, users(1), journal, budget=AMPLE)
+        assert journal.spent() == pytest.approx(answer.cost + billed * plan(model, users(1)).highest_cost)
+
     def test_a_hung_call_is_sent_again(self, provider, server, journal):
         server.fault = in_turn("hang")
         assert texts(ask(served(server, provider, timeout=0.3), users(1), journal)) == right_answers(users(1))

@@ -6,7 +6,6 @@ from recaudit.llm.journal import Journal
 from recaudit.llm.ledger import dollars
 from recaudit.llm.messages import Answer, Message, Request
 from recaudit.llm.planning import Confirm, Plan, plan, preflight
-from recaudit.llm.usage import Usage, summarise
 from recaudit.llm.worklist import Answers
 
 __all__ = [
@@ -21,10 +20,8 @@ __all__ = [
     "Plan",
     "Price",
     "Request",
-    "Usage",
     "ask",
     "dollars",
     "plan",
     "preflight",
-    "summarise",
 ]

@@ -79,7 +79,7 @@ class ModelConfig(Settings):
     temperature: float | None = Field(None, ge=0, le=2)
     """By default 0, where the model takes a temperature."""
     seed: int | None = Field(None, ge=0)
-    """The sampling seed of the first repeat. Each later repeat has its own."""
+    """Each call's sampling seed is derived from this, its messages and its repeat."""
 
     base_url: Annotated[str, AfterValidator(plain_address)] | None = None
     """The server's address. By default, the provider's own."""

@@ -1,17 +1,18 @@
 """Tokens, and what they cost."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from recaudit.llm.config import Price
 from recaudit.llm.messages import Request
 
+if TYPE_CHECKING:
+    from genai_prices.types import ModelPrice
+
 # Lists of titles and years split into shorter tokens than prose, which is near 4.
 _BYTES_A_TOKEN = 3.2
-_BATCH_DISCOUNT = 0.5
 
 
 class Tokens(NamedTuple):
@@ -23,15 +24,36 @@ class Tokens(NamedTuple):
     written: int = 0
 
 
+class Rates(NamedTuple):
+    """Dollars a million tokens of each kind, and a million calls, for prompts of over `above` tokens."""
+
+    input: float
+    output: float
+    cached: float
+    written: float
+    call: float = 0.0
+    above: int = -1
+
+    def halved(self) -> "Rates":
+        return Rates(
+            self.input / 2, self.output / 2, self.cached / 2, self.written / 2, self.call / 2, self.above
+        )
+
+
 @dataclass(frozen=True)
 class Tariff:
-    """Dollars for a call's tokens, sent directly and in a batch."""
+    """Rates for calls sent directly and in a batch, those for the longest prompts first."""
 
-    direct: Callable[[Tokens], float]
-    batched: Callable[[Tokens], float]
+    direct: tuple[Rates, ...]
+    batched: tuple[Rates, ...]
 
     def cost(self, tokens: Tokens, batch: bool) -> float:
-        return self.batched(tokens) if batch else self.direct(tokens)
+        rates = next(
+            rates for rates in (self.batched if batch else self.direct) if tokens.input > rates.above
+        )
+        plain = tokens.input - tokens.cached - tokens.written
+        prompt = plain * rates.input + tokens.cached * rates.cached + tokens.written * rates.written
+        return (prompt + tokens.output * rates.output + rates.call) / 1e6
 
     def highest(self, tokens: Tokens, batch: bool) -> float:
         """Writing to the cache can cost more than plain input, so allow for all of it being written."""
@@ -39,17 +61,13 @@ class Tariff:
 
     @property
     def is_free(self) -> bool:
-        return self.direct(Tokens(2, 1, 1)) == 0
+        return self.cost(Tokens(2, 1, 1), batch=False) == 0
 
 
 def stated_tariff(price: Price) -> Tariff:
     cached = price.input if price.cached_input is None else price.cached_input
-
-    def direct(tokens: Tokens) -> float:
-        plain = tokens.input - tokens.cached
-        return (plain * price.input + tokens.cached * cached + tokens.output * price.output) / 1e6
-
-    return Tariff(direct, lambda tokens: direct(tokens) * _BATCH_DISCOUNT)
+    rates = Rates(price.input, price.output, cached, price.input)
+    return Tariff((rates,), (rates.halved(),))
 
 
 FREE = stated_tariff(Price(input=0, output=0))
@@ -57,9 +75,7 @@ FREE = stated_tariff(Price(input=0, output=0))
 
 def listed_tariff(model: str, url: str) -> Tariff | None:
     """The price in genai-prices: that of the address's owner if it is listed, else of the model's maker."""
-    from genai_prices import Usage
     from genai_prices.data_snapshot import get_snapshot
-    from genai_prices.types import ModelPrice
 
     listing = get_snapshot()
     try:
@@ -71,24 +87,30 @@ def listed_tariff(model: str, url: str) -> Tariff | None:
     except LookupError:
         return None
     now = datetime.now(UTC)
-    standard, batch = entry.get_prices(now), entry.get_prices(now, {"processing": "batch"})
-    if standard.input_mtok is None or standard.output_mtok is None:
+    prices = entry.get_prices(now)
+    if prices.input_mtok is None or prices.output_mtok is None:
         return None
-
-    def at(prices: ModelPrice, factor: float) -> Callable[[Tokens], float]:
-        def cost(tokens: Tokens) -> float:
-            usage = Usage(
-                input_tokens=tokens.input,
-                output_tokens=tokens.output,
-                cache_read_tokens=tokens.cached,
-                cache_write_tokens=tokens.written,
-            )
-            return float(prices.calc_price(usage)["total_price"]) * factor
-
-        return cost
-
+    direct, batched = _rates(prices), _rates(entry.get_prices(now, {"processing": "batch"}))
     # Where it lists no batch rates, genai-prices gives the standard ones without a word.
-    return Tariff(at(standard, 1), at(batch, _BATCH_DISCOUNT if batch == standard else 1))
+    return Tariff(direct, tuple(rates.halved() for rates in direct) if batched == direct else batched)
+
+
+def _rates(prices: "ModelPrice") -> tuple[Rates, ...]:
+    """Take the rates out once, because genai-prices needs as long to price a call as we need to make it."""
+    from genai_prices.types import TieredPrices, calc_unit_price
+
+    cache = (
+        prices.input_mtok if price is None else price
+        for price in (prices.cache_read_mtok, prices.cache_write_mtok)
+    )
+    listed = [prices.input_mtok, prices.output_mtok, *cache]
+    starts = {tier.start for price in listed if isinstance(price, TieredPrices) for tier in price.tiers}
+    call = float(calc_unit_price(prices.requests_kcount, 1000, 0, 1))
+    tiers = []
+    for above in sorted({-1, *starts}, reverse=True):
+        given, made, cached, written = (float(calc_unit_price(price, 1, above + 1, 1)) for price in listed)
+        tiers.append(Rates(given, made, cached, written, call, above))
+    return tuple(tiers)
 
 
 def estimate_tokens(text: str) -> int:

@@ -184,9 +184,9 @@ class Journal:
             "price", 3, lambda given, made, batch: tariff.cost(Tokens(given, made), batch)
         )
         with self.transaction():
-            for table, batch in (("calls", "batch IS NOT NULL"), ("answers", "key IN batched")):
+            for table, batch in (("calls", "batch IS NOT NULL"), ("answers", "key IN halved")):
                 self._write(
-                    "WITH batched AS (SELECT key FROM calls WHERE batch IS NOT NULL AND outcome = 'answered') "
+                    "WITH halved AS (SELECT key FROM calls WHERE batch IS NOT NULL AND outcome = 'answered') "
                     f"UPDATE {table} SET cost = price(input_tokens, output_tokens, {batch}) "
                     "WHERE service = ? AND cost IS NULL",
                     service,

@@ -1,6 +1,5 @@
 """Anthropic's messages and message batches."""
 
-import json
 from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime
@@ -24,7 +23,6 @@ from recaudit.llm.providers.served import (
     unfinished,
 )
 
-_BATCHES = "/v1/messages/batches"
 _FINISH: dict[str, Finish] = {
     "end_turn": "stop",
     "stop_sequence": "stop",
@@ -39,6 +37,7 @@ _SHORTEST_CACHED = 2048
 class Anthropic(ServedInBatches):
     path = "/v1/messages"
     sdk = anthropic
+    batches_path = "/v1/messages/batches"
     batch_requests = 100_000
     batch_bytes = 240_000_000
 
@@ -85,7 +84,7 @@ class Anthropic(ServedInBatches):
 
     async def submit(self, name: str, lines: list[bytes]) -> str:
         with self.failures():
-            return str((await self.post(_BATCHES, b'{"requests":[%b]}' % b",".join(lines)))["id"])
+            return str((await self.post(self.batches_path, b'{"requests":[%b]}' % b",".join(lines)))["id"])
 
     async def find(self, batch: Batch, known: Collection[str]) -> str | None:
         """A batch carries no label, so take the one of this size made nearest that time.
@@ -94,7 +93,7 @@ class Anthropic(ServedInBatches):
         """
         distance = {}
         with self.failures():
-            async for listed in self.newest_first(_BATCHES, "after_id"):
+            async for listed in self.newest_first("after_id"):
                 later = _seconds(listed["created_at"]) - batch.time
                 if later < -CLOCK_SKEW:
                     break
@@ -102,14 +101,12 @@ class Anthropic(ServedInBatches):
                     distance[str(listed["id"])] = abs(later)
         return min(distance, key=distance.__getitem__, default=None)
 
-    async def poll(self, remote_id: str) -> EndedBatch | None:
-        with self.failures():
-            batch = json.loads(await self.get(f"{_BATCHES}/{remote_id}"))
-            if batch["processing_status"] != "ended":
-                return None
-            seconds = _seconds(batch["ended_at"]) - _seconds(batch["created_at"])
-            # The reply's `results_url` is not followed, so that the key goes to one address only.
-            return EndedBatch((f"{_BATCHES}/{remote_id}/results",), seconds, NO_RESULT)
+    def read_batch(self, batch: Any) -> EndedBatch | None:
+        if batch["processing_status"] != "ended":
+            return None
+        seconds = _seconds(batch["ended_at"]) - _seconds(batch["created_at"])
+        # The reply's `results_url` is not followed, so that the key goes to one address only.
+        return EndedBatch((f"{self.batches_path}/{batch['id']}/results",), seconds, NO_RESULT)
 
     def read_result(self, line: Any) -> Answer:
         result = line["result"]

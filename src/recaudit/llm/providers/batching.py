@@ -17,19 +17,33 @@ NO_RESULT = Failure(Kind.PASSING, "its batch has no result for it", billed=True)
 
 
 class ServedInBatches(Served, BatchCaller):
+    batches_path: str
+
     @abstractmethod
     def read_result(self, line: Any) -> Answer:
         """The answer in a line of a batch's results, or raise `Failure`."""
 
-    async def newest_first(self, path: str, cursor: str) -> AsyncIterator[Any]:
+    async def newest_first(self, cursor: str) -> AsyncIterator[Any]:
         query: dict[str, Any] = {"limit": 100}
         while True:
-            page = json.loads(await self.get(path, **query))
+            page = json.loads(await self.get(self.batches_path, **query))
             for entry in page["data"]:
                 yield entry
             if not page.get("has_more"):
                 return
             query[cursor] = page["data"][-1]["id"]
+
+    @abstractmethod
+    def read_batch(self, batch: Any) -> EndedBatch | None:
+        """The outcome of a batch, if it has ended."""
+
+    async def poll(self, remote_id: str) -> EndedBatch | None:
+        with self.failures():
+            try:
+                batch = await self.get(f"{self.batches_path}/{remote_id}")
+            except self.sdk.NotFoundError:
+                return EndedBatch((), 0, NO_RESULT)
+            return self.read_batch(json.loads(batch))
 
     async def results(self, ended: EndedBatch) -> AsyncIterator[tuple[str, Answer | Failure]]:
         for source in ended.sources:

@@ -1,9 +1,10 @@
 """A Python function or async function as a model."""
 
 import asyncio
+import dis
 import inspect
 import math
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -29,7 +30,9 @@ class Function(Caller):
         tariff = stated_tariff(model.price) if model.price else None
         super().__init__(model, f"the function {model.model}", tariff, own=True)
         self._function = model.function
-        self._version = model.revision or _source_hash(model.function)
+        self._version = (
+            model.revision or blake2b(repr(_describe(model.function)).encode(), digest_size=6).hexdigest()
+        )
 
     @property
     def timeout(self) -> float:
@@ -80,15 +83,29 @@ def _failure(error: Exception) -> Failure:
     return Failure(Kind.PASSING, reason, billed=True, attempts=3)
 
 
-def _source_hash(function: object) -> str:
-    """Changes when the function is edited, so that old answers are not taken for the new code's."""
-    while isinstance(function, partial):
-        function = function.func
+def _describe(function: Any) -> list[object]:
+    """What tells a function from its edited self, so that old answers are not taken for the new code's.
+
+    That is its source, and the text and numbers bound to it. What it calls or reads is not seen.
+    """
+    if isinstance(function, partial):
+        return [_describe(function.func), _constants([*function.args, *function.keywords.values()])]
+    code = getattr(function, "__code__", None)
     try:
-        source = inspect.getsource(function if inspect.isroutine(function) else type(function))
+        source: object = inspect.getsource(function if inspect.isroutine(function) else type(function))
     except (OSError, TypeError):
-        code = getattr(function, "__code__", None)
-        source = repr(
-            code and (code.co_code, code.co_names, [c for c in code.co_consts if isinstance(c, str)])
-        )
-    return blake2b(source.encode(), digest_size=6).hexdigest()
+        source = None
+    # One line of source can hold several lambdas, and an interactive session has no source.
+    if code and (source is None or code.co_name == "<lambda>"):
+        source = [source, code.co_code, code.co_names, _constants(code.co_consts)]
+    bound = list(getattr(function, "__defaults__", None) or ())
+    if inspect.isfunction(function):
+        # What the function assigns to, such as a counter, is its state and not its definition.
+        assigned = {step.argval for step in dis.get_instructions(function) if step.opname == "STORE_DEREF"}
+        closure = inspect.getclosurevars(function).nonlocals
+        bound += [value for name, value in closure.items() if name not in assigned]
+    return [source, _constants(bound)]
+
+
+def _constants(values: Iterable[object]) -> list[object]:
+    return [value for value in values if isinstance(value, str | int | float)]

@@ -1,6 +1,5 @@
 """OpenAI's chat completions and Batch API, and the servers that copy them."""
 
-import json
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
@@ -34,6 +33,7 @@ _PLAIN_SAMPLING = {"top_p": 1.0, "top_k": 0, "min_p": 0.0, "repetition_penalty":
 class OpenAI(ServedInBatches):
     path = "/chat/completions"
     sdk = openai
+    batches_path = "/batches"
     batch_requests = 50_000
     batch_bytes = 190_000_000
 
@@ -109,31 +109,29 @@ class OpenAI(ServedInBatches):
                 "completion_window": "24h",
                 "metadata": {"recaudit": name},
             }
-            return str((await self.post("/batches", encode(batch)))["id"])
+            return str((await self.post(self.batches_path, encode(batch)))["id"])
 
     async def find(self, batch: Batch, known: Collection[str]) -> str | None:
         with self.failures():
-            async for listed in self.newest_first("/batches", "after"):
+            async for listed in self.newest_first("after"):
                 if (listed.get("metadata") or {}).get("recaudit") == batch.name:
                     return str(listed["id"])
                 if listed["created_at"] < batch.time - CLOCK_SKEW:
                     break
         return None
 
-    async def poll(self, remote_id: str) -> EndedBatch | None:
-        with self.failures():
-            batch = json.loads(await self.get(f"/batches/{remote_id}"))
-            status = batch["status"]
-            if status not in ("completed", "failed", "expired", "cancelled"):
-                return None
-            leftover = NO_RESULT
-            if status == "failed":
-                error = ((batch.get("errors") or {}).get("data") or [{}])[0]
-                queue_is_full = error.get("code") == "token_limit_exceeded"
-                leftover = self.explained(classify(429 if queue_is_full else 400, {}, error))
-            files = tuple(batch[name] for name in ("output_file_id", "error_file_id") if batch.get(name))
-            seconds = (batch.get(f"{status}_at") or batch["created_at"]) - batch["created_at"]
-            return EndedBatch(tuple(f"/files/{file}/content" for file in files), seconds, leftover)
+    def read_batch(self, batch: Any) -> EndedBatch | None:
+        status = batch["status"]
+        if status not in ("completed", "failed", "expired", "cancelled"):
+            return None
+        leftover = NO_RESULT
+        if status == "failed":
+            error = ((batch.get("errors") or {}).get("data") or [{}])[0]
+            queue_is_full = error.get("code") == "token_limit_exceeded"
+            leftover = self.explained(classify(429 if queue_is_full else 400, {}, error))
+        files = tuple(batch[name] for name in ("output_file_id", "error_file_id") if batch.get(name))
+        seconds = (batch.get(f"{status}_at") or batch["created_at"]) - batch["created_at"]
+        return EndedBatch(tuple(f"/files/{file}/content" for file in files), seconds, leftover)
 
     def read_result(self, line: Any) -> Answer:
         response, error = line.get("response"), line.get("error")

@@ -7,6 +7,7 @@ from abc import abstractmethod
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
+from hashlib import blake2b
 from typing import Any, ClassVar, Literal
 
 import aiohttp
@@ -46,6 +47,11 @@ _NOT_TAKEN = re.compile(
     r"unsupported|not support|unknown|unrecogni[sz]ed|unexpected|not permitted|not allowed|deprecated",
     re.IGNORECASE,
 )
+_NEVER_CONNECTED = (
+    aiohttp.ClientConnectorError,
+    aiohttp.ConnectionTimeoutError,
+    aiohttp.ClientHttpProxyError,
+)
 _NO_ROUTE = "handle the requested parameters"  # OpenRouter does not say which
 
 
@@ -60,7 +66,6 @@ class Served(Caller):
         tariff = stated_tariff(model.price) if model.price else self.default_tariff(model, self.endpoint)
         own = self.endpoint.is_on_this_machine
         super().__init__(model, f"{model.model} at {self.endpoint.url}", tariff, own=own)
-        self._settings: dict[tuple[int, int], dict[str, Any]] = {}
 
     @staticmethod
     def default_tariff(model: ModelConfig, endpoint: Endpoint) -> Tariff | None:
@@ -83,18 +88,17 @@ class Served(Caller):
         return {"temperature"} if self.model.temperature is None else set()
 
     def settings(self, request: Request) -> dict[str, Any]:
-        if (variant := (request.k, request.repeat)) not in self._settings:
-            # One seed for all repeats would make them agree, and hide the model's noise.
-            seed = None if self.model.seed is None else self.model.seed + request.repeat - 1
-            left_out = self.refused_defaults & self.optional_defaults()
-            parameters = self.parameters(self.model.token_limit(request.k), seed)
-            sent = {
-                name: value
-                for name, value in parameters.items()
-                if value is not None and name not in left_out
-            }
-            self._settings[variant] = _overlay(sent, self.model.extra)
-        return self._settings[variant]
+        seed = self.model.seed
+        if seed is not None:
+            # Calls with one seed share their noise: repeats would look stable, and unlike prompts alike.
+            digest = blake2b(encode([seed, request.repeat, request.messages]), digest_size=4).digest()
+            seed = int.from_bytes(digest) >> 1
+        left_out = self.refused_defaults and self.refused_defaults & self.optional_defaults()
+        parameters = self.parameters(self.model.token_limit(request.k), seed)
+        sent = {
+            name: value for name, value in parameters.items() if value is not None and name not in left_out
+        }
+        return _overlay(sent, self.model.extra)
 
     def identity(self, request: Request) -> dict[str, Any]:
         return {"api": self.path, **self.settings(request)}
@@ -151,7 +155,7 @@ class Served(Caller):
 
     async def post(self, path: str, content: bytes) -> Any:
         response = await self.client.post(
-            path, content=content, cast_to=httpx2.Response, options=self.options
+            self.endpoint.url + path, content=content, cast_to=httpx2.Response, options=self.options
         )
         return json.loads(response.content)
 
@@ -172,8 +176,11 @@ class Served(Caller):
             response = error.response
             raise self.explained(classify(response.status_code, response.headers, error.body)) from None
         except (self.sdk.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError) as error:
-            cause = error.__cause__ or error
-            if isinstance(cause, httpx2.ConnectError | httpx2.ProxyError):
+            # The SDKs' own errors don't tell a connection never made, which is free, from one that was dropped.
+            cause: BaseException = error
+            while cause.__cause__ and not isinstance(cause, aiohttp.ClientError):
+                cause = cause.__cause__
+            if isinstance(cause, _NEVER_CONNECTED):
                 reason = f"{self.endpoint.url} cannot be reached: check base_url and the server ({cause})"
                 raise self.explained(Failure(Kind.UNREACHABLE, reason)) from None
             raise self.explained(
@@ -194,7 +201,7 @@ class Served(Caller):
         return replace(failure, reason=reason)
 
     def _refused_parameter(self, reason: str) -> str | None:
-        sent = {name for settings in self._settings.values() for name in settings}
+        sent = self.settings(Request(())).keys()
         if _NO_ROUTE in reason:
             return "temperature" if "temperature" in sent & self.optional_defaults() else None
         named = (word for word in re.findall(r"\w+", reason) if word in sent)
@@ -250,7 +257,7 @@ def text_of(content: Any) -> str | None:
     return "".join(texts) if texts else None
 
 
-def encode(body: Mapping[str, Any]) -> bytes:
+def encode(body: object) -> bytes:
     return json.dumps(body).encode()
 
 
