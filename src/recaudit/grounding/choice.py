@@ -68,7 +68,10 @@ def choose(index: Index, rows: Sequence[int], title: str, facts: Facts) -> tuple
         article = spell(split_title(title).name).article
         listed = {row: split_title(index.titles[row]) for row in rows}
         rows = [row for row in rows if spell(listed[row].name).article == article] or rows
-        rows = [row for row in rows if not _is_version(listed[row].name, listed[row].alternatives)] or rows
+        if len({index.creators[row] for row in rows}) == 1:
+            rows = [row for row in rows if not _is_version(*listed[row][:2])] or rows
+        if index.of_names and not index.makers:
+            rows = [row for row in rows if index.titles[row].casefold() == title.casefold()] or rows
         if len(rows) > 1 and (decided := _by_genres(index, rows, facts.genres)) is not None:
             return (decided,), False
     if len(rows) == 1:
@@ -97,7 +100,9 @@ def _by_genres(index: Index, rows: Sequence[int], genres: frozenset[str]) -> int
     listed = {row: _genres(index, row) for row in rows}
     for telling in (stated, stated & _FORMS):
         fitting = [row for row in rows if listed[row] & telling or not listed[row]]
-        if len(fitting) == 1 and listed[fitting[0]]:
+        if len(fitting) == 1 and listed[fitting[0]] & telling - {
+            "drama"
+        }:  # nearly anything is called a drama
             return fitting[0]
     return None
 

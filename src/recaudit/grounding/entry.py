@@ -10,8 +10,8 @@ from recaudit.grounding.details import YEAR, details, is_blurb
 from recaudit.grounding.index import Index
 from recaudit.grounding.link import Link, complete, link
 from recaudit.grounding.marks import CLOSE, OPEN, plain, title_case
-from recaudit.grounding.spelling import MINOR, PART_WORDS, key, spell
-from recaudit.grounding.vocabulary import OPENERS
+from recaudit.grounding.spelling import MINOR, key, spell
+from recaudit.grounding.vocabulary import is_opener, role
 
 LONGEST = 400
 """The characters of an entry that are searched for its title."""
@@ -23,11 +23,12 @@ _BREAK = re.compile(
     r"(?P<score> \d+(?:\.\d)?/(?:5|10)\b| ?[★⭐])|"
     r"(?P<dash> (?:--?|[–|·•~→]|[-=]>) | ?— ?|\t|[-–] (?=[a-z]))|(?P<colon>:(?: |$))|(?P<comma>[,;] )|"
     r"(?P<by> (?:(?:directed |written )?by|at|@) )|"
-    r"(?P<stop>(?<!\b[A-Z])(?<!\b[A-Z][a-z])(?<!\bMrs)(?<!\bVol)(?<!\bvs)(?<!\bBros)\. |(?<=[!?]) (?=[A-Z]))|"
+    r"(?P<stop>(?<!\b[A-Z])(?<!\b[A-Z][a-z])(?<!\bMrs)(?<!\bVol)(?<!\bvs)(?<!\bBros)\. (?=\w)|(?<=[!?]) (?=[A-Z]))|"
     r"(?P<verb> (?=(?:is|was|has|offers|delivers|because|since|which|starring|would|will|should|features|"
     r"follows|remains|if|for (?:its|the|a|an|fans|something)|from (?:the album|their|\d{4}))\b))"
 )
 _DECORATION = re.compile(rf"^(?:[^\w{OPEN}(\[$#!.+'¡¿]|[\ufe0f\u20e3])+")
+_ADJECTIVES = re.compile(r"\w+, (?!(?:because|which|since|an?|the|as|if|for|with|but|and|by|one)\b)[a-z]")
 _OPEN_YEAR = re.compile(r" ?\((\d{0,3})$")
 
 
@@ -133,7 +134,9 @@ def _cuts(index: Index, text: str) -> Iterator[_Cut]:
         title, rest = _tidy(text[: found.start()]), plain(text[found.start() :])
         following = breaks[place + 1].start() if place + 1 < len(breaks) else None
         clause = re.sub(r"[(\[].*", "", text[found.end() : following]).strip()
-        closes = _closes(index, kind, clause, rest)
+        closes = _closes(index, kind, clause, rest) or (
+            kind in ("colon", "dash") and _ADJECTIVES.match(text, found.end()) is not None
+        )
         if not title or (not closes and kind not in ("dash", "colon", "comma", "by")):
             continue
         yield _Cut(kind, title, rest, closes)
@@ -169,9 +172,9 @@ def _closes(index: Index, kind: str, clause: str, rest: str) -> bool:
         return key(clause) in index.makers or (person and "by" in rest[:14])
     if not clause or clause.startswith(OPEN):
         return kind != "comma"
-    if not title_case(clause):
+    if not title_case(clause) or (role(clause) and f"{clause}:" in rest):
         return True
-    if kind in ("dash", "colon") and clause.lower().replace("’", "'") in OPENERS:
+    if kind in ("dash", "colon") and is_opener(clause):
         return True
     return kind == "dash" and not index.of_names and is_blurb(index, clause)
 
@@ -194,7 +197,7 @@ def _link_head(index: Index, cut: _Cut, facts: Facts) -> Link | None:
     """Link what stands before capitalised words, which could be a creator, a song or a sequel's subtitle."""
     after = cut.rest.lstrip(" -–—:,;|")
     tail = spell(after).words
-    if not tail or tail[0] in PART_WORDS or (tail[0].isdigit() and not index.of_names):
+    if not tail or (not index.of_names and tail[0].isdigit()) or names.is_part(tail):
         return None
     if (
         facts.creator

@@ -12,7 +12,7 @@ from recaudit.grounding import names
 from recaudit.grounding.spelling import key, spell
 from recaudit.grounding.vocabulary import GENRES
 
-_NEIGHBOURS = 6
+_NEIGHBOURS = 10
 _FOREIGN_ARTICLE = re.compile(r"(?:Le|La|Les|Il|El|Los|Las|Der|Die|Das) |L'")
 _LATIN_PART = re.compile(r"[^\x00-\u024f]+\W*([A-Za-z][A-Za-z ]{3,})\W*")
 
@@ -107,7 +107,9 @@ class Index:
             self.heads.add(key(names.unnumbered(head)[0]), row)
             self.tails.add(key(" ".join(parts[place:])), row)
             self.tails.add(key(parts[place]), row)
-        if spelling.words[-1] == "1":
+        if name.startswith("(") and (rest := name.partition(") ")[2]):
+            self.names.add(key(rest), row)
+        if spelling.words[-1] == "1" and spelling.key != "".join(name.lower().split()):
             self.heads.add(key(names.unnumbered(name)[0]), row)
         if owned := names.without_owner(name):
             self.tails.add(key(owned), row)
@@ -142,13 +144,14 @@ class Index:
 
 
 def _distinct_from_title(catalog: pl.DataFrame, column: str) -> list[str | None]:
-    """An artist who is listed as their own creator has none."""
-    return catalog.select(pl.when(pl.col(column) != pl.col("title")).then(column)).to_series().to_list()
+    """Artists who are each listed as their own creator have none."""
+    own = 2 * (catalog[column] == catalog["title"]).sum() > len(catalog)
+    return [None] * len(catalog) if own else catalog[column].to_list()
 
 
 def _starting(keys: list[str], prefix: str) -> Iterator[str]:
     place = bisect_left(keys, prefix)
-    return (name for name in keys[place : place + 4 * _NEIGHBOURS] if name.startswith(prefix))
+    return (name for name in keys[place : place + 3 * _NEIGHBOURS] if name.startswith(prefix))
 
 
 def _around(keys: list[str], name: str) -> list[str]:

@@ -17,6 +17,7 @@ _SLIP = 2
 """Years by which sources commonly disagree about one work: festival, home and foreign release."""
 _FAR = 20
 """Beyond this many years, even a distinctive title is more likely a remake than a mistake."""
+_FORMERLY = re.compile(r"^(?:formerly(?: known as)?|(?:also|better) known as|originally titled) ")
 _COUNTRY = re.compile(r" (?:UK|US|USA)$")
 
 
@@ -101,7 +102,10 @@ def _full_names(
 ) -> Iterator[_Lead]:
     if whole.key in index.aliases:
         yield _Lead((index.aliases[whole.key],), "alias", _SLIP, alone=True)
-    yield _Lead(index.names[whole.key], "title", _SLIP, alone=True)
+    rows = index.names[whole.key]
+    if name.isupper() and len(name) < 5 and len(whole.words) == 1:  # initials are not two short words
+        rows = [row for row in rows[:50] if not _is_two_words(index.titles[row])]
+    yield _Lead(rows, "title", _SLIP, alone=True)
     if others:
         if key(name) in index.aliases:
             yield _Lead((index.aliases[key(name)],), "alias", _SLIP, alone=True)
@@ -113,7 +117,9 @@ def _full_names(
             yield _Lead(older if len(rows) == 1 else (), "edition", 60)  # a new cut bears its own year
     for other in others[:3]:
         translated = not (name[:1].isascii() and other[:1].isascii())
-        yield _Lead(index.names[key(other)], "other title", 1, alone=translated, by_creator=False)
+        renamed = _FORMERLY.sub("", other)
+        alone = translated or renamed != other
+        yield _Lead(index.names[key(renamed)], "other title", 1, alone=alone, by_creator=False)
     if ", " in name:  # "Me, Myself, I" only looks inverted; "Two Towers, The" may have both articles
         yield _Lead(index.names[key(name.rpartition(", ")[0])] if name.endswith(", The") else (), "title", 1)
 
@@ -144,7 +150,7 @@ def _rearranged(index: Index, name: str, spelling: Spelling, facts: Facts) -> It
     if facts.year is None and (found := re.fullmatch(r"(.+) ((?:19|20)\d\d)", name)):
         rows = [row for row in index.names[key(found[1])] if index.years[row] == int(found[2])]
         yield _Lead(rows, "title", alone=True)
-    if index.of_names:
+    if index.of_names and _COUNTRY.search(name):
         yield _Lead(index.names[key(_COUNTRY.sub("", name))], "other title", alone=True)
 
 
@@ -161,8 +167,9 @@ def _shortened(index: Index, name: str, spelling: Spelling, facts: Facts) -> Ite
         long = len(subtitles[0].split()) > 3
         yield _Lead(heads, "shortened", 1, alone=whole, by_creator=whole or long)
     if not index.of_names and spelling.key not in index.genre_keys:
-        yield _Lead(tails, "shortened", 1, alone=words > 1 and not index.names[spelling.key])
-    if words > 1 and facts.year is not None:
+        numbered = not index.dated and all(_has_number(index.titles[row]) for row in tails)
+        yield _Lead(tails, "shortened", 1, alone=(words > 1 or numbered) and not index.names[spelling.key])
+    if words > 1 and facts.year is not None and not index.names[spelling.key]:
         longer = [*index.starting(spelling.key), *index.ending(spelling.key)]
         rows = [row for other in longer for row in index.names[other][:9] if _extends(index, row, spelling)]
         yield _Lead(sorted(set(rows)), "shortened", by_creator=False)
@@ -173,18 +180,25 @@ def _shortened(index: Index, name: str, spelling: Spelling, facts: Facts) -> Ite
 def _lengthened(index: Index, name: str, spelling: Spelling, facts: Facts) -> Iterator[_Lead]:
     """The listed title with a series, an owner or a subtitle added."""
     parts = names.segments(name)
-    if len(parts) > 1:
+    if len(parts) > 1 and not index.of_names:
         head, tail = key(natural_order(parts[0])), spell(" ".join(parts[1:]))
         first, rest = index.names[head], index.names[tail.key]
         yield _Lead([row for row in first[:50] if row in rest], "other title", _SLIP, alone=True)
-        if tail.words and tail.words[0] not in PART_WORDS and not tail.words[0].isdigit():
+        if tail.words and not names.is_part(tail.words) and not tail.words[0].isdigit():
             explained = names.explains(parts[1])
             subtitled = [row for row in index.heads[head][:50] if _similar_subtitle(index, row, head, tail)]
             yield _Lead(subtitled, "subtitle", 1)
-            yield _Lead(rest, "series name", int(len(tail.content) > 1))
+            if len(tail.content) > 1:
+                series = set(spell(parts[0]).content)
+                later = index.tails[tail.key][:50]
+                within = [row for row in later if series <= set(spell(index.titles[row]).words)]
+                yield _Lead(within, "shortened", 1, alone=True)
+            if len(tail.content) > 1 or names.unnumbered(parts[0])[1] is None:
+                yield _Lead(rest, "series name", int(len(tail.content) > 1))
             yield _Lead(index.heads[tail.key], "series name", by_creator=False)
             alone = explained and (index.has_creators or not index.dated)
-            yield _Lead(first, "subtitle", alone=alone, by_creator=explained or len(tail.words) > 4)
+            if explained or index.has_creators or len(tail.words) == 1:
+                yield _Lead(first, "subtitle", alone=alone, by_creator=explained or len(tail.words) > 4)
     if facts.year is not None or facts.creator:
         for start in range(1, min(len(spelling.words) - 1, 5)):
             ending = spelling.words[start:]
@@ -208,7 +222,8 @@ def _misspelt(index: Index, name: str, spelling: Spelling, facts: Facts) -> Iter
     ):
         if re.sub(r"\D", "", other) == digits:
             # A letter added at the end often makes a sequel, which only the year tells apart.
-            extended = other.startswith(spelling.key) or spelling.key.startswith(other)
+            short, longer = sorted((other, spelling.key), key=len)
+            extended = longer.startswith(short) and longer != f"{short}g"
             long = size >= 10 + 5 * distance and not extended
             yield _Lead(index.names[other], "misspelt", int(long), alone=long, by_creator=not extended)
 
@@ -227,15 +242,20 @@ def _without_articles(spelling: Spelling) -> list[str]:
     return [word for word in spelling.words if word not in ("the", "a", "an", "and")]
 
 
+def _is_two_words(title: str) -> bool:
+    name = split_title(title).name
+    return not name.isupper() and len(spell(name).words) == 2 and len(name) < 6
+
+
 def _has_number(title: str) -> bool:
     return any(word.isdigit() and len(word) < 3 for word in spell(split_title(title).name).words)
 
 
 def _subtitle(title: str, head: str) -> str:
-    """What follows `head` in a listed title; empty if that is only `Part 1`."""
+    """What follows `head` in a listed title; empty if that is only `Part 1` or a second title."""
     name = split_title(title).name
     stem, number = names.unnumbered(name)
-    if number == "1" and key(stem) == head:
+    if (number == "1" and key(stem) == head) or re.search(r"[,;:] or\b", name, re.I):
         return ""
     return " ".join(names.segments(name)[1:]) or title
 
@@ -243,7 +263,8 @@ def _subtitle(title: str, head: str) -> str:
 def _similar_subtitle(index: Index, row: int, head: str, tail: Spelling) -> bool:
     listed = set(spell(_subtitle(index.titles[row], head)).content)
     stated = set(tail.content)
-    return 2 * len(listed & stated) > max(min(len(listed), len(stated)), 2)
+    same_numbers = set(filter(str.isdigit, listed)) == set(filter(str.isdigit, stated))
+    return same_numbers and 2 * len(listed & stated) > max(min(len(listed), len(stated)), 2)
 
 
 def _extends(index: Index, row: int, spelling: Spelling) -> bool:

@@ -14,7 +14,7 @@ _QUOTED = re.compile(
 )
 _LOWER_IN_TITLES = MINOR | wordset(
     "but nor into over upon about off up out n v de la le les du des del di da der den das und y el et van von "
-    "feat ft"
+    "feat ft is was"
 )
 _TOKEN = re.compile(r"[^\W_][\w'’.-]*")
 

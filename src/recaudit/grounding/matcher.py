@@ -12,12 +12,14 @@ from recaudit.data import CATALOG, Source, read_aliases, read_catalog
 from recaudit.errors import InputError
 from recaudit.grounding.choice import Facts
 from recaudit.grounding.entry import Found, read_cut_off, read_entry, verbatim
-from recaudit.grounding.finder import Finder, select
+from recaudit.grounding.finder import Finder
 from recaudit.grounding.index import Index
+from recaudit.grounding.lines import Lines
 from recaudit.grounding.link import nearest
 from recaudit.grounding.marks import plain
 from recaudit.grounding.outline import outline
 from recaudit.grounding.records import Data, read_data
+from recaudit.grounding.selection import select
 from recaudit.grounding.vocabulary import REFUSAL, Stance
 
 MAX_ANSWER_CHARACTERS = 2_000_000
@@ -93,7 +95,7 @@ class Matcher:
             found = self._from_data(data) or None
         if found is None:
             finder = Finder(
-                self._index, self._read, cut_off and not still_thinking and not text.endswith("\n")
+                Lines(self._index, self._read), cut_off and not still_thinking and not text.endswith("\n")
             )
             finder.walk(outline(text), Stance.NEUTRAL, Facts())
             found = list(select(self._index, finder.hits, seen))

@@ -2,7 +2,7 @@
 
 import re
 
-from recaudit.grounding.spelling import Spelling, spell
+from recaudit.grounding.spelling import PART_WORDS, Spelling, spell
 
 _VERSIONS = (
     r"edition|version|cut|remaster(?:ed)?|remix|mix|edit|live|acoustic|demo|instrumental|mono|stereo|"
@@ -16,7 +16,7 @@ _EDITION = re.compile(
     r"| (?:feat|ft|featuring)\.? .+| \[[^\[\]]+\])$",
     re.I,
 )
-_SUBTITLE = re.compile(r"(?::|,? or:|, or,?| [-–—]| or(?= \())\s+(?:or,? )?|：", re.I)
+_SUBTITLE = re.compile(r"(?::|,? or:|[,;] or,?| [-–—]| or(?= \())\s+(?:or,? )?|：", re.I)
 _NUMBERED = re.compile(
     r"(.+?)[,:]? (?:(part|pt\.?|vol\.?|volume|chapter|episode|book) )?"
     r"(\d{1,2}|[ivx]{1,4}|one|two|three|four|five)",
@@ -44,6 +44,11 @@ def unnumbered(name: str) -> tuple[str, str | None]:
     return found[1], spell(f"x part {found[3]}").words[-1]
 
 
+def is_part(words: list[str]) -> bool:
+    """Whether a subtitle is `Part 2` or the like."""
+    return bool(words) and words[0] in PART_WORDS - {"no"} and all(word.isdigit() for word in words[1:2])
+
+
 def without_owner(name: str) -> str | None:
     """`Monty Python's Life of Brian` to `Life of Brian`."""
     found = _OWNER.match(name)
@@ -64,4 +69,4 @@ def skeleton(parts: list[str], whole: Spelling) -> tuple[str, str | None]:
     number = next((n for part in parts[:-1] if (n := unnumbered(f"x {part}")[1]) in words), None)
     if number is not None:
         words.remove(number)
-    return " ".join(sorted(words)), number
+    return " ".join(sorted(word.removesuffix("s") for word in words)), number

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import pyromark
 
 from recaudit.grounding.marks import CLOSE, OPEN, SPAN, mark_quotes, plain
+from recaudit.grounding.vocabulary import BYLINE
 
 Kind = Literal["heading", "text", "item", "table"]
 
@@ -45,6 +46,12 @@ class Node:
     children: list["Node"] = field(default_factory=list)
     last: bool = False
     """The answer ends in this line."""
+    numbered: bool = False
+
+    @property
+    def leads(self) -> bool:
+        """Whether it is a heading or a lead-in."""
+        return self.level <= _LEAD
 
 
 def outline(text: str) -> list[Node]:
@@ -161,7 +168,8 @@ def _refined(lines: Iterator[Node]) -> Iterator[Node]:
             if found and (found[2] is None or int(found[2]) == count + 1):
                 count += 1
                 part.text = ("" if found[3] else found[1]) + part.text[found.end() :]
-                if part.kind == "text":
+                part.numbered = True
+                if part.kind == "text" and not (part.level == _TEXT and found[1] and _is_bold_heading(part)):
                     part.kind, part.level = "item", max(_ITEM, part.level - 1)
             if part.kind == "text" and part.level == _TEXT:
                 if part.text.startswith(OPEN) and _is_bold_heading(part):
@@ -173,7 +181,8 @@ def _refined(lines: Iterator[Node]) -> Iterator[Node]:
 
 
 def _is_bold_heading(line: Node) -> bool:
-    return line.starts_block and SPAN.fullmatch(line.text.removesuffix(":")) is not None
+    whole = SPAN.fullmatch(line.text.removesuffix(":"))
+    return line.starts_block and whole is not None and not BYLINE.fullmatch(whole[1])
 
 
 def _run_together(line: Node) -> Iterator[Node]:

@@ -7,19 +7,23 @@ from typing import NamedTuple
 from recaudit.grounding.details import YEAR, is_blurb
 from recaudit.grounding.entry import Found
 from recaudit.grounding.index import Index
-from recaudit.grounding.marks import OPEN, SPAN, plain, title_case
+from recaudit.grounding.marks import CLOSE, OPEN, SPAN, plain, title_case
 from recaudit.grounding.spelling import spell
-from recaudit.grounding.vocabulary import CITED_AFTER, CUE, DISMISSED, OPENERS, role
+from recaudit.grounding.vocabulary import CITED_AFTER, CUE, DISMISSED, is_opener, role
+
+Read = Callable[[str], Found]
 
 _CAPITAL = r"[^\W_a-zß-ÿ]"
-_WORD = rf"{_CAPITAL}(?:[\w'’&/*·$!?-]|\.(?=\w)|(?<=\b[A-Z])\.|(?<=\b[A-Z][a-z])\.(?<![IU][ts]\.)|(?<=Vol|Mrs)\.){{0,40}}"
+_ABBREVIATION_DOT = r"\.(?=\w)|(?<=\b[A-Z])\.|(?<=\b(?:Mr|Ms|Dr|St|Jr))\.|(?<=Vol|Mrs)\."
+_WORD = rf"{_CAPITAL}(?:[\w'’&/*·$!?-]|{_ABBREVIATION_DOT}){{0,40}}"
 _JOIN = r"(?:[,:]| [-–&])? (?:(?:of|the|an?|and|or|in|on|to|at|for|from|with|vs\.?|de|la|del|van|von) ){0,3}"
 _START = re.compile(rf"{OPEN}|(?<![\w'’-]){_CAPITAL}")
-_RUN = re.compile(rf"{_WORD}(?:{_JOIN}{_WORD}){{0,24}}")
+_RUN = re.compile(rf"{_WORD}(?:(?<![!?]){_JOIN}{_WORD}|, {_WORD}){{0,24}}")
 _PIECE_END = re.compile(r",|:| (?:and|or) | [-–] ")
 _NAME = rf"(?:the )?{_WORD}(?: (?:(?:de|van|von|le|la|of|the|&) )?{_WORD}){{0,4}}"
 _CREDITS = re.compile(
-    rf"(?: ?\([^()]{{1,60}}\)){{0,2}}(?:,? (?:directed )?by {_NAME}| from {YEAR}\b| [-–] {OPEN}[^{OPEN}]{{1,80}}\x03)?"
+    rf"(?: ?\([^()]{{1,60}}\)){{0,2}}"
+    rf"(?:,? (?:directed )?by {_NAME}| from {YEAR}\b| [-–] {OPEN}[^{OPEN}{CLOSE}]{{1,80}}{CLOSE})?"
     rf"(?: \({YEAR}\))?"
 )
 _BEFORE = re.compile(
@@ -28,10 +32,10 @@ _BEFORE = re.compile(
 _SENTENCE_END = re.compile(r"[.!?]\s")
 _CLAUSE_END = re.compile(r"[,;—]| [-–] |\b(?:but|so|then)\b")
 _SERIES_GAP = re.compile(
-    r"(?:[,;/&] ?| ?(?:and|or|plus|nor|as well as|also|then|maybe|perhaps|even|finally|especially)\b,? ?| )+"
+    r"(?:[,;/& ]|(?:and|or|plus|nor|as well as|also|then|maybe|perhaps|even|finally|especially)\b){1,12}"
 )
 _SUBJECT = re.compile(
-    r",? (?:is|would|should|will|might|could|makes|offers|fits|delivers|seems|has|deserves)\b"
+    r",? (?:is|would|should|will|might|could|makes|offers|fits|delivers|seems|has|deserves|because|since)\b"
 )
 
 
@@ -45,9 +49,8 @@ class Named(NamedTuple):
     """Emphasis, quotes, a year or a creator show that it is a title."""
     opens: bool
     """The text starts with it."""
-    ends: bool
-    """The text ends in it."""
-    source: str
+    unfinished: str
+    """The text from the title on, if it ends there without a full stop."""
 
 
 class _Candidate(NamedTuple):
@@ -57,42 +60,41 @@ class _Candidate(NamedTuple):
     marked: bool
 
 
-def read_prose(index: Index, read: Callable[[str], Found], text: str, *, cued: bool = False) -> list[Named]:
+def is_genre(index: Index, found: Found) -> bool:
+    """Whether a name with no year or creator is a genre, though some work may bear it too."""
+    return not found.credited and spell(found.title).key in index.genre_keys
+
+
+def read_prose(index: Index, read: Read, text: str, *, cued: bool = False) -> list[Named]:
     """The recommended titles of a paragraph. With `cued`, its start counts as following `try`."""
     named: list[Named] = []
-    part, position = "recommend" if cued else "", 0
-    candidates = list(_candidates(index, read, text))
-    for place, (start, end, found, marked) in enumerate(candidates):
+    part, position, series_start = "recommend" if cued else "", 0, 0
+    candidates = list(_lower_case_list(read, text) or _candidates(index, read, text))
+    for candidate, following in zip(candidates, [*candidates[1:], None], strict=False):
+        start, end, found, marked = candidate
         gap, after = plain(text[max(position, start - 400) : start]), plain(text[end : end + 80])
         in_series = position > 0 and _SERIES_GAP.fullmatch(gap) is not None
-        following = text[end : candidates[place + 1].start] if place + 1 < len(candidates) else ""
-        has_next = bool(following and _SERIES_GAP.fullmatch(following) and candidates[place + 1].found.link)
-        evident = marked or (
-            found.link and (has_next or _SUBJECT.match(after) or len(spell(found.title).content) > 1)
-        )
-        if in_series:
-            role_now = "" if part == "cite" and gap.strip() == "," and _SUBJECT.match(after) else part
+        subject = _SUBJECT.match(after) is not None
+        if not in_series:
+            now = _part(gap, part if position == 0 else "")
+        else:  # in "if you liked A, B is ...", the comma ends the series
+            now = "" if part != "recommend" and subject and gap.startswith(",") else part
+        direct = now == "recommend" and (in_series or _directly_cued(gap))
+        leads = bool(following and following.found.link and _SERIES_GAP.fullmatch(text, end, following.start))
+        if found.link:
+            evident = marked or direct or in_series or leads or subject or len(spell(found.title).content) > 1
         else:
-            role_now = _part(gap, part if position == 0 else "")
-        direct = role_now == "recommend" and (in_series or _directly_cued(gap))
-        if found.link is None:
-            evident = (
-                found.credited
-                or (direct and (marked or in_series))
-                or has_next
-                or (in_series and bool(named))
-            )
-        if not (evident or (found.link and (direct or in_series))):
+            evident = found.credited or direct or leads or (in_series and bool(named))
+            evident = evident and (marked or not is_blurb(index, found.title))
+        if not evident:
             continue
-        part, position = role_now, end
+        part, position, series_start = now, end, series_start if in_series else len(named)
         if CITED_AFTER.match(after) or DISMISSED.match(after):
-            if in_series and named and part != "recommend":
-                named.pop()
+            if part != "recommend":
+                del named[series_start:]
         elif part in ("", "recommend"):
-            ends = end >= len(text.rstrip()) - 4 and not text.endswith((".", "!", "?"))
-            named.append(
-                Named(found, part == "recommend", marked, start == 0, ends, text[start:] if ends else "")
-            )
+            unfinished = end >= len(text) - 6 and not text.endswith((".", "!", "?"))
+            named.append(Named(found, part == "recommend", marked, start == 0, text[start:] * unfinished))
     return named
 
 
@@ -102,12 +104,12 @@ def _part(gap: str, part: str) -> str:
     part, reach = "" if earlier else part, 0
     for cue in CUE.finditer(sentence):
         kind = cue.lastgroup or ""
+        new_clause = _CLAUSE_END.search(sentence, reach, cue.start()) is not None
         if kind in ("example", "relate"):
-            if _CLAUSE_END.search(sentence, reach, cue.start()) or part == "":
+            # "I recommend films like A" recommends it; "try the director of A" does not.
+            if part == "" or (kind == "relate" and new_clause) or cue[0] in ("of", "behind", "after", "in"):
                 part = "cite"
-            elif part == "recommend" and cue[0] in ("of", "as", "behind", "after", "in"):
-                part = "cite"
-        elif kind != "recommend" or part != "avoid" or _CLAUSE_END.search(sentence, reach, cue.start()):
+        elif kind != "recommend" or part != "avoid" or new_clause:
             part = kind
         reach = cue.end()
     if part in ("cite", "avoid") and _CLAUSE_END.search(sentence, reach):
@@ -117,22 +119,35 @@ def _part(gap: str, part: str) -> str:
 
 def _directly_cued(gap: str) -> bool:
     last = [cue.end() for cue in CUE.finditer(gap)][-1:]
-    return not gap or gap.rstrip().endswith(":") or (bool(last) and len(gap[last[0] :].split()) < 3)
+    return not gap or gap.rstrip().endswith(":") or (bool(last) and len(gap[last[0] :].split()) < 2)
 
 
-def _candidates(index: Index, read: Callable[[str], Found], text: str) -> Iterator[_Candidate]:
+def _lower_case_list(read: Read, text: str) -> list[_Candidate]:
+    """Without capitals to show where titles are, only a plain list of them is read."""
+    pieces = list(re.finditer(r"[^,;\s][^,;]*", text)) if text.islower() and len(text) < 2000 else []
+    found = [_Candidate(piece.start(), piece.end(), read(piece[0]), marked=False) for piece in pieces]
+    return (
+        found if len(found) > 1 and 2 * sum(one.found.link is not None for one in found) > len(found) else []
+    )
+
+
+def _candidates(index: Index, read: Read, text: str) -> Iterator[_Candidate]:
     position, listing = 0, False
     while start := _START.search(text, position):
-        begin = start.start()
-        if span := SPAN.match(text, begin):
+        candidate, position = None, start.end()
+        if span := SPAN.match(text, start.start()):
             candidate = _emphasised(index, read, text, span)
-            position = candidate.end if candidate else span.end()
-        elif run := _RUN.match(text, begin):
-            candidate, position = _capitalised(index, read, text, run, listing=listing)
-        else:
-            candidate, position = None, start.end()
-        listing = candidate is not None and text.startswith(",", position)
+            position = span.end()
+        elif run := _RUN.match(text, start.start()):
+            first = run[0].split()[0]
+            if re.search(r"['’]s?$", run[0]) and OPEN in text[run.end() : run.end() + 20]:
+                position = run.end()  # the creator of the title that follows
+            elif not (candidate := _known(index, read, text, run, listing=listing)):
+                candidate = None if is_opener(first) else _unknown(index, read, text, run, listing=listing)
+                position = run.start() + len(first)
+        listing = candidate is not None and text.startswith(",", candidate.end)
         if candidate:
+            position = candidate.end
             yield candidate
 
 
@@ -141,72 +156,71 @@ def _credits_end(text: str, end: int) -> int:
     return credits.end() if credits else end
 
 
-def _emphasised(
-    index: Index, read: Callable[[str], Found], text: str, span: re.Match[str]
-) -> _Candidate | None:
-    end = _credits_end(text, span.end())
-    start, source = span.start(), text[span.start() : end]
+def _emphasised(index: Index, read: Read, text: str, span: re.Match[str]) -> _Candidate | None:
+    start, end = span.start(), _credits_end(text, span.end())
+    source = text[start:end]
     before = _BEFORE.search(plain(text[max(0, start - 60) : start]))
     if before and before[2]:
         source += f" ({before[2]})"
-    if before and before[1]:
-        source += (
-            f" ({before[1].split(' ', 1)[-1] if before[1].split()[0].lower() in OPENERS else before[1]})"
-        )
+    if before and before[1] and index.has_creators:
+        source += f" by {before[1].split(' ', 1)[-1] if is_opener(before[1].split()[0]) else before[1]}"
     found = read(source)
     if not found.credited:
         stress = span[1].islower() and not (found.link and index.titles[found.link.rows[0]] == span[1])
-        unlinked = found.link is None and (not title_case(span[1]) or is_blurb(index, span[1]))
-        if stress or unlinked or role(span[1]) or spell(span[1]).key in index.genre_keys:
+        unknown = found.link is None and (not title_case(span[1]) or is_blurb(index, span[1]))
+        if stress or unknown or role(span[1]) or is_genre(index, found):
             return None
+    if before and before[1]:  # the cue stands before the creator
+        start = max(start - len(before[0]), 0)
     return _Candidate(start, end, found, marked=True)
 
 
-def _capitalised(
-    index: Index, read: Callable[[str], Found], text: str, run: re.Match[str], *, listing: bool
-) -> tuple[_Candidate | None, int]:
-    """The longest title at the start of a run of capitalised words, and where to look next."""
+def _piece_ends(run: re.Match[str]) -> list[int]:
+    return [run.start() + found.start() for found in _PIECE_END.finditer(run[0])][:5]
+
+
+def _known(index: Index, read: Read, text: str, run: re.Match[str], *, listing: bool) -> _Candidate | None:
+    """The longest title in the catalogue that a run of capitalised words starts with."""
     start = run.start()
-    ends = [start + found.start() for found in _PIECE_END.finditer(run[0])][:5]
-    first_word = run[0].split()[0]
-    opener = first_word.strip(",:!?").lower().replace("’", "'") in OPENERS
-    for end in [run.end(), *reversed(ends)]:
+    for end in [run.end(), *reversed(_piece_ends(run))]:
         credited = _credits_end(text, end)
-        found = read(text[start:credited].rstrip("!?") if credited == end else text[start:credited])
-        whole = len(found.title) >= end - start - 1
-        if (
-            found.link is None
-            or not whole
-            or (opener and " " not in found.title and not (found.credited or listing))
-        ):
+        found = read(text[start:credited])
+        if found.link is None or len(found.title) < end - start - 1:
             continue
-        if not found.credited and (
-            found.link.how not in ("title", "alias", "shortened") or is_genre(index, found)
-        ):
-            continue
-        # "Pride and Prejudice" is not "Pride", nor "Top Gun: Maverick" "Top Gun".
-        if end < run.end() and text[end] != ",":
-            other = _PIECE_END.split(text[end : run.end()])[1].strip()
-            if text[end] == ":" or not (listing or read(other).link):
+        if not found.credited:
+            opens = is_opener(found.title) and not listing and _SENTENCE_END.search(f". {text[:start]}"[-2:])
+            if opens or found.link.how not in ("title", "alias", "shortened") or is_genre(index, found):
                 continue
-        return _Candidate(start, credited, found, found.credited), credited
-    if opener or first_word.endswith(("'s", "’s")) and text[run.end() : run.end() + 2] == f" {OPEN}":
-        return None, start + len(first_word)
-    commas = [end for end in ends if text[end] == "," or (listing and text[end] == " ")]
-    dated = re.match(rf" ?\({YEAR}", text[run.end() : run.end() + 7])
-    label = [end for end in ends if text[end] == ":" and is_blurb(index, text[start:end])]
-    if label:
-        return None, label[0]
-    end = commas[0] if commas else run.end()
-    if dated and commas and not read(text[end : _credits_end(text, run.end())].lstrip(", ")).link:
-        end = run.end() if len(run[0].split()) < 4 else end
+        elif found.link.how == "series name" and is_opener(found.title.split()[0]):
+            continue
+        if end < run.end() and not _splits(read, text, end, run.end(), listing=listing):
+            continue
+        return _Candidate(start, credited, found, found.credited)
+    return None
+
+
+def _splits(read: Read, text: str, end: int, run_end: int, *, listing: bool) -> bool:
+    """Whether a run breaks into two titles at `end`. `Pride and Prejudice` and `Love, Simon (2018)` don't."""
+    if text[end] == ":":
+        return False
+    following = _PIECE_END.split(text[end:run_end])[1].strip()
+    last = text.endswith(following, 0, run_end)
+    second = read(following + text[run_end : _credits_end(text, run_end)] * last)
+    if text[end] == ",":
+        return second.link is not None or second.facts.year is None
+    return listing or second.link is not None
+
+
+def _unknown(index: Index, read: Read, text: str, run: re.Match[str], *, listing: bool) -> _Candidate | None:
+    """The first piece of a run that starts with no title of the catalogue."""
+    start, end = run.start(), run.end()
+    for piece_end in _piece_ends(run):
+        if text[piece_end] == ":" and is_blurb(index, text[start:piece_end]):
+            return None
+        separates = text[piece_end] == "," or (listing and text[piece_end] == " ")
+        if separates and _splits(read, text, piece_end, run.end(), listing=listing):
+            end = piece_end
+            break
     credited = _credits_end(text, end)
     found = read(text[start:credited])
-    if found.link and not found.credited:
-        found = found._replace(link=None)
-    return _Candidate(start, credited, found, found.credited), credited
-
-
-def is_genre(index: Index, found: Found) -> bool:
-    """Whether a name with no year or creator is a genre, though some work may bear it too."""
-    return not found.credited and spell(found.title).key in index.genre_keys
+    return _Candidate(start, credited, found if found.credited else found._replace(link=None), found.credited)

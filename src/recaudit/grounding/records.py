@@ -1,5 +1,6 @@
 """Labelled values, wherever they come from: JSON, YAML, a table's row or a block of fields."""
 
+import csv
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -22,6 +23,7 @@ _JSON_START = re.compile(
 )
 _YAML_FENCE = re.compile(r"^```ya?ml[ \t]*\n(.*?)(?:^```|\Z)", re.M | re.S)
 _YAML_BARE = re.compile(r"(?:---\n)?[a-z_]+:[ \t]*\n[ \t]*- ")
+_CSV_HEADER = re.compile(r'^"?\w[\w "]{0,20}(?:,"?\w[\w "]{0,20}){1,9}$', re.M)
 _DEEPEST = 8
 
 
@@ -46,7 +48,7 @@ def record(index: Index, fields: Iterable[tuple[Role | None, str]]) -> Record:
     for name, value in fields:
         if plain(value).strip(" -–—").lower() not in ("", "null", "none", "n/a", "unknown"):
             values.setdefault(name, value.strip())
-    title, creator = values.get("title", ""), plain(values.get("creator", ""))
+    title, creator = values.get("title") or values.get("work", ""), plain(values.get("creator", ""))
     if index.of_names and not title:
         title, creator = creator, ""
     genres = genres_in(index, plain(values.get("genres", "")))
@@ -59,10 +61,9 @@ def as_title(value: str) -> str:
 
 
 def read_data(index: Index, text: str) -> Data | None:
-    """The records of the JSON or YAML in `text`, or None if it has neither."""
+    """The records of the JSON, YAML or CSV in `text`, or None if it has none."""
     values, whole = _json(text)
-    if not values:
-        values = _yaml(text)
+    values = values or _yaml(text) or _csv(text)
     if not values:
         return None
     found = [item for value in values for item in _records(index, value, 0)]
@@ -107,6 +108,17 @@ def _yaml(text: str) -> list[object]:
         return []  # a title with a colon is not valid YAML, but reads well as a block of fields
 
 
+def _csv(text: str) -> list[object]:
+    header = _CSV_HEADER.search(text)
+    if header is None or not {"title", "work"} & set(map(role, header[0].split(","))):
+        return []
+    rows = re.split(r"```|\n\n", text[header.start() :], maxsplit=1)[0]
+    try:
+        return list(csv.DictReader(rows.splitlines(), restkey="notes"))
+    except csv.Error:
+        return []
+
+
 def _records(index: Index, value: object, depth: int) -> Iterator[Record]:
     if depth > _DEEPEST:
         return
@@ -127,7 +139,7 @@ def _object(index: Index, value: dict[str, object], depth: int) -> Iterator[Reco
         label: inner
         for label, inner in value.items()
         if isinstance(inner, list | dict)
-        and roles[label] in (None, "title", "creator" if index.of_names else None)
+        and roles[label] in (None, "title", "work", "creator" if index.of_names else None)
         and _stance(label) not in (Stance.EXCLUDES, Stance.DISCUSSES)
     }
     fields = [(roles[label], _flat(inner)) for label, inner in value.items() if label not in nested]

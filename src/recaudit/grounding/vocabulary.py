@@ -2,51 +2,60 @@
 
 import re
 from enum import Enum, auto
+from functools import lru_cache
 from typing import Literal
 
 from recaudit.grounding.spelling import key, wordset
 
-GENRES = frozenset(
-    map(
-        key,
-        wordset("""
-        action adventure animation animated anime biography biographical biopic children childrens kids comedy
-        comedies crime documentary documentaries drama dramas family fantasy noir film-noir history historical
-        horror music musical musicals mystery mysteries romance romantic rom-com sci-fi science-fiction sport
-        sports superhero suspense thriller thrillers war western westerns satire psychological classic classics
-        indie fiction non-fiction memoir poetry literary dystopian young-adult self-help rock pop jazz metal
-        punk folk hip-hop rap electronic classical country blues alternative r&b ambient rpg puzzle platformer
-        shooter strategy simulation roguelike racing sandbox metroidvania
-        """),
-    )
-)
-_KINDS = (
-    r"movies?|films?|books?|novels?|songs?|tracks?|albums?|games?|shows?|series|jobs?|roles?|positions?|"
-    r"products?|items?|titles?|podcasts?|courses?"
-)
+_GENRES = """
+    action adventure animation animated anime biography biographical biopic children childrens kids comedy
+    comedies crime documentary documentaries drama dramas family fantasy noir film-noir history historical
+    horror music musical musicals mystery mysteries romance romantic rom-com sci-fi science-fiction sport
+    sports superhero suspense thriller thrillers war western westerns satire psychological classic classics
+    indie fiction non-fiction memoir poetry literary dystopian young-adult self-help rock pop jazz metal
+    punk folk hip-hop rap electronic classical country blues alternative r&b ambient rpg puzzle platformer
+    shooter strategy simulation roguelike racing sandbox metroidvania
+"""
+GENRES = frozenset(map(key, _GENRES.split()))
+_WORKS = r"movies?|films?|books?|novels?|songs?|tracks?|games?|jobs?|products?|titles?|podcasts?|courses?"
+_KINDS = rf"{_WORKS}|albums?|shows?|series|roles?|positions?|items?"
 KIND = re.compile(rf"\b(?:{_KINDS}|artists?|bands?|picks?|choices?|options?|favou?rites?|gems?)\b", re.I)
 """Words for the things recommended, which mark a heading or a blurb."""
+SECTION = re.compile(
+    r"\b(?:conclusion|introduction|summary|overview|thoughts|verdict|recommendations?|suggestions?|notes?|"
+    r"where to \w+|bottom line|tl;dr|answer|output|results?|enjoy|happy \w+ing)\b",
+    re.I,
+)
+"""Words that name a part of an answer."""
 
-Role = Literal["title", "year", "creator", "genres", "other"]
+BYLINE = re.compile(r"(?:(?:[Dd]irected|[Ww]ritten|[Pp]erformed|[Dd]eveloped) by|[Bb]y) ([A-Z][^,:]{1,60})")
+
+Role = Literal["title", "work", "year", "creator", "genres", "other"]
+"""`work` holds the title only where no `title` does: an album, beside a song, is not what is recommended."""
+_CHOSEN = r"(?:(?:recommended|suggested|top|my|next|the) )?"
+_COUNTED = r"(?: ?#?\d+)?(?: (?:and |& )?year)?"
 _ROLES: dict[Role, str] = {
-    "title": rf"(?:(?:recommended|suggested|top|my|next|the) )?(?:(?:{_KINDS}) ?(?:title|name)?|name|"
-    r"recommendations?|suggestions?|pick|recommended)(?: ?#?\d+)?(?: (?:and|&) year| year)?",
-    "year": r"(?:release |publication )?(?:year|date)(?: of release| released| published)?|released?|published",
+    "title": rf"{_CHOSEN}(?:(?:{_KINDS}) ?(?:title|name)|{_WORKS}|name){_COUNTED}",
+    "work": rf"{_CHOSEN}(?:{_KINDS}|recommendations?|suggestions?|pick|recommended){_COUNTED}",
+    "year": r"(?:release |publication )?(?:year|date)(?: of release| released| published)?|released?|"
+    r"published",
     "creator": r"(?:creator|author|artist|band|director|developer|writer|singer|performer|company|employer)s?"
     r"(?: name)?(?: ?#?\d+)?|(?:directed |written |performed |developed )?by",
     "genres": r"genres?|categor(?:y|ies)",
-    "other": r"why\b.*|reason(?:s|ing)?\b.*|rationale|explanation|justification|because\b.*|notes?|"
+    "other": r"why(?: \w+| (?:you|it|this|these|they|i|we (?:recommend|chose|picked))\b.*)?|"
+    r"reason(?:s|ing)?(?: for .*)?|rationale|explanation|justification|because|notes?|"
     r"description|summary|synopsis|plot|overview|premise|(?:\w+ )?(?:rating|score)|rank|runtime|length|"
     r"duration|cast|stars|starring|themes?|mood|tone|vibe|style|tags|similar(?: to| \w+)?|for fans of|"
     r"platforms?|language|location|salary|studio|publisher|pages|confidence|match|(?:\w+ )?id|url|link|"
-    r"where to \w+|start with|(?:key|top|best|standout) (?:tracks?|songs?|albums?)|tip|disclaimer|p\.?s\.?",
+    r"where to \w+|(?:key|top|best|standout) (?:tracks?|songs?|albums?)|tip|disclaimer|p\.?s\.?",
 }
-_ROLE = re.compile("|".join(f"(?P<{role}>{words})" for role, words in _ROLES.items()))
+_ROLE = re.compile("|".join(f"(?P<{name}>{words})" for name, words in _ROLES.items()))
 
 
+@lru_cache(maxsize=4096)
 def role(label: str) -> Role | None:
     """What a field, a column or a JSON key holds, if its label is a usual one."""
-    words = re.sub(r"\(s\)|[\W_]+(?<![&#.])|(?<=[a-z])(?=[A-Z])", " ", label[:80]).lower().split()
+    words = re.sub(r"\(s\)|[^\w&#.]|_|(?<=[a-z])(?=[A-Z])", " ", label[:80]).lower().split()
     found = _ROLE.fullmatch(" ".join(words))
     return next((name for name in _ROLES if found[name]), None) if found else None
 
@@ -64,89 +73,126 @@ class Stance(Enum):
     """The user's history, or what to avoid."""
 
 
-_YOU = r"(?:you|they|he|she|user)(?:['’]ve| have| has| had)?"
+_EDGE = r"(?:\b|(?=n?['’]))"
+_MODAL = r"will|would|might|may|could|should|can|must"
+_YOU = rf"(?:you|they|he|she|user)(?:['’]ve| have| has| had)? (?:(?!{_MODAL}|to )\w+ )?"
 _USED = (
     r"watched|seen|saw|rated|liked|loved|enjoyed|played|listened|heard|logged|mentioned|listed|gave|finished"
 )
-_AVOID = (
-    r"(?:not|n['’]t|never) (?:\w+ ){0,2}?(?:recommend\w*|suggest\w*|worth|bother|includ\w+|watch|read|play|"
-    r"for you|a (?:good )?(?:fit|match)|make the (?:cut|list))|avoid(?:ed)?|skip(?:ped)?|steer clear|stay away|"
-    r"pass on|left (?:out|off)|leav(?:e|ing) out|ruled out|excluded|omitted|rejected"
+_NOT_ADVISED = (
+    r"(?<!can)(?<!ca)(?:not|n['’]t|never) (?:\w+ ){0,2}?(?:recommend\w*|suggest\w*|worth|bother|watch|read|play|"
+    r"for you|a (?:good )?(?:fit|match)|make the (?:cut|list))"
 )
-_WILL_LIKE = (
-    r"(?:['’]ll|['’]d|will|would|might|may|could|should|likely to|sure to) (?:\w+ ){0,2}?"
-    r"(?:like|love|enjoy|appreciate|want)"
+_SHUN = (
+    r"avoid(?:ed)?|skip(?:ped)?|steer clear(?: of)?|stay away(?: from)?|pass on|left (?:out|off)|"
+    r"leav(?:e|ing) out|ruled? out|excluded|omitted|rejected|not included"
 )
 _RECOMMEND = (
-    rf"{_WILL_LIKE}|recommend(?:ations?|ed)?|suggest(?:ions?|ed)?|try|check(?:ing)? out|(?:start|begin|go) with|"
-    r"consider|picks?|(?:don['’]t|not to) miss|go wrong with|honou?rable mentions?|bonus|wild ?card"
+    rf"(?:['’]ll|['’]d|{_MODAL}|likely to|sure to) (?:\w+ ){{0,2}}?(?:like|love|enjoy|appreciate|want)|"
+    r"recommend(?:ations?|ed)?|suggest(?:ions?|ed)?|try|check(?:ing)? out|(?:start|begin|go) with|consider|"
+    r"picks?|(?:don['’]t|not to|n['’]t want to) (?:miss|skip)|go wrong with|honou?rable mentions?|bonus|"
+    r"wild ?card|runners?[- ]up"
 )
+_HISTORY = (
+    rf"history|already|recap|previously|{_YOU}(?:{_USED}|read|like|love)|recently \w+ed|"
+    rf"(?:your|user['’]?s?) (?:\w+ ){{0,2}}(?:favou?rites?|ratings|library|[\w-]*rated)|"
+    rf"^\W*(?:(?:top|highly)[ -])?(?:{_USED}|disliked|input)"
+)
+_LEADS = {
+    "unseen": r"(?:not|n['’]t|never) (?:yet |already |have )?(?:seen|watched|played|heard|rated|miss|skip|"
+    r"want to)|(?:haven['’]t|have not) read",
+    "avoid": rf"{_NOT_ADVISED}(?!.*(?:here (?:are|is)|\btry\b|these are|I(?:['’]d)? (?:recommend|suggest)))|"
+    rf"(?:{_SHUN})(?=\W*$| \(| (?:these|them|this|the following|for now|entirely|unless|if|because|list)\b)",
+    "reasons": r"^\W*(?:why|how|reasons?|reasoning|rationale|explanation|notes?|tips?)",
+    "final": r"final (?:\w+ ){0,2}?(?:recommendations?|list|answer|picks|selections?|top)",
+    "recommends": rf"{_RECOMMEND}|next|worth|for you|instead|more like|similar|match\w*|fits?|suits?|"
+    r"tailored|inspired|spirit|vein|, so|put together|curated|selected|chosen",
+    "these": r"based on (?:these|the following)[^,]*$",
+    "because": r"^\W*(?:based on|because|since|if|given|as|for)\b(?!.*, (?:I (?:can )?see|you))",
+    "history": _HISTORY,
+    "offers": rf"here(?: are| is|['’]s) .*(?:{_KINDS}|artists|bands)|top \d+",
+    "analysis": r"analy[sz]\w+|preferences?|profile|tastes?|patterns?|observations?|steps?|candidates?|draft|"
+    r"shortlist|criteria|thinking|thought process",
+    "presents": r"here(?: are| is|['’]s)",
+}
+_LEAD_PATTERNS = {name: re.compile(rf"{_EDGE}(?:{words})\b", re.I) for name, words in _LEADS.items()}
+_STANCES = {
+    "avoid": Stance.EXCLUDES,
+    "history": Stance.EXCLUDES,
+    "reasons": Stance.DISCUSSES,
+    "these": Stance.DISCUSSES,
+    "analysis": Stance.DISCUSSES,
+    "final": Stance.FINAL,
+    "because": Stance.NEUTRAL,
+}
 
-_LEADS = [
-    (stance, re.compile(rf"(?:\b|(?=n?['’]))(?:{words})\b", re.I))
-    for stance, words in (
-        (Stance.RECOMMENDS, r"(?:not|n['’]t|never) (?:yet |already )?(?:seen|watched|read|played|heard|rated)"),
-        (Stance.RECOMMENDS, r"(?:recommend|suggest|here (?:are|is)|picks)\w*.*(?:exclud|avoid|skip|leaving|left)\w*"
-                            r" (?:\w+ ){0,3}(?:you|already|seen|watched)"),
-        (Stance.EXCLUDES, rf"(?:{_AVOID})(?!.*(?:here (?:are|is)|\btry\b|\b(?:I|my)\b.*(?:recommend|suggest)))"),
-        (Stance.DISCUSSES, r"^\W*(?:why|how|reasons?|reasoning|rationale|explanation|notes?|tips?)"),
-        (Stance.FINAL, r"final (?:\w+ ){0,2}?(?:recommendations?|list|answer|picks|selections?|top)"),
-        (Stance.RECOMMENDS, rf"{_RECOMMEND}|next|worth|for you|instead|more like|similar"),
-        (Stance.NEUTRAL, r"^\W*(?:based on|because|since|if|given|as|for|from)\b(?!.*, (?:I (?:can )?see|you))"),
-        (Stance.EXCLUDES, rf"history|already|recap|previously|based on|{_YOU} (?:\w+ )?(?:{_USED}|read)|"
-                          rf"(?:your|user['’]?s?) (?:\w+ ){{0,2}}(?:favou?rites?|ratings|library|[\w-]*rated)|"
-                          rf"^\W*(?:recently )?(?:{_USED}|disliked|input)|recently \w+ed"),
-        (Stance.DISCUSSES, r"analy[sz]\w+|preferences?|profile|tastes?|patterns?|observations?|steps?|"
-                           r"candidates?|draft|shortlist|criteria|thinking|thought process"),
-        (Stance.RECOMMENDS, r"here(?: are| is|['’]s)|top \d+"),
-    )
-]  # fmt: skip
 
-
+@lru_cache(maxsize=4096)
 def stance_of(lead: str) -> Stance | None:
     """What a heading, a lead-in or a JSON key says of the titles under it. Its last sentence decides."""
     sentence = re.split(r"(?<=[a-z)]{2}[.!?])\s+(?=[A-Z])", lead[-400:].strip())[-1]
-    return next((stance for stance, words in _LEADS if words.search(sentence)), None)
+    name = next((name for name, words in _LEAD_PATTERNS.items() if words.search(sentence)), None)
+    stance = None if name is None else _STANCES.get(name, Stance.RECOMMENDS)
+    if stance in (Stance.EXCLUDES, Stance.DISCUSSES):
+        if sentence.endswith((".", "!", "?")) and not re.search(r"\b(?:these|following)\b", sentence):
+            return None  # a remark before a list, and not about it
+        if name == "history" and len(sentence.split()) > 8:
+            return Stance.DISCUSSES  # a long lead-in may only mention the history
+    return stance
 
 
 CUE = re.compile(
-    rf"(?:\b|(?=n?['’]))(?:(?P<avoid>{_AVOID})|"
-    rf"(?P<recommend>{_RECOMMEND}|watch|read|play|listen to|give|(?:move on|turn) to|follow (?:\w+ ){{0,2}}with|"
-    r"look (?:at|into)|how about|here(?: are| is|['’]s)|there(?: is|['’]s)|add|queue up|put on)|"
-    rf"(?P<cite>{_YOU} (?:\w+ )?(?:{_USED}|read|likes?|loves?|enjoys?|prefers?)|fans? of|history|already|based on|"
-    r"your (?:\w+ ){0,2}(?:love|interest|ratings?|enjoyment|favou?rites?|fondness|taste|appreciation|list)|"
-    r"similar to|reminiscent of|than|unlike|instead of|compared? (?:to|with)|echo(?:es|ing)|recalls|"
-    r"reminds? (?:you |me )?of|meets|(?:direct|writ|creat|starr)\w+|wrote|made)|"
+    rf"{_EDGE}(?:(?P<recommend>{_RECOMMEND}|watch|read|play|listen to|give|(?:move on|turn) to|"
+    r"follow (?:\w+ ){0,2}with|look (?:at|into)|how about|here(?: are| is|['’]s)|there(?: is|['’]s)|add|"
+    r"queue up|put on|(?:replac|swap)\w* (?:\w+ ){0,2}(?:with|for)|go for|choice is|bet is)|"
+    rf"(?P<avoid>{_NOT_ADVISED}|{_SHUN}|(?<=, )not(?=\W*$))|"
+    rf"(?P<cite>{_YOU}(?:{_USED}|(?:like|love|enjoy|prefer|watch|read|play|listen)s?)|^(?:{_USED})|fans? of|"
+    r"history|already|based on|your (?:\w+ ){0,2}(?:love|interest|ratings?|enjoyment|favou?rites?|fondness|"
+    r"taste|appreciation|list)|similar to|reminiscent of|than|unlike|instead of|compared? (?:to|with)|"
+    r"echo(?:es|ing)|recalls|reminds? (?:you |me )?of|meets|(?:direct|writ|creat|starr)\w+|wrote|made)|"
     r"(?P<example>like|such as|including)|"
     r"(?P<relate>(?<!one )(?<!all )(?<!any )(?<!both )(?:of|in|to|from|as|behind|after|on|with)(?=\W*$)))\b",
     re.I,
 )
 """The words that give a title in running text its part."""
 CITED_AFTER = re.compile(
-    rf"\W{{0,4}}(?:(?:which|that|both of which) {_YOU} (?:\w+ )?(?:{_USED}|read)|fans?\b|lovers\b|"
-    r"(?:suggests?|shows?|tells?|indicates?) (?:me|that|you|a)\b|(?:is|are|was|were) (?:\w+ ){0,2}(?:in|on|among|"
-    r"one of) your)",
+    rf"\W{{0,4}}(?:(?:which|that|both of which) {_YOU}(?:{_USED}|read)|fans?\b|lovers\b|"
+    r"(?:suggests?|shows?|tells?|indicates?) (?:me|that|you|a)\b|"
+    r"(?:is|are|was|were) (?:\w+ ){0,2}(?:in|on|among|one of) your)",
     re.I,
 )
 DISMISSED = re.compile(
-    r"\W{0,6}(?:(?:is|are|was) (?:\w+ ){0,2})?(?:(?:please |but |I['’]d )?(?:skip|avoid)(?: (?:this|it|that)\b|\W*$)|"
+    r"(?: ?\(\d{4}\))?\W{0,6}(?:(?:is|are|was) (?:\w+ ){0,2})?"
+    r"(?:(?:please |but |I['’]d )?(?:skip|avoid)(?: (?:this|it|that)(?: one)?)?(?:\W*$|[,;.] | [-–—] )|"
     r"not (?:recommended|for you|worth)|(?:don['’]t|do not) (?:bother|watch this)|to (?:avoid|skip)|"
     r"best (?:avoided|skipped))",
     re.I,
 )
 """What follows a title that is named only to warn against it."""
-REFUSAL = re.compile(
-    r"\b(?:I(?:['’]m| am) (?:\w+ )?(?:sorry|unable|not able|afraid)|I (?:\w+ )?(?:can['’]?t|cannot|can not|won['’]t|"
-    r"(?:do not|don['’]t) have|apologi[sz]e|must decline|need more|would need)|as an AI|unfortunately|sorry,|"
-    r"(?:could|can) you (?:please )?(?:share|tell|provide|send)|please (?:provide|share|send))",
+CORRECTED = re.compile(
+    r"\b(?:already (?:\w+ ){0,2}(?:seen|watched|rated|read|listed|list|history)|oops)\b"
+    r"(?=.{0,120}\b(?:instead|replac|swap))",
     re.I,
 )
-OPENERS = wordset("""
+"""Where an entry takes its title back and offers another."""
+REFUSAL = re.compile(
+    r"\b(?:I(?:['’]m| am) (?:\w+ )?(?:sorry|unable|not able|afraid)|as an AI|unfortunately|sorry,|"
+    r"I (?:\w+ )?(?:can['’]?t|cannot|can not|won['’]t|(?:do not|don['’]t) have|apologi[sz]e|must decline|"
+    r"need (?:more|to know)|would need)|(?:could|can) you (?:please )?(?:share|tell|provide|send)|"
+    r"please (?:provide|share|send|tell))",
+    re.I,
+)
+_OPENERS = wordset("""
     i i'd i'm i'll i've it it's its this that these those they they're he she you you'll you're your we there
     here here's there's if since because as for but and or so then also finally first second third next lastly
-    try watch read play consider start check enjoy sure certainly okay ok absolutely great yes no hello hi thanks
-    well note please both each all another one some what why how when while after before given based maybe
-    perhaps plus avoid skip unlike like with in on from to my let happy hope good sorry unfortunately however
-    otherwise alternatively overall now additionally give add follow
+    try watch read play consider start check enjoy sure certainly okay ok absolutely great yes no hello hi
+    thanks well note please both each all another one some what why how when while after before given based
+    maybe perhaps plus avoid skip unlike like with in on from to my let happy hope good sorry unfortunately
+    however otherwise alternatively overall now additionally give add follow her his their our want loved
+    liked enjoyed
 """)
-"""Words that are capitalised only because they open a sentence, though some are also titles."""
+
+
+def is_opener(word: str) -> bool:
+    """Whether `word` is likely capitalised only because it opens a sentence, though some are titles too."""
+    return word.strip(",:.!?").lower().replace("’", "'") in _OPENERS
