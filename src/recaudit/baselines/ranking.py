@@ -80,7 +80,7 @@ class Factors:
     @property
     def finite(self) -> bool:
         """False once training has diverged."""
-        return all(abs(table).max() < 1e15 for table in (self.users, self.items))
+        return all(-1e15 < table.min() <= table.max() < 1e15 for table in (self.users, self.items))
 
 
 def top(scores: Floats, n: int) -> tuple[Indices, Floats]:

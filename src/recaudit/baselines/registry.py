@@ -53,7 +53,7 @@ class EaseSettings(ModelSettings):
 class SeqRulesSettings(ModelSettings):
     window: Annotated[int, Field(strict=True, ge=1, le=1000)] = 20
     """How many later events an event is linked to."""
-    half_life: Annotated[float, Field(strict=True, gt=0)] = 5.0
+    half_life: Annotated[float, Field(strict=True, gt=0)] = 3.0
     """The age, in events, at which an event of the history counts half."""
     damping: Share = 0.25
     """The power of an item's popularity by which the rules that lead to it are divided."""
@@ -70,7 +70,7 @@ RULES_PER_ITEM = 200
 class GradientSettings(ModelSettings):
     learning_rate: Rate
     max_epochs: Count = 300
-    patience: Count = 4
+    patience: Count = 6
     """Training stops after this many validations without a gain."""
 
 
@@ -87,12 +87,14 @@ class PairwiseSettings(GradientSettings):
 
 
 class BprSettings(PairwiseSettings):
-    learning_rate: Rate = 5e-3
+    learning_rate: Rate = 1e-3
+    patience: Count = 10
     l2: Weight = 1e-2
 
 
 class LightGcnSettings(PairwiseSettings):
-    learning_rate: Rate = 1e-2
+    learning_rate: Rate = 2e-3
+    patience: Count = 10
     l2: Weight = 1e-3
     layers: Layers = 3
 
@@ -111,8 +113,8 @@ class NgcfSettings(PairwiseSettings):
 
 class MultiVaeSettings(GradientSettings):
     learning_rate: Rate = 5e-3
-    latent: Count = 128
-    hidden: Count = 600
+    latent: Count = 64
+    hidden: Count = 200
     dropout: Dropout = 0.5
     """The share of a user's items hidden from the encoder."""
     beta: Weight = 0.2
@@ -175,7 +177,7 @@ MODELS: Mapping[str, Family] = {
         "MultiVAE",
         "gradient.multivae:MultiVae",
         MultiVaeSettings,
-        {"learning_rate": [5e-3, 1e-3, 5e-4, 1e-4], "latent": [64, 128, 200, 300, 512]},
+        {"learning_rate": [5e-3, 1e-3, 5e-4, 1e-4], "latent": [64, 128, 200, 300, 512], "hidden": [600]},
     ),
     "lightgcn": Family(
         "LightGCN",

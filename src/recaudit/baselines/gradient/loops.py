@@ -13,7 +13,8 @@ from recaudit.baselines.training import Floats, Indices
 
 Either = NDArray[Any]
 
-MEAN_DECAY, SQUARE_DECAY = 0.9, 0.999
+# Shorter memories than Adam's usual 0.9 and 0.999, which with few, large steps would span whole epochs.
+MEAN_DECAY, SQUARE_DECAY = 0.5, 0.95
 LEAK = 0.2
 TINY = 1e-12
 
@@ -70,24 +71,27 @@ def pair_gradient(table: Floats, triples: Indices, scale: float, gradient: Float
 
 
 @kernel
-def draw_others(
-    triples: Indices, starts: Indices, owned: Indices, owner: Indices, first: int, seed: int
+def redraw_owned(
+    users: Indices,
+    others: Indices,
+    by_user: Indices,
+    starts: Indices,
+    owned: Indices,
+    owner: Indices,
+    seed: int,
 ) -> None:
-    """Give each triple a uniform item that its user lacks. Triples are grouped by user; items start at `first`."""
+    """Replace each of `others` that its user has by a uniform one that they lack. `owner` is -1 for each item."""
     state, last = np.uint64(seed), -1
-    for t in range(triples.shape[1]):
-        user = triples[0, t]
+    for t in by_user:
+        user = users[t]
         if user != last:
             for position in range(starts[user], starts[user + 1]):
                 owner[owned[position]] = user
             last = user
-        while True:
+        while owner[others[t]] == user:
             # Knuth's MMIX generator; its high bits are the good ones.
             state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-            item = ((state >> np.uint64(32)) * np.uint64(len(owner))) >> np.uint64(32)
-            if owner[item] != user:
-                break
-        triples[2, t] = first + np.int32(item)
+            others[t] = ((state >> np.uint64(32)) * np.uint64(len(owner))) >> np.uint64(32)
 
 
 @kernel

@@ -45,7 +45,8 @@ class MultiVae:
         inner = [ops.xavier(rng, 2 * latent, hidden, device), ops.xavier(rng, hidden, latent, device)]
         biases = [torch.zeros(size, device=device) for size in (hidden, 2 * latent, hidden)]
         self.inner = [weight.requires_grad_() for weight in (*inner, *biases)]
-        self.adam = ops.Adam([self.first, self.last, self.last_bias, *self.inner], settings.learning_rate)
+        weights = [self.first, self.last, self.last_bias, *self.inner]
+        self.adam = ops.Adam(weights, settings.learning_rate)
 
     def epoch(self) -> None:
         for index in self.rng.permutation(self.steps):

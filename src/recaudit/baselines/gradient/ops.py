@@ -69,7 +69,7 @@ class Sparse:
 
 
 class Adam:
-    """Adam (Kingma and Ba, 2015), with the usual constants."""
+    """Adam (Kingma and Ba, 2015)."""
 
     def __init__(self, weights: Sequence[Tensor], rate: float) -> None:
         self.weights, self.rate, self.steps = weights, rate, 0
@@ -85,6 +85,7 @@ class Adam:
 
 @fused(loops.adam)
 def adam(weight: Tensor, gradient: Tensor, mean: Tensor, square: Tensor, rate: float, epsilon: float) -> None:
+    """Update the moments, and step against the mean."""
     mean.lerp_(gradient.float(), 1 - loops.MEAN_DECAY)
     square.lerp_(gradient.float().square(), 1 - loops.SQUARE_DECAY)
     weight.addcdiv_(mean, square.sqrt() + epsilon, value=-rate)

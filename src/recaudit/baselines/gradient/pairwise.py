@@ -1,6 +1,5 @@
 """Training by Bayesian personalised ranking (Rendle et al., 2009), whatever makes the embeddings."""
 
-import math
 from typing import Protocol
 
 import numpy as np
@@ -11,9 +10,10 @@ from torch import Tensor
 from recaudit.baselines.gradient import loops, ops
 from recaudit.baselines.ranking import Factors
 from recaudit.baselines.registry import PairwiseSettings
-from recaudit.baselines.training import Training
+from recaudit.baselines.training import Indices, Training
 
 REFERENCE_BATCH = 2048
+BATCH = 65_536
 MAX_STEPS = 16
 
 
@@ -32,35 +32,44 @@ class Encoder(Protocol):
 class Pairwise:
     """Adam on large batches, since a graph model's step costs a pass over the graph whatever the batch.
 
-    The rate grows with the root of the batch size, which keeps Adam's progress an epoch about the same
-    (Malladi et al., 2022), so that rates published for batches of 2,048 keep their meaning.
+    The rate is scaled in proportion to the batch size, so that rates published for batches of 2,048 move the
+    weights about as far in an epoch.
     """
 
     def __init__(
         self, encoder: Encoder, data: Training, settings: PairwiseSettings, rng: np.random.Generator
     ) -> None:
         self.encoder, self.history, self.l2, self.rng = encoder, data.history, settings.l2, rng
-        users, items = self.history.nonzero()
+        # In order of item, so that a batch reads the items' embeddings in order.
+        items, users = self.history.T.tocsr().nonzero()
         # A user who has every item has nothing to rank below them.
         usable = np.diff(self.history.indptr)[users] < self.history.shape[1]
-        triples = np.stack([users, items + data.users, items])[:, usable].astype(np.int32)
+        triples = np.stack([users, items + data.users, items]).compress(usable, axis=1).astype(np.int32)
         count = triples.shape[1]
-        size = settings.batch_size or max(65_536, count / MAX_STEPS)
-        self.steps = max(1, round(count / size))
-        batch = rng.permutation(count) % self.steps
-        order = np.argsort(batch, kind="stable")
-        self.batches = [triples.take(part, axis=1) for part in np.array_split(order, self.steps)]
-        rate = settings.learning_rate * math.sqrt(count / self.steps / REFERENCE_BATCH)
+        self.steps = max(1, round(count / (settings.batch_size or max(BATCH, count / MAX_STEPS))))
+        self.batches: list[tuple[Indices, Indices]] = []
+        for chosen in np.array_split(rng.permutation(count), self.steps):
+            batch = triples.take(np.sort(chosen), axis=1)
+            self.batches.append((batch, np.argsort(batch[0], kind="stable").astype(np.int32)))
+        rate = settings.learning_rate * (settings.batch_size or BATCH) / REFERENCE_BATCH
         self.adam = ops.Adam(encoder.weights, rate)
         self.of_table = torch.empty_like(encoder.forward(training=False))
 
     def epoch(self) -> None:
-        users, items = self.history.shape
         for index in self.rng.permutation(self.steps):
-            triples, owner = self.batches[index], np.full(items, -1, np.int32)
-            seed = int(self.rng.integers(2**63))
-            loops.draw_others(triples, self.history.indptr, self.history.indices, owner, users, seed)
-            self.adam.step(self.gradients(torch.from_numpy(triples).to(self.of_table.device)))
+            triples = torch.from_numpy(self.draw(index))
+            self.adam.step(self.gradients(triples.to(self.of_table.device)))
+
+    def draw(self, index: int) -> Indices:
+        """A batch's rows of the table: users, items that they have, and uniform items that they lack."""
+        (triples, by_user), (users, items) = self.batches[index], self.history.shape
+        others = self.rng.integers(items, size=len(by_user), dtype=np.int32)
+        owner, seed = np.full(items, -1, np.int32), int(self.rng.integers(2**63))
+        loops.redraw_owned(
+            triples[0], others, by_user, self.history.indptr, self.history.indices, owner, seed
+        )
+        triples[2] = others + users
+        return triples
 
     def gradients(self, triples: Tensor) -> list[Tensor]:
         """Of the mean over the triples of -ln σ(margin) + l2 / 2 × the squared lengths of their base embeddings."""
