@@ -148,7 +148,7 @@ def codes(ids: pl.Series, known: pl.Series) -> NDArray[np.int32]:
 def _positions(ids: pl.Series, known: pl.Enum) -> NDArray[np.int32]:
     position = pl.first().cast(pl.String).cast(known, strict=False).to_physical().cast(pl.Int32).fill_null(-1)
     return (
-        ids.to_frame().lazy().select(position).collect(engine="streaming").to_series().to_numpy(writable=True)
+        ids.to_frame().lazy().select(position).collect(engine="streaming").to_series().to_numpy().copy()
     )
 
 

@@ -1,0 +1,21 @@
+"""Scored candidates to fairer lists."""
+
+from recaudit.rerank.aims import CURVE, Remedied, check, remedy
+from recaudit.rerank.batch import calibrated, exposure, two_sided
+from recaudit.rerank.config import Method, RerankConfig
+from recaudit.rerank.online import OnlineExposure
+from recaudit.rerank.problems import Reranked
+
+__all__ = [
+    "CURVE",
+    "Method",
+    "OnlineExposure",
+    "Remedied",
+    "RerankConfig",
+    "Reranked",
+    "calibrated",
+    "check",
+    "exposure",
+    "remedy",
+    "two_sided",
+]

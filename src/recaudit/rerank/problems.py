@@ -1,0 +1,99 @@
+"""What every re-ranker is to the search for a strength."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import polars as pl
+
+from recaudit.errors import InputError
+from recaudit.rerank.pool import Ints, Pool
+
+WEAKEST, STRONGEST = 0.01, 100.0
+"""The range of strengths tried. At 1, fairness is worth about as much as a typical top-k item."""
+
+_HALVINGS = 6
+
+
+class Problem(Protocol):
+    """Choose k candidates a user so as to maximise utility + strength × fairness."""
+
+    pool: Pool
+    metric: str
+    """The name of what `value` measures."""
+    rungs: int
+    """How many strengths a climb from `WEAKEST` to `STRONGEST` takes."""
+
+    def improve(self, choice: Ints, strength: float) -> Ints:
+        """A quick step from a choice that suited a slightly lower strength."""
+
+    def finish(self, choice: Ints, strength: float) -> Ints:
+        """The best choice that a bounded amount of further work finds."""
+
+    def value(self, choice: Ints) -> float:
+        """The unfairness of a choice."""
+
+
+@dataclass(frozen=True)
+class Reranked:
+    """Re-ranked lists."""
+
+    lists: pl.DataFrame
+    """`user_id`, `rank` and `item_id`. Each list keeps the system's own order."""
+    strength: float
+    value: float
+    """What is left of the unfairness: the Gini, or the mean miscalibration."""
+    met: bool = True
+    """False if no strength reaches the aim with these candidates."""
+
+
+def climb(problem: Problem, up_to: float = STRONGEST) -> Iterator[tuple[float, Ints]]:
+    """The choice at each strength from 0 to `up_to`.
+
+    Small steps let the cheapest changes happen first, whichever user they fall to.
+    """
+    choice = problem.pool.plain
+    yield 0.0, choice
+    ladder = np.geomspace(WEAKEST, STRONGEST, problem.rungs)
+    for strength in [*ladder[ladder < up_to].tolist(), up_to] if up_to else []:
+        choice = problem.improve(choice, strength)
+        yield strength, choice
+
+
+def at_strength(problem: Problem, strength: float) -> Ints:
+    """The best choice found for `strength`."""
+    check_strength(strength)
+    for _, reached in climb(problem, strength):
+        choice = reached
+    return problem.finish(choice, strength) if strength else choice
+
+
+def at_most(problem: Problem, aim: float) -> tuple[float, Ints]:
+    """The weakest strength at which `value` is at most `aim`, and its choice.
+
+    Where none is, the weakest that gets 99% of the way that any does: the rest would only cost accuracy.
+    """
+    values = []
+    weak, start = 0.0, problem.pool.plain
+    for strong, choice in climb(problem):
+        values.append(problem.value(choice))
+        if not values[-1] > aim:
+            break
+        weak, start = strong, choice
+    else:
+        return at_most(problem, min(values) + 0.01 * (values[0] - min(values)))
+    for _ in range(_HALVINGS if strong else 0):
+        middle = (weak + strong) / 2
+        trial = problem.improve(start, middle)
+        if problem.value(trial) <= aim:
+            strong, choice = middle, trial
+        else:
+            weak, start = middle, trial
+    return strong, choice
+
+
+def check_strength(strength: float) -> None:
+    """Refuse a strength that is negative or not finite."""
+    if not 0 <= strength < np.inf:
+        raise InputError(f"strength is {strength}: give a number of 0 or more, such as 0.5")
