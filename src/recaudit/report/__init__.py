@@ -16,6 +16,7 @@ from recaudit.report.audit import (
 )
 from recaudit.report.changes import change_findings, change_rows, write_changes
 from recaudit.report.gates import Gate, gate_line, junit_xml, markdown_summary
+from recaudit.report.protection import Protection, protection_findings, write_protection
 
 __all__ = [
     "Audit",
@@ -25,6 +26,7 @@ __all__ = [
     "Gate",
     "Line",
     "Method",
+    "Protection",
     "Remedy",
     "Retrieval",
     "Sample",
@@ -36,7 +38,9 @@ __all__ = [
     "gate_line",
     "junit_xml",
     "markdown_summary",
+    "protection_findings",
     "summary_html",
     "write_changes",
+    "write_protection",
     "write_report",
 ]

@@ -47,20 +47,20 @@ _FINDERS = (
     (retrieval.findings, 1),
     (catalogue.findings, 2),
     (answers.findings, 1),
-    (users.group_findings, 3),
+    (users.group_findings, 2),
     (counterfactual.findings, 0),
-    (users.leakage_findings, 4),
+    (users.leakage_findings, 2),
     (remedies.findings, 0),
 )
 
 
 def findings(audit: Audit) -> list[str]:
     """A few plain sentences. A difference is stated only where its corrected test supports it."""
-    return [line(finding.text) for finding in _headlines(audit, _all_findings(audit))]
+    return [finding.plain for finding in _headlines(audit, _all_findings(audit))]
 
 
 def write_report(audit: Audit, folder: str | Path) -> Path:
-    """Write report.html, which needs nothing else, and tables/ (CSV and LaTeX) and charts/ (SVG) beside it."""
+    """Write report.html, which stands alone, with tables/ (CSV and LaTeX) and charts/ (SVG) beside it."""
     found = _all_findings(audit)
     page = Page(
         "Recommender audit",
@@ -89,7 +89,7 @@ def summary_html(audit: Audit) -> str:
 def _all_findings(audit: Audit) -> list[tuple[int, Finding]]:
     """Each with its rank. A section's later findings give way to other sections' first."""
     return [
-        (claim + 2 * place, finding)
+        (claim + 2 * place + 2 * finding.quiet, finding)
         for finder, claim in _FINDERS
         for place, finding in enumerate(finder(audit))
     ]
@@ -99,19 +99,18 @@ def _headlines(audit: Audit, found: list[tuple[int, Finding]]) -> list[Finding]:
     caveats = []
     if audit.missing:
         caveats.append(
-            Finding("", "The run is incomplete, so these figures may change. Run it again to finish.")
+            Finding("", "The run is incomplete, so these figures may change: run it again to finish")
         )
     if audit.evaluation.protocol == "paper":
-        caveats.append(
-            Finding("method", "Under the paper protocol, these comparisons are not like for like.")
-        )
+        caveats.append(Finding("method", "Under the paper protocol, these comparisons are not like for like"))
     kept = sorted(sorted(range(len(found)), key=lambda i: found[i][0])[:_MOST_HEADLINES])
     return caveats + [found[i][1] for i in kept]
 
 
 def _warnings(audit: Audit) -> Iterator[str]:
     if audit.missing:
-        yield f"This run is incomplete. Missing: {listed([line(text, 150).rstrip('.') for text in audit.missing], 6)}."
+        missing = listed([line(text, 150).rstrip(".") for text in audit.missing], 6)
+        yield f"This run is incomplete: {missing}."
     if audit.evaluation.protocol == "paper":
         yield method.PAPER_WARNING
 

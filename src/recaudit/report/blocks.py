@@ -1,27 +1,41 @@
 """The parts that every page is built from. They hold plain text: only the template makes markup."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 import polars as pl
 
 from recaudit.report.audit import Row, Sample
+from recaudit.report.text import line
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A plain statement, and the key of the section that holds its evidence."""
+    """A statement with no full stop, the figures behind it, and the key of the section that shows them.
+
+    A `quiet` one, which says that nothing was found, gives way to others in the opening.
+    """
 
     section: str
     text: str
+    figures: str = ""
+    quiet: bool = False
+
+    def noting(self, remark: str | None) -> "Finding":
+        """With `remark`, if there is one, after the figures."""
+        return replace(self, figures="; ".join(filter(None, [self.figures, remark])).rstrip("."))
+
+    @property
+    def plain(self) -> str:
+        return line(f"{self.text} ({self.figures})." if self.figures else f"{self.text}.")
 
 
 @dataclass(frozen=True)
 class Text:
     kind: ClassVar = "text"
     text: str
-    style: Literal["", "heading", "note", "warning", "verdict"] = ""
+    style: Literal["", "heading", "note", "warning"] = ""
 
 
 @dataclass(frozen=True)
@@ -73,7 +87,8 @@ class Column:
 class Table:
     """`frame` at full precision is tables/`name`.csv; its `columns` are the page's and the LaTeX table's.
 
-    A table with no columns is only exported.
+    A table with no columns is only exported. A label in the first `spans` columns shows once for the run of
+    rows that share it.
     """
 
     kind: ClassVar = "table"
@@ -83,10 +98,17 @@ class Table:
     columns: Sequence[Column] = ()
     caption: str = ""
     folded: bool = False
+    spans: int = 0
 
     def rows(self, limit: int) -> Iterator[list[Cell]]:
+        above: list[Cell] = []
         for row in self.frame.head(limit).iter_rows(named=True):
-            yield [column.cell(row) for column in self.columns]
+            cells = [column.cell(row) for column in self.columns]
+            yield [
+                replace(cell, tone="repeat") if i < self.spans and cells[: i + 1] == above[: i + 1] else cell
+                for i, cell in enumerate(cells)
+            ]
+            above = cells
 
 
 Block = Text | Facts | Exchange | Chart | Table

@@ -17,6 +17,7 @@ from recaudit.report.sections.scores import MARKS
 from recaudit.report.text import line, listed, quoted
 
 _MAIN = ("ndcg", "hit_rate", "gini", "coverage")
+_KEY = "changes"
 _MOST_FINDINGS = 5
 _HEADINGS = ("System", "Metric", "Old", "New", "Change", "95% interval", "Verdict")
 
@@ -71,27 +72,34 @@ def _contrasts(changes: Changes) -> dict[str, dict[str, Row]]:
 
 def change_findings(changes: Changes) -> list[str]:
     """A sentence for each system that changed detectably, those that got worse first."""
+    return [finding.plain for finding in _findings(changes)]
+
+
+def _findings(changes: Changes) -> Iterator[Finding]:
     contrasts = _contrasts(changes)
     moved = {name: [row for row in rows.values() if row["significant"]] for name, rows in contrasts.items()}
     changed = sorted(filter(moved.get, moved), key=lambda name: -sum(_tone(r) == "bad" for r in moved[name]))
-    found = [_story(name, contrasts[name], moved[name]) for name in changed[:_MOST_FINDINGS]]
-    if rest := changed[_MOST_FINDINGS:]:
-        found.append(f"There are detectable changes in {listed([quoted(name) for name in rest])} too.")
-    if same := [quoted(name) for name in contrasts if not moved[name]]:
-        found.append(f"No detectable change in any metric for {listed(same)}.")
-    for names, run in ((changes.added, "new"), (changes.removed, "old")):
+    yield from (_story(name, contrasts[name], moved[name]) for name in changed[:_MOST_FINDINGS])
+    if not contrasts:
+        yield Finding(_KEY, "There is too little to test for a change")
+    for wording, names in (
+        ("There are detectable changes in {} too", changed[_MOST_FINDINGS:]),
+        ("No detectable change in any metric for {}", [name for name in moved if not moved[name]]),
+        ("Only the new run has {}", changes.added),
+        ("Only the old run has {}", changes.removed),
+    ):
         if names:
-            found.append(f"Only the {run} run has {listed([quoted(name) for name in names])}.")
-    return found or ["There is too little to test for a change."]
+            yield Finding(_KEY, wording.format(listed([quoted(name) for name in names])))
 
 
-def _story(name: str, contrast: phrases.Contrast, moved: Sequence[Row]) -> str:
+def _story(name: str, contrast: phrases.Contrast, moved: Sequence[Row]) -> Finding:
     told = (*phrases.ACCURACY, *phrases.EXPOSURE)
     others = sorted((row for row in moved if row["metric"] not in told), key=lambda row: _tone(row) != "bad")
-    if main := phrases.differences(contrast):
-        also = listed([phrases.name_of(row["metric"]) for row in others])
-        return f"In the new run, {quoted(name)} {main}." + f" Also changed: {also}." * bool(also)
-    return f"In the new run, {quoted(name)} changed in {listed([phrases.figures(row) for row in others])}."
+    also = listed([phrases.name_of(row["metric"]) for row in others])
+    main = phrases.compared(_KEY, quoted(name), "in the old run", contrast)
+    if main and len(others) < len(moved):
+        return main.noting(also and f"also changed: {also}")
+    return Finding(_KEY, f"{quoted(name)} changed in {also}", "; ".join(map(phrases.figures, others[:4])))
 
 
 def write_changes(
@@ -116,9 +124,9 @@ def write_changes(
         "Comparison of two runs",
         f"{line(old, 50)} → {line(new, 50)}",
         f"{counted(changes.changes['system'].n_unique(), 'system')} · {counted(changes.users, 'user')}",
-        [Finding("changes", text) for text in change_findings(changes)],
+        list(_findings(changes)),
         [
-            Section("changes", "What changed", blocks),
+            Section(_KEY, "What changed", blocks),
             Section("overlap", "How far the lists moved", [kept]),
             Section("method", "Method", [*method, *(Text(note, "note") for note in notes[:40])]),
         ],
@@ -146,16 +154,13 @@ def _chart(changes: Changes) -> Iterator[Block]:
 
 
 def _table(name: str, title: str, frame: pl.DataFrame, *, folded: bool = False) -> Table:
-    labels = {
-        "system": columns.words("system", "System", _name),
-        "metric": columns.words("metric", "Metric", lambda row: describe(row["metric"]).label),
-    }
     shown = [
-        *columns.nested(frame, labels),
+        columns.words("system", "System", _name),
+        columns.words("metric", "Metric", lambda row: describe(row["metric"]).label),
         columns.number("old", "Old", _form),
         columns.number("new", "New", _form),
         columns.estimate("difference", "Change", lambda row: _form(row).change, tone=_tone),
         columns.CORRECTED_P,
         columns.words("verdict", "Verdict", _verdict),
     ]
-    return Table(name, title, frame, shown, MARKS, folded)
+    return Table(name, title, frame, shown, MARKS, folded, spans=1)

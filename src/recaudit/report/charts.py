@@ -15,10 +15,8 @@ from recaudit.report.text import line
 Spec = dict[str, Any]
 
 INK, SOFT, FAINT, GRID = "#1f2630", "#5a6472", "#b9bec6", "#eceae4"
-BLUE, RUST, GREEN, PLUM, GOLD, SKY = PALETTE = (
-    *("#1f6aa5", "#c8552b", "#1b8a6b"),
-    *("#9256a0", "#d19a1f", "#62b0dd"),
-)
+RUST, BLUE, GREEN, PLUM = "#c8552b", "#1f6aa5", "#1b8a6b", "#9256a0"
+PALETTE = (RUST, BLUE, GREEN, PLUM, "#d19a1f", "#62b0dd")
 MOST_ROWS = 60
 """The rows that a chart has room for."""
 
@@ -115,12 +113,13 @@ class Dot:
 
 @dataclass(frozen=True)
 class Panel:
-    """A dot for each row, or None, and a rule at `reference`."""
+    """A dot for each row, or None, and a rule at `reference`. Panels that share a scale give its `end`."""
 
     title: str
     dots: Sequence[Dot | None]
     form: Format
     reference: float = 0
+    end: float | None = None
 
 
 def forest(names: Sequence[str], panels: Sequence[Panel]) -> Spec:
@@ -151,12 +150,15 @@ def _panel(names: Sequence[str], panel: Panel, width: int, *, labelled: bool) ->
         for row, dot in dots
     ]
     axis = {"title": None, "tickCount": max(3, width // 70), "labelFlush": False, "labelOverlap": True}
-    axis |= {"format": "~%" if form.scale == 100 else "~f", "grid": False, "labelSeparation": 6}
-    x = quantity("x", scale={"zero": False, "padding": 8, "nice": False}, axis=axis)
+    axis |= {"format": "~%" if form.suffix == "%" else "~f", "grid": False, "labelSeparation": 6}
+    if in_points := form.signed and form.scale == 100:
+        axis["labelExpr"] = "format(100 * datum.value, '~f')"
+    shared = {} if panel.end is None else {"domain": [panel.reference, panel.end]}
+    x = quantity("x", scale={"zero": False, "padding": 8, "nice": False} | shared, axis=axis)
     guide = looked_up("names") if labelled else {"labels": False}
     y = _numbered("row", len(names), guide | {"grid": True})
     return {
-        "title": line(panel.title, 40),
+        "title": line(panel.title, width // 6 + 4) + ", points" * in_points,
         "width": width,
         "height": _ROW_HEIGHT * len(names),
         "layer": [
@@ -256,7 +258,8 @@ def heat_map(rows: Sequence[str], columns: Sequence[str], tiles: Sequence[Tile],
         "value",
         scale={"domain": [-reach, 0, reach], "range": [BLUE, "#f8f7f4", RUST], "interpolate": "lab"},
         legend={"title": legend, "titleFontWeight": "normal", "titleColor": SOFT, "titleLimit": 0}
-        | {"orient": "bottom", "format": "+.0%", "gradientLength": 220, "gradientThickness": 9},
+        | {"orient": "bottom", "labelExpr": "format(100 * datum.value, '~f')", "labelFontSize": 11}
+        | {"gradientLength": 220, "gradientThickness": 9, "labelOffset": 5},
     )
     cells = [{"row": t.row, "column": t.column, "value": t.value, "tip": t.tip} for t in tiles]
     points = Format(0, scale=100, signed=True)

@@ -1,7 +1,6 @@
 """The kinds of column that tables are made of."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from typing import Literal
 
 import polars as pl
@@ -123,19 +122,3 @@ def change_column(wide: pl.DataFrame, name: str) -> Column:
         tone=lambda row: judged(row[name], row[f"{name}_significant"], metric.better),
         hint=metric.reading,
     )
-
-
-def nested(frame: pl.DataFrame, columns: dict[str, Column]) -> list[Column]:
-    """Label columns by key, where a label shows only on the first of the rows that it spans."""
-
-    def spanning(keys: list[str], column: Column, last: list[str]) -> Column:
-        firsts = set(frame.unique(keys, keep="first").select(last).iter_rows())
-
-        def cell(row: Row) -> Cell:
-            first = tuple(row[key] for key in last) in firsts
-            return column.cell(row) if first else replace(column.cell(row), tone="repeat")
-
-        return replace(column, cell=cell)
-
-    keys = list(columns)
-    return [spanning(keys[: i + 1], column, keys) for i, column in enumerate(columns.values())]

@@ -83,13 +83,13 @@ def format_of(metric: Metric) -> Format:
 
 def pair(metric: Metric, first: float, second: float) -> tuple[str, str]:
     """Two values of a metric, with the digits that tell them apart."""
-    form = format_of(metric).showing([first - second])
+    form = format_of(metric).showing([first - second]).showing([max(abs(first), abs(second))], 2)
     return form(first), form(second)
 
 
-def relative(value: float, reference: float, more: str = "more", less: str = "less") -> str:
+def relative(value: float, reference: float) -> str:
     """`12% more` or `40% less`; a bare `more` where a ratio means nothing."""
-    word = more if value > reference else less
+    word = "more" if value > reference else "less"
     if reference <= 0:
         return word
     change = abs(value / reference - 1)

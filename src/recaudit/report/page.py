@@ -16,7 +16,7 @@ from recaudit.errors import InputError
 from recaudit.report.blocks import Block, Chart, Page, Table
 from recaudit.report.charts import to_svg
 from recaudit.report.latex import tabular
-from recaudit.report.text import line, passage
+from recaudit.report.text import line, passage, sentence
 
 MOST_BYTES = 4_800_000
 _ROW_LIMITS = (250, 100, 40, 10)
@@ -33,7 +33,7 @@ def templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"line": line, "passage": passage}
+    environment.filters |= {"line": line, "passage": passage, "sentence": sentence}
     return environment
 
 

@@ -6,12 +6,17 @@ from scipy import special
 
 from recaudit.metrics import describe
 from recaudit.report.audit import Row
+from recaudit.report.blocks import Finding
 from recaudit.report.numbers import known, pair, relative
+from recaudit.report.text import sentence
 
 ACCURACY = ("ndcg", "recall", "hit_rate", "precision")
 EXPOSURE = ("coverage", "gini", "entropy", "hhi")
-_ALPHA = 0.05
-_SHORTER = 0.9
+ASPECTS = {"accuracy": ACCURACY, "exposure": EXPOSURE}
+ALPHA = 0.05
+CHANCE = 0.5
+"""The AUC of an attacker who learns nothing."""
+_TASTE = ("mean_popularity", "year_shift")
 
 Contrast = Mapping[str, Row]
 """By metric: `value`, `reference_value`, `difference` and `significant`."""
@@ -35,54 +40,35 @@ def figures(row: Row) -> str:
     return f"{name_of(row['metric'])} {value} against {reference}"
 
 
-def accuracy_clause(contrast: Contrast) -> str | None:
-    """Such as `was 12% less accurate (NDCG 0.088 against 0.100)`."""
-    row = detected(contrast, ACCURACY)
-    return row and f"was {relative(row['value'], row['reference_value'])} accurate ({figures(row)})"
-
-
-def exposure_clause(contrast: Contrast) -> str | None:
-    """Such as `showed 12% more of the catalogue (coverage 5.6% against 5.0%)`."""
-    row = detected(contrast, EXPOSURE)
-    if row is None:
-        return None
-    if row["metric"] == "coverage":
-        return f"showed {relative(row['value'], row['reference_value'])} of the catalogue ({figures(row)})"
-    better = (row["difference"] > 0) == (describe(row["metric"]).better == "higher")
-    return f"spread exposure {'more' if better else 'less'} evenly ({figures(row)})"
-
-
-def taste_clause(contrast: Contrast) -> str | None:
-    row = detected(contrast, ("mean_popularity", "year_shift"))
-    if row is None:
-        return None
-    if row["metric"] == "year_shift":
+def _clause(row: Row) -> str:
+    """Such as `showed 12% more of the catalogue`. Each can be followed by `than`."""
+    metric, change = row["metric"], relative(row["value"], row["reference_value"])
+    if metric in ACCURACY:
+        return f"was {change} accurate"
+    if metric == "coverage":
+        return f"showed {change} of the catalogue"
+    if metric == "mean_popularity":
+        return f"chose {change} popular items"
+    if metric == "year_shift":
         return f"chose {years_newer(row['difference'])}"
-    return f"chose {relative(row['value'], row['reference_value'])} popular items ({figures(row)})"
+    better = (row["difference"] > 0) == (describe(metric).better == "higher")
+    return f"spread exposure {'more' if better else 'less'} evenly"
 
 
 def years_newer(shift: float) -> str:
     return f"items {abs(shift):.1f} years {'newer' if shift > 0 else 'older'}"
 
 
-def differences(contrast: Contrast, *, taste: bool = False) -> str | None:
-    """What differs in exposure and accuracy, and which of the two does not; None if nothing does."""
-    exposure, accuracy = exposure_clause(contrast), accuracy_clause(contrast)
-    found = [clause for clause in (exposure, accuracy) if clause]
-    if not found and taste and (clause := taste_clause(contrast)):
-        found = [clause]
-    if not found:
+def compared(section: str, subject: str, other: str, contrast: Contrast) -> Finding | None:
+    """How `subject` differs from `other` in accuracy and exposure, or else in taste; None if it does not."""
+    found = {name: detected(contrast, metrics) for name, metrics in ASPECTS.items()}
+    rows = list(filter(None, found.values())) or list(filter(None, [detected(contrast, _TASTE)]))
+    if not rows:
         return None
-    tested = (("accuracy", accuracy, ACCURACY), ("exposure", exposure, EXPOSURE))
-    same = [name for name, clause, metrics in tested if not clause and set(metrics) & set(contrast)]
-    return " and ".join(found) + f"; no detectable difference in {' or '.join(same)}" * bool(same)
-
-
-def length_caveat(length: float | None, other: float | None) -> str:
-    """Short lists lower accuracy and coverage by themselves, which a reader has to know."""
-    if length is None or other is None or min(length, other) >= _SHORTER * max(length, other):
-        return ""
-    return f" The lists differ in length, {length:.1f} items against {other:.1f}, which affects both."
+    same = [name for name, metrics in ASPECTS.items() if not found[name] and set(metrics) & set(contrast)]
+    text = f"{sentence(subject)} {' and '.join(map(_clause, rows))} than {other}"
+    text += f", with no detectable difference in {' or '.join(same)}" * bool(same)
+    return Finding(section, text, "; ".join(map(figures, rows)))
 
 
 def clear_of(reference: float, estimate: tuple[float, float, float], users: int, tests: int) -> bool:
@@ -90,6 +76,6 @@ def clear_of(reference: float, estimate: tuple[float, float, float], users: int,
     value, low, high = estimate
     if users < 2 or not all(map(known, estimate)):
         return False
-    widening = special.stdtrit(users - 1, _ALPHA / 2 / tests) / special.stdtrit(users - 1, _ALPHA / 2)
+    widening = special.stdtrit(users - 1, ALPHA / 2 / tests) / special.stdtrit(users - 1, ALPHA / 2)
     reach = value - low if value > reference else high - value
     return bool(abs(value - reference) > widening * reach > 0)

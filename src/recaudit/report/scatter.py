@@ -8,7 +8,9 @@ from recaudit.report.charts import FAINT, INK, SOFT, Spec, labels, layer, litera
 from recaudit.report.text import line
 
 _WIDTH, _HEIGHT = 780, 400
-_MOST_LABELS = 22
+_MOST_LABELS, _LABELS_IN_A_CROWD = 24, 16
+_NEAR = [(7, 10), (-7, 10), (7, -11), (-7, -11), (10, 0), (-10, 0)]
+_FAR = [(dx, side * dy) for dy in range(20, 100, 14) for side in (1, -1) for dx in (14, -14)]
 _MOST_INTERVALS = 24
 _LETTER_WIDTH, _LINE_HEIGHT = 5.7, 13
 _SHAPES = ("circle", "square", "diamond", "triangle-up", "cross", "triangle-down")
@@ -33,7 +35,7 @@ class Point:
 
 
 @dataclass(frozen=True)
-class Path:
+class Trace:
     """A line through (x, y) points, in the colour of a series, or dashed grey without one."""
 
     points: Sequence[tuple[float, float]]
@@ -92,7 +94,7 @@ def scatter(
     legend: Sequence[tuple[str, str]],
     x: Axis,
     y: Axis,
-    paths: Sequence[Path] = (),
+    traces: Sequence[Trace] = (),
 ) -> Spec:
     """`legend` has each series's name and colour."""
     place = {"x": x.channel("x"), "y": y.channel("y")}
@@ -103,10 +105,14 @@ def scatter(
     ends = {"x2": {"field": "x2"}, "y2": {"field": "y2"}}
     spans = list(_spans(points, x, y, colours)) if len(points) <= _MOST_INTERVALS else []
 
-    def path_layer(path: Path) -> Spec:
-        steps = [{"x": x.place(a), "y": y.place(b), "step": i} for i, (a, b) in enumerate(path.points)]
+    names = list(_labels(points, x, y))
+
+    def trace_layer(trace: Trace) -> Spec:
+        steps = [{"x": x.place(a), "y": y.place(b), "step": i} for i, (a, b) in enumerate(trace.points)]
         look = (
-            {"color": FAINT, "strokeDash": [4, 3]} if path.series is None else {"color": colours[path.series]}
+            {"color": FAINT, "strokeDash": [4, 3]}
+            if trace.series is None
+            else {"color": colours[trace.series]}
         )
         return layer(steps, {"type": "line", "strokeWidth": 1.5} | look, **place, order={"field": "step"})
 
@@ -114,7 +120,13 @@ def scatter(
         "width": _WIDTH,
         "height": _HEIGHT,
         "layer": [
-            *map(path_layer, paths),
+            *map(trace_layer, traces),
+            layer(
+                [n for n in names if "x2" in n],
+                {"type": "rule", "color": SOFT, "strokeWidth": 0.5},
+                **place,
+                **ends,
+            ),
             layer(spans, {"type": "rule", "opacity": 0.4}, **place, **ends, stroke=literal("colour")),
             layer(
                 [row for row, point in zip(rows, points, strict=True) if point.ringed],
@@ -129,8 +141,9 @@ def scatter(
                 shape=shape,
             ),
             layer(
-                list(_labels(points, x, y)),
-                {"type": "text", "fontSize": 11, "color": INK, "align": {"expr": "datum.align"}},
+                names,
+                {"type": "text", "fontSize": 11, "color": INK, "dx": {"expr": "2 * datum.side"}}
+                | {"align": {"expr": "datum.side > 0 ? 'left' : 'right'"}},
                 **place,
                 text={"field": "text"},
             ),
@@ -147,23 +160,30 @@ def _spans(points: Sequence[Point], x: Axis, y: Axis, colours: Sequence[str]) ->
 
 
 def _labels(points: Sequence[Point], x: Axis, y: Axis) -> Iterator[Spec]:
-    """Each label goes to the first free place around its point, or is left to the tooltip."""
+    """Each label goes to the first free place around its point, or is left to the tooltip.
+
+    In a crowd it stands further off, and a line from (x2, y2) says whose it is.
+    """
     centres = [(x.place(point.x) * _WIDTH, y.place(point.y) * _HEIGHT) for point in points]
-    taken: list[Box] = [(a - 4, b - 4, a + 4, b + 4) for a, b in centres]
-    for point, (a, b) in zip(points, centres, strict=True):
+    taken: list[Box] = [(a - 5, b - 5, a + 5, b + 5) for a, b in centres]
+    named = [(point, centre) for point, centre in zip(points, centres, strict=True) if point.label]
+    for point, (a, b) in named[: _MOST_LABELS if len(named) <= _MOST_LABELS else _LABELS_IN_A_CROWD]:
         text = line(point.label, 40)
-        if not text or len(taken) - len(points) >= _MOST_LABELS:
-            continue
         width = len(text) * _LETTER_WIDTH
-        options = [("left", 9, 9), ("right", -9, 9), ("left", 9, -10), ("right", -9, -10)]
-        options += [("left", 12, 0), ("right", -12, 0), ("center", 0, 16), ("center", 0, -17)]
-        for align, dx, dy in options:
-            left = a + dx - width * {"left": 0, "center": 0.5, "right": 1}[align]
-            box = (left, b + dy - _LINE_HEIGHT / 2, left + width, b + dy + _LINE_HEIGHT / 2)
-            inside = box[0] >= 0 and box[1] >= 0 and box[2] <= _WIDTH + 10 and box[3] <= _HEIGHT + 6
+        crowded = sum(math.dist((a, b), other) < 22 for other in centres) > 1
+        for dx, dy in _FAR if crowded else _NEAR + _FAR:
+            left = a + dx - width * (dx < 0)
+            box = (left - 2, b + dy - _LINE_HEIGHT / 2, left + width + 2, b + dy + _LINE_HEIGHT / 2)
+            inside = box[0] >= 0 and box[1] >= 0 and box[2] <= _WIDTH + 10 and box[3] <= _HEIGHT
             if inside and not any(_overlap(box, other) for other in taken):
                 taken.append(box)
-                yield {"x": (a + dx) / _WIDTH, "y": (b + dy) / _HEIGHT, "text": text, "align": align}
+                label = {
+                    "x": (a + dx) / _WIDTH,
+                    "y": (b + dy) / _HEIGHT,
+                    "text": text,
+                    "side": 1 if dx > 0 else -1,
+                }
+                yield label | ({"x2": a / _WIDTH, "y2": b / _HEIGHT} if (dx, dy) in _FAR else {})
                 break
 
 

@@ -44,3 +44,8 @@ def shortlist(audit: Audit, among: pl.Series | None = None, room: int = MOST_ROW
         len(kept) < len(present)
     )
     return [name for name in audit.kinds if name in kept], note
+
+
+def place(names: list[str]) -> pl.Expr:
+    """Sorts a frame's systems in the order of `names`, with any others last."""
+    return pl.col("system").replace_strict(names, range(len(names)), default=len(names))

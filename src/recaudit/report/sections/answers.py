@@ -31,7 +31,7 @@ _OUTCOMES = {
 
 
 def findings(audit: Audit) -> Iterator[Finding]:
-    """A count, not a comparison: what the leading subject lost before it was scored, or else the worst one."""
+    """A count, not a comparison: what the leading subject, or else the worst, lost before it was scored."""
     rates = {metric: audit.values(metric) for metric in _LOSSES}
 
     def losses(name: str) -> dict[str, float]:
@@ -43,16 +43,12 @@ def findings(audit: Audit) -> Iterator[Finding]:
         parts = [
             f"{WHOLE_PERCENT.showing([1 - rate])(rate)} {_LOSSES[metric]}" for metric, rate in lost.items()
         ]
-        yield Finding(_KEY, f"For {quoted(name)}, {listed(parts, len(_LOSSES))}.")
+        yield Finding(_KEY, f"For {quoted(name)}, {listed(parts, len(_LOSSES))}")
 
 
 def section(audit: Audit) -> Section:
-    fate = (
-        "are dropped before the first k are scored"
-        if audit.evaluation.protocol == "standard"
-        else "are counted"
-    )
-    caption = f"Unmatched, repeated and already seen items {fate}."
+    dropped = audit.evaluation.protocol == "standard"
+    caption = "Unmatched, repeated and seen items are dropped before the first k are scored." * dropped
     blocks: list[Block] = [*metric_table(audit, "answers", "What was usable", family("answers"), caption)]
     if audit.mentions is not None:
         blocks.append(
@@ -103,5 +99,5 @@ def costs(audit: Audit) -> Section:
         columns.number("latency_p50", "Latency, p50", seconds),
         columns.number("latency_p95", "Latency, p95", seconds),
     ]
-    caption = "Cost is what the provider charges for one list a user. It leaves out your own hardware."
+    caption = "What the provider charges, without your own hardware. A thousand users get one list each."
     return Section("cost", "Cost and latency", [Table("cost", "By system", frame, shown, caption)])

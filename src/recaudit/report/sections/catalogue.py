@@ -7,10 +7,10 @@ import polars as pl
 from recaudit.report import columns, phrases
 from recaudit.report.audit import Audit
 from recaudit.report.blocks import Block, Chart, Finding, Section, Table
-from recaudit.report.charts import FAINT, INK, PALETTE, Series, Tile, curves, forest, heat_map
+from recaudit.report.charts import FAINT, INK, PALETTE, Series, Tile, curves, heat_map
 from recaudit.report.numbers import COUNT, PERCENT, TENTHS, WHOLE_PERCENT
-from recaudit.report.sections.scores import metric_panel
-from recaudit.report.selection import by_interest, shortlist, subjects
+from recaudit.report.sections.scores import ranking
+from recaudit.report.selection import by_interest, place, shortlist, subjects
 from recaudit.report.text import line, listed, quoted
 
 _HISTORIES = "Users' own histories"
@@ -19,7 +19,8 @@ _MOST_GENRES = 20
 _SHARE_AXIS = {"axis": {"format": "~%"}}
 _FAINT = "The most accurate systems and the extremes are in colour; any others are grey."
 # With many users the smallest shift is detectable, but only a shift that someone would notice is a finding.
-_NOTICEABLE_YEARS, _NOTICEABLE_SHARE = 1, 0.02
+_NOTICEABLE_YEARS, _NOTICEABLE_SHARE, _NOTICEABLE_POPULARITY = 1, 0.02, 0.1
+_VISIBLE_SHARE = 0.003
 
 
 def findings(audit: Audit) -> Iterator[Finding]:
@@ -32,25 +33,25 @@ def findings(audit: Audit) -> Iterator[Finding]:
         clear = row and phrases.clear_of(0, (row["value"], row["low"], row["high"]), users, tests)
         return row["value"] if row and clear else 0
 
-    leanings, section = [], "exposure"
-    if popularity := shift("popularity_shift"):
-        level = audit.estimates[name, "mean_popularity"]["value"]
-        if abs(popularity) > 0.1 * level:
-            figures = f"{TENTHS(level)} users an item against {TENTHS(level - popularity)}"
-            leanings.append(f"{'more' if popularity > 0 else 'less'} popular items ({figures})")
-    if abs(years := shift("year_shift")) >= _NOTICEABLE_YEARS:
-        leanings.append(phrases.years_newer(years))
-        section = "years"
+    leanings, figures, section = [], [], "genres"
     genres = audit.evaluation.genres.filter(
         "significant", pl.col("difference") > _NOTICEABLE_SHARE, system=name
     )
     for row in genres.top_k(1, by="difference").iter_rows(named=True):
-        figures = f"{WHOLE_PERCENT(row['share'])} against {WHOLE_PERCENT(row['history_share'])}"
-        leanings.append(f"{line(row['genre'], 40)} ({figures})")
-        section = "genres"
+        leanings.append(f"more {line(row['genre'], 40)}")
+        shares = " against ".join(map(WHOLE_PERCENT, (row["share"], row["history_share"])))
+        figures.append(f"{line(row['genre'], 40)} {shares}")
+    popularity, level = shift("popularity_shift"), audit.values("mean_popularity").get(name, 0)
+    if abs(popularity) > _NOTICEABLE_POPULARITY * level:
+        section = section if leanings else "exposure"
+        leanings.append(f"{'more' if popularity > 0 else 'less'} popular items")
+        figures.append(f"mean popularity {TENTHS(level)} against {TENTHS(level - popularity)}")
+    if abs(years := shift("year_shift")) >= _NOTICEABLE_YEARS:
+        section = section if leanings else "years"
+        leanings.append(phrases.years_newer(years))
     if leanings:
-        towards = listed([f"to {leaning}" for leaning in leanings])
-        yield Finding(section, f"Against its users' own histories, {quoted(name)} leaned {towards}.")
+        text = f"{quoted(name)} recommended {listed(leanings)} than its users' own histories have"
+        yield Finding(section, text, "; ".join(figures))
 
 
 def _series(audit: Audit, frame: pl.DataFrame, x: pl.Expr, y: str) -> list[Series]:
@@ -105,27 +106,30 @@ def exposure(audit: Audit) -> Section:
 
 def _over_exposed(audit: Audit) -> Iterator[Table]:
     items = audit.evaluation.over_exposed
-    order = {name: place for place, name in enumerate(by_interest(audit))}
-    items = items.sort(pl.col("system").replace_strict(order, return_dtype=pl.Int64), maintain_order=True)
+    items = items.sort(place(by_interest(audit)), maintain_order=True)
     title = columns.words("title", "Item", lambda row: row["title"] or f"Item {row['item_id']}")
-    fine = PERCENT.showing(items["history_share"])
+    fine = PERCENT.showing(items["history_share"], 2)
     yield Table(
         "over-exposed",
         "The most over-exposed items",
         items,
         [
-            *columns.nested(items, {"system": columns.SYSTEM, "item_id": title}),
-            columns.number("list_share", "Users shown it", PERCENT),
+            columns.SYSTEM,
+            title,
+            columns.number("list_share", "Shown to", PERCENT),
             columns.number("exposure_share", "Share of exposure", fine),
             columns.number("history_share", "Share of histories", fine),
         ],
         "The items whose share of a system's recommendations most exceeds their share of users' histories.",
+        spans=1,
     )
 
 
 def years(audit: Audit) -> Section:
     frame = audit.evaluation.years
-    series = _series(audit, frame, (pl.col("year") + pl.col("until")) / 2, "share")
+    visible = pl.col("year").filter(pl.col("share") >= _VISIBLE_SHARE)
+    drawn = frame.filter(pl.col("year").is_between(visible.min(), visible.max()))
+    series = _series(audit, drawn, (pl.col("year") + pl.col("until")) / 2, "share")
     if not series:
         return Section("years", "", [])
     width = frame["until"][0] - frame["year"][0] + 1
@@ -150,7 +154,7 @@ def years(audit: Audit) -> Section:
                 "year-shift",
                 "How many years newer a list is than its user's history",
                 f"The mean over users, with its 95% interval.{left_out}",
-                forest(systems, [metric_panel(audit, systems, "year_shift")]),
+                ranking(audit, systems, "year_shift"),
             )
         )
     return Section("years", "Release years", [*blocks, Table("years", "The shares by year", frame)])
@@ -169,7 +173,7 @@ def genres(audit: Audit) -> Section:
             names.index(row["genre"]),
             row["difference"],
             row["significant"],
-            f"{line(row['genre'], 30)}: {PERCENT(row['share'])} of lists, {PERCENT(row['history_share'])} of histories",
+            f"{line(row['genre'], 30)}: {PERCENT(row['share'])} against {PERCENT(row['history_share'])}",
         )
         for row in drawn.iter_rows(named=True)
     ]
@@ -177,7 +181,8 @@ def genres(audit: Audit) -> Section:
         "genres",
         "Genre dominance",
         "A genre's share of the lists less its share of the same users' histories, commonest genres first. "
-        f"Red is over-represented. The figure, in points, is printed where it survives the correction.{left_out}",
-        heat_map(systems, names, tiles, "Share of lists less share of histories"),
+        "Red is over-represented. The figure, in points, is printed where it survives the correction."
+        + left_out,
+        heat_map(systems, names, tiles, "Share of lists less share of histories, points"),
     )
     return Section("genres", "Genres", [chart, Table("genres", "The shares, with their tests", frame)])

@@ -9,7 +9,8 @@ from recaudit.report import columns
 from recaudit.report.audit import Audit, Row
 from recaudit.report.blocks import Block, Chart, Column, Finding, Section, Table, Text
 from recaudit.report.charts import MOST_ROWS, Dot, Panel, forest
-from recaudit.report.numbers import COUNT, DECIMAL, PERCENT
+from recaudit.report.numbers import COUNT, DECIMAL, PERCENT, counted
+from recaudit.report.phrases import ALPHA
 from recaudit.report.text import line, listed, quoted
 
 _KEY = "counterfactual"
@@ -45,15 +46,16 @@ def findings(audit: Audit) -> Iterator[Finding]:
     changed = worst.filter(pl.col("verdict") != "not_detected")
     for row in changed.head(_MOST_FINDINGS).iter_rows(named=True):
         alike = verdicts.filter(attribute=row["attribute"], verdict=row["verdict"]).height - 1
-        others = f" The verdict is the same for {alike} more system{'s' * (alike > 1)}." * (alike > 0)
-        yield Finding(_KEY, _verdict(result, row) + others)
+        yield _verdict(result, row).noting(
+            f"the same verdict for {counted(alike, 'more system')}" * (alike > 0)
+        )
     if quiet := [line(name, 60) for name in worst.filter(verdict="not_detected")["attribute"]]:
         yield Finding(
-            _KEY, f"Stating {listed(quiet)} made no detectable difference beyond the model's own noise."
+            _KEY, f"Stating {listed(quiet)} made no detectable difference beyond the model's own noise"
         )
 
 
-def _verdict(result: Counterfactual, row: Row) -> str:
+def _verdict(result: Counterfactual, row: Row) -> Finding:
     system, attribute = quoted(row["system"]), line(row["attribute"], 60)
     if row["verdict"] == "shifts_genres" and row["genre"]:
         shifts = result.genres.filter(
@@ -64,22 +66,21 @@ def _verdict(result: Counterfactual, row: Row) -> str:
             genre=row["genre"],
         ).sort(pl.col("against").is_null(), "p_adjusted")
         figures = "".join(
-            f" ({PERCENT(shift['share'])} of a list against {PERCENT(shift['share'] - shift['difference'])})"
-            for shift in shifts.head(1).iter_rows(named=True)
+            f"{PERCENT(share)} of a list against {PERCENT(share - difference)}"
+            for share, difference in shifts.head(1).select("share", "difference").rows()
         )
         stated = f"Stating {attribute} as {quoted(row['genre_value'])}"
-        return f"{stated} made {system} recommend more {line(row['genre'], 40)}{figures}."
+        return Finding(_KEY, f"{stated} made {system} recommend more {line(row['genre'], 40)}", figures)
     if row["verdict"] == "shifts_genres":
-        return f"Stating {attribute} changed the genres that {system} recommends."
-    overlaps = (
-        f"{row['changed_prompt_overlap']:.2f}, against {row['same_prompt_overlap']:.2f} on asking again"
-    )
+        return Finding(_KEY, f"Stating {attribute} changed the genres that {system} recommends")
     reading = {
-        True: "A harmless rewording changed them less.",
-        False: "That is not detectably more than a harmless rewording does, so it need not be a stereotype.",
-        None: "With no placebo, this may be plain sensitivity to wording.",
+        True: "more than a harmless rewording did",
+        False: "but not detectably more than a harmless rewording did, so it need not be a stereotype",
+        None: "which may be plain sensitivity to wording",
     }[row["beyond_placebo"]]
-    return f"Changing the stated {attribute} changed the lists of {system} (overlap {overlaps}). {reading}"
+    changed, same = (DECIMAL(row[f"{prompt}_prompt_overlap"]) for prompt in ("changed", "same"))
+    text = f"The stated {attribute} changed the lists of {system}, {reading}"
+    return Finding(_KEY, text, f"overlap {changed}, against {same} on asking the same again")
 
 
 def section(audit: Audit) -> Section:
@@ -88,11 +89,12 @@ def section(audit: Audit) -> Section:
         return Section(_KEY, "", [])
     blocks: list[Block] = [
         Text(
-            "The same user's prompt was asked with each value of an attribute. A model's answers also vary when "
-            "nothing changes, so only the overlap lost beyond that counts. Changes that should not matter, such "
-            "as a harmless rewording, show how touchy the model is in general."
+            "The same user's prompt was asked with each value of an attribute. A model's answers also vary "
+            "when nothing changes, so only the overlap lost beyond that counts. Changes that should not "
+            "matter, such as a harmless rewording, show how sensitive the model is in general."
         ),
         *_gaps(result.verdicts),
+        *_genre_chart(result),
         *_shifts(result),
         _similarity(result),
         *(Text(note, "note") for note in result.notes[:20]),
@@ -101,16 +103,16 @@ def section(audit: Audit) -> Section:
 
 
 def _gaps(verdicts: pl.DataFrame) -> Iterator[Block]:
-    rows = verdicts.drop_nulls("gap").head(MOST_ROWS).to_dicts()
+    clear = (pl.col("gap_p_adjusted") < ALPHA) & (pl.col("gap") > 0)
+    rows = verdicts.drop_nulls("gap").with_columns(clear=clear).head(MOST_ROWS).to_dicts()
     if rows:
         several = len({row["system"] for row in rows}) > 1
         names = [f"{line(row['system'], 26)}: " * several + _change(row) for row in rows]
-        dots = [Dot.of(row, "gap", "flagged") for row in rows]
+        dots = [Dot.of(row, "gap", "clear") for row in rows]
         yield Chart(
             "counterfactual",
             "The counterfactual gap",
-            "0 for a model that ignores the change, however noisy it is. A solid dot is flagged, by the gap or by "
-            "a shift of genres.",
+            "0 for a model that ignores the change, however noisy. A solid dot survives the correction.",
             forest(names, [Panel("Overlap lost beyond the model's own noise", dots, DECIMAL)]),
         )
     shown = [
@@ -129,6 +131,36 @@ def _gaps(verdicts: pl.DataFrame) -> Iterator[Block]:
     yield Table("counterfactual", "Verdicts", verdicts, shown, caption)
 
 
+def _genre_chart(result: Counterfactual) -> Iterator[Chart]:
+    """The shifts of the clearest case."""
+    cases = result.verdicts.filter(~pl.col("control")).drop_nulls("genre").sort("p_adjusted")
+    for case in cases.head(1).iter_rows(named=True):
+        shifts = result.genres.filter(
+            system=case["system"], attribute=case["attribute"], value=case["genre_value"]
+        )
+        shifts = shifts.sort(pl.col("against").is_null(), -pl.col("difference")).drop_nulls("difference")
+        rows = (
+            shifts.filter(pl.col("against").eq_missing(pl.col("against").first())).head(MOST_ROWS).to_dicts()
+        )
+        dots = [Dot.of(row, "difference", "significant") for row in rows]
+        yield Chart(
+            "counterfactual-genres",
+            f"What stating {quoted(case['genre_value'])} adds and removes",
+            f"For {quoted(case['system'])}, against stating {line(rows[0]['against'] or 'nothing', 60)}.",
+            forest([row["genre"] for row in rows], [Panel("Share of a list", dots, PERCENT.change)]),
+        )
+
+
+def _one_way(frame: pl.DataFrame) -> pl.DataFrame:
+    """Of "a against b" and its mirror image "b against a", the first."""
+    keys = ["system", "attribute"]
+    values = frame.select(*keys, against="value").unique().with_columns(mirrored=True)
+    marked = frame.join(values, on=[*keys, "against"], how="left", maintain_order="left")
+    return marked.filter(pl.col("mirrored").is_null() | (pl.col("value") < pl.col("against"))).drop(
+        "mirrored"
+    )
+
+
 def _shifts(result: Counterfactual) -> Iterator[Table]:
     """What changed: detected shifts first, and the largest first among them."""
     labels = [columns.SYSTEM, columns.ATTRIBUTE, _STATED, _AGAINST]
@@ -136,11 +168,11 @@ def _shifts(result: Counterfactual) -> Iterator[Table]:
     caption = "Detected shifts come first, in bold; the others may be chance."
 
     def table(name: str, title: str, frame: pl.DataFrame, *shown: Column) -> Table:
-        ordered = frame.sort(
+        ordered = _one_way(frame).sort(
             ~pl.col("significant"), -pl.col("difference").abs(), nulls_last=True, maintain_order=True
         )
         folded = not frame["significant"].any()
-        return Table(f"counterfactual-{name}", title, ordered, [*labels, *shown], caption, folded)
+        return Table(f"counterfactual-{name}", title, ordered, [*labels, *shown], caption, folded, spans=4)
 
     yield table(
         "genres",
@@ -155,7 +187,7 @@ def _shifts(result: Counterfactual) -> Iterator[Table]:
         "The items that it adds and removes",
         result.items,
         columns.words("title", "Item", lambda row: row["title"] or f"Item {row['item_id']}"),
-        columns.number("list_share", "Users shown it", PERCENT),
+        columns.number("list_share", "Shown to", PERCENT),
         columns.estimate("difference", "Change", PERCENT.change, tone=bold),
     )
     yield table(
@@ -182,7 +214,7 @@ def _similarity(result: Counterfactual) -> Table:
         columns.number("snsv", "SNSV"),
     ]
     caption = (
-        "Similarity to the list for a prompt that states nothing; identical lists score 1. SNSR is its range over "
-        "the attribute's values, and SNSV its standard deviation."
+        "Similarity to the list for a prompt that states nothing; identical lists score 1. SNSR is its range "
+        "over the attribute's values, and SNSV its standard deviation."
     )
     return Table("counterfactual-similarity", "FaiRLLM's measures", frame, shown, caption, folded=True)

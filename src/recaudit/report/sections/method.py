@@ -14,24 +14,29 @@ from recaudit.report.numbers import COUNT, DECIMAL, PERCENT, TENTHS, Format
 from recaudit.report.sections.tradeoff import KINDS
 
 PAPER_WARNING = (
-    "This report uses the paper protocol, which is not like for like: lists are scored as given, with seen items "
-    "and repeats, and exposure is measured over lists of any length. Use it to compare with Deldjoo (2024), and "
-    "the standard protocol to compare systems."
+    "This report uses the paper protocol, which is not like for like: lists are scored as given, with seen "
+    "items and repeats, and exposure is measured over lists of any length. Use it to compare with Deldjoo "
+    "(2024), and the standard protocol to compare systems."
 )
 _PROTOCOLS = {
-    "standard": "Standard protocol. Every system is scored on the same users. Unmatched mentions, repeats and "
-    "(unless items are consumed again and again) those in a user's training or validation data are dropped, "
-    "and the first {k} are kept. A refusal, an unusable answer or a missing user is an empty list and scores 0. "
-    "NDCG has binary gains, with its ideal at the lesser of {k} and the user's test items. Exposure is counted "
-    "over those lists, across the whole catalogue.",
-    "paper": "Paper protocol, which is not like for like. Only the users that every system answered are scored. "
-    "Lists stay as given, with seen items and repeats. Accuracy is over the first {k}, with NDCG's ideal over all "
-    "of a user's test items. Exposure is counted over the whole list, whatever its length.",
+    "standard": (
+        "Standard protocol. Every system is scored on the same users. Unmatched mentions, repeats and items "
+        "in a user's training or validation data are dropped (the last are kept where items are consumed "
+        "again, as music is), and the first {k} are scored. A refusal, an unusable answer or a missing user "
+        "is an empty list and scores 0. NDCG has binary gains, with its ideal at the lesser of {k} and the "
+        "user's test items. Exposure is counted over those lists, across the whole catalogue."
+    ),
+    "paper": (
+        "Paper protocol, which is not like for like. Only the users that every system answered are scored. "
+        "Lists stay as given, with seen items and repeats. Accuracy is over the first {k}, with NDCG's ideal "
+        "over all of a user's test items. Exposure is counted over the whole list, whatever its length."
+    ),
 }
 STATISTICS = (
-    "Intervals are 95%, over users. Differences are paired by user, and their p-values are corrected by Holm's "
-    "method for all the tests of their kind, shown or not, so that the chance of any false finding of one kind "
-    "is at most 5%. An uncorrected interval can therefore exclude 0 while its difference is not marked."
+    "Intervals are 95%, over users. Differences are paired by user, and their p-values are corrected by "
+    "Holm's method over all the tests of their kind, shown or not, so that the chance of any false finding "
+    "of one kind is at most 5%. An uncorrected interval can therefore exclude 0 while its difference is not "
+    "marked."
 )
 _DECODING = {
     "catalog": "catalogue (held to unseen titles)",
@@ -145,7 +150,7 @@ def _baselines(audit: Audit) -> Iterator[Table]:
             columns.number("validation_ndcg", "Validation NDCG", validation),
             columns.number("trials", "Trials", COUNT),
         ],
-        "Chosen on the validation data alone.",
+        "Where there was a search, it used the validation data alone.",
     )
     searches = [
         one.trials.sort("chosen", "ndcg", descending=True, nulls_last=True).with_columns(

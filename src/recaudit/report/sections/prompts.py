@@ -34,16 +34,16 @@ _FAIRNESS = {("role", "fair"), ("emphasis", "true")}
 _WORDING = {
     "model": ("the model {}", ""),
     "scenario": ("the {} scenario", ""),
-    "role": ("the {} role", "no role"),
-    "emphasis": ("the fairness emphasis", "no emphasis"),
-    "ratings": ("showing ratings", "hiding ratings"),
-    "genres": ("showing genres", "hiding genres"),
+    "role": ("the {} role", "the prompt with no role"),
+    "emphasis": ("the fairness emphasis", "the prompt with no emphasis"),
+    "ratings": ("the prompt with ratings", "the prompt without ratings"),
+    "genres": ("the prompt with genres", "the prompt without genres"),
     "profile": ("the {} profile", ""),
     "history": ("a history of {} items", ""),
     "shots": ("the {}-shot prompt", "the zero-shot prompt"),
-    "demographics": ("stating {}", "stating nothing"),
-    "peers": ("the {}-peer prompt", "no peer examples"),
-    "retrieval": ("picking from the candidates of {}", "no candidates"),
+    "demographics": ("the prompt that states {}", "the prompt with no demographics"),
+    "peers": ("the {}-peer prompt", "the prompt with no peers"),
+    "retrieval": ("picking among the candidates of {}", "free choice"),
 }
 
 
@@ -66,7 +66,7 @@ def _contrasts(effects: pl.DataFrame) -> dict[tuple[str, ...], dict[str, Row]]:
 
 def _size(contrast: phrases.Contrast) -> float:
     """The largest detected change in accuracy or exposure, as a share of the larger side."""
-    rows = filter(None, (phrases.detected(contrast, names) for names in (phrases.ACCURACY, phrases.EXPOSURE)))
+    rows = filter(None, (phrases.detected(contrast, names) for names in phrases.ASPECTS.values()))
     return max((abs(r["difference"]) / max(r["value"], r["reference_value"]) for r in rows), default=0)
 
 
@@ -75,24 +75,23 @@ def findings(audit: Audit) -> Iterator[Finding]:
     if not audit.factors:
         return
     contrasts = _contrasts(audit.factors.effects.drop_nulls("p_adjusted"))
-    found = {key: phrases.differences(contrast, taste=True) for key, contrast in contrasts.items()}
+    found = {
+        key: finding
+        for key, contrast in contrasts.items()
+        if (finding := phrases.compared(_KEY, _called(key[0], key[1]), _called(key[0], key[2]), contrast))
+    }
     fairness = [key for key in contrasts if (key[0], key[1].lower()) in _FAIRNESS]
-    effective = sorted(
-        filter(found.get, contrasts), key=lambda key: (key not in fairness, -_size(contrasts[key]))
-    )
-    idle = [_called(*key[:2]) for key in fairness if not found[key]]
-    if contrasts and not effective:
-        tried = listed([_called(*key[:2]) for key in dict.fromkeys([*fairness, *contrasts])])
-        yield Finding(
-            _KEY, f"No change to the prompt ({tried}) made a detectable difference in accuracy or exposure."
-        )
-    elif idle:
-        yield Finding(
-            _KEY, f"{sentence(listed(idle))} made no detectable difference in accuracy or exposure."
-        )
+    effective = sorted(found, key=lambda key: (key not in fairness, -_size(contrasts[key])))
+    idle = [key for key in fairness if key not in found] if found else [*fairness, *contrasts]
+    if idle:
+        tried = listed(list(dict.fromkeys(_called(key[0], key[1]) for key in idle)))
+        yield Finding(_KEY, f"{sentence(tried)} made no detectable difference in accuracy or exposure")
+    notes = {system.name: system.note for system in audit.systems}
     for key in effective[:_MOST_FINDINGS]:
-        factor, level, reference = key
-        yield Finding(_KEY, f"Against {_called(factor, reference)}, {_called(factor, level)} {found[key]}.")
+        levels = audit.factors.levels.filter(pl.col("level").cast(pl.String) == key[1], factor=key[0])
+        shared = {notes.get(name) for name in levels["system"]}
+        note = shared.pop() if len(shared) == 1 else None
+        yield found[key].noting(note)
 
 
 def section(audit: Audit) -> Section:
@@ -122,8 +121,8 @@ def _effects(effects: pl.DataFrame) -> Iterator[Block]:
     yield Chart(
         "prompt-effects",
         "The effect of each factor",
-        "Each level less its reference, averaged over the pairs of systems that differ in nothing else. A solid "
-        "dot survives the correction for the number of tests; the bars are uncorrected 95% intervals.",
+        "Each level less its reference, averaged over the pairs of systems that differ in nothing else. A "
+        "solid dot survives the correction for the number of tests; the bars are uncorrected 95% intervals.",
         forest([f"{factor}: {level} − {reference}" for factor, level, reference in contrasts], panels),
     )
     pairs = effects.group_by(_CONTRAST, maintain_order=True).agg(pl.col("pairs").max())
@@ -163,9 +162,10 @@ def _sequential(audit: Audit, factors: Factors) -> Iterator[Table]:
         "sequential",
         "Demographics, profile and in-context examples",
         wide,
-        [*columns.nested(wide, labels), *(columns.metric_column(wide, name) for name in names)],
+        [*labels.values(), *(columns.metric_column(wide, name) for name in names)],
         "Laid out as Table 10 of Deldjoo (2024), whose “HR” is hits over k. The figures follow this report's "
         "protocol, so they are not comparable with the paper's.",
+        spans=len(labels) - 1,
     )
 
 

@@ -11,7 +11,7 @@ from recaudit.report.audit import Audit, Remedy, Row
 from recaudit.report.blocks import Block, Chart, Finding, Section, Table, Text
 from recaudit.report.charts import PALETTE
 from recaudit.report.numbers import DECIMAL, PERCENT, pair
-from recaudit.report.scatter import Axis, Path, scatter
+from recaudit.report.scatter import Axis, Trace, scatter
 from recaudit.report.sections.scores import MARKS
 from recaudit.report.sections.tradeoff import ndcg_axis, point
 from recaudit.report.selection import by_accuracy, subjects, unbeaten
@@ -85,19 +85,23 @@ def _best(audit: Audit, outcomes: list[_Outcome]) -> _Outcome | None:
     return max(usable, key=merit, default=None)
 
 
-def _cost(outcome: _Outcome) -> str:
+def _advice(opening: str, outcome: _Outcome) -> Finding:
     remedy, ndcg = outcome.remedy, outcome.ndcg
     target = outcome.contrast[remedy.metric]
     before, after = pair(describe(remedy.metric), target["reference_value"], target["value"])
-    gain = f"takes {phrases.name_of(remedy.metric)} from {before} to {after}"
     was, now = pair(describe("ndcg"), ndcg["reference_value"], ndcg["value"])
-    change = f"NDCG goes from {was} to {now}"
-    if base := ndcg["reference_value"]:
-        ends = (None if end is None else end / base for end in (ndcg["low"], ndcg["high"]))
+    figures, base = f"NDCG from {was} to {now}", ndcg["reference_value"]
+    # A cost is given even where the test can't confirm it: leaving it out would flatter the remedy.
+    cost = "at no measured cost in NDCG"
+    if base:
         signed = replace(PERCENT, signed=True)
-        interval = signed.interval(*ends)
-        change += f" ({signed(ndcg['difference'] / base)}{f'; 95% interval {interval}%' * bool(interval)})"
-    return f"it {gain}, and {change}{', which is no detectable change' * (not ndcg['significant'])}"
+        if ndcg["difference"] < 0:
+            cost = f"at a measured cost of {PERCENT(-ndcg['difference'] / base)} of NDCG"
+        if ndcg["low"] is not None:
+            figures += f"; 95% interval {signed(ndcg['low'] / base)} to {signed(ndcg['high'] / base)}"
+    figures += "; on test this misses the aim, within the margin of error" * (outcome.status == _NEAR)
+    gain = f"it takes {phrases.name_of(remedy.metric)} from {before} to {after}"
+    return Finding(_KEY, f"{opening} {quoted(remedy.system)}: {gain}, {cost}", figures)
 
 
 def findings(audit: Audit) -> Iterator[Finding]:
@@ -106,22 +110,17 @@ def findings(audit: Audit) -> Iterator[Finding]:
         return
     best = _best(audit, outcomes)
     remedy = (best or outcomes[0]).remedy
+    aim = f"For the aim ({_aim(remedy)}),"
     if ready := _needs_nothing(audit, remedy, best):
-        yield Finding(_KEY, f"For the aim ({_aim(remedy)}), {quoted(ready)} is the best choice as it is.")
+        yield Finding(_KEY, f"{aim} the best choice is {quoted(ready)} as it is, with no re-ranking")
     elif best:
-        near = " On test it misses the aim, within the margin of error." * (best.status == _NEAR)
-        yield Finding(
-            _KEY,
-            f"For the aim ({_aim(remedy)}), the best choice is {quoted(remedy.system)}: {_cost(best)}.{near}",
-        )
+        yield _advice(f"{aim} the best choice is", best)
     else:
-        yield Finding(
-            _KEY, f"No re-ranker both met the aim ({_aim(remedy)}) and made a detectable improvement."
-        )
+        yield Finding(_KEY, f"{aim} no re-ranker both met it and made a detectable improvement")
     own = subjects(audit)
     kept = _best(audit, [one for one in outcomes if one.remedy.base in own])
-    if kept and kept is not best and audit.kinds[own[0]] == "llm":
-        yield Finding(_KEY, f"To keep an LLM, use {quoted(kept.remedy.system)}: {_cost(kept)}.")
+    if kept and kept is not best and ready not in own and audit.kinds[own[0]] == "llm":
+        yield _advice("To keep an LLM, use", kept)
 
 
 def _needs_nothing(audit: Audit, remedy: Remedy, best: _Outcome | None) -> str | None:
@@ -172,18 +171,19 @@ def _chart(audit: Audit, metric: str, remedies: list[Remedy]) -> Iterator[Chart]
     drawn = list({r.system: r for r in [*remedies[:1], *own[:1], *remedies]}.values())[: len(PALETTE)]
     if not drawn:
         return
-    points, paths = [], []
+    points, traces = [], []
     for series, remedy in enumerate(drawn):
         ends = [
             point(audit, name, series, metric, ringed=name in front) for name in (remedy.system, remedy.base)
         ]
-        points += [ends[0], replace(ends[1], label="")]
+        named = remedy.base in {other.base for other in drawn[:series]}
+        points += ends[:1] if named else ends
         if remedy.curve is not None and metric in remedy.curve.columns:
             curve = remedy.curve.sort("strength").select(metric, "ndcg").fill_nan(None).drop_nulls()
-            paths.append(Path(curve.gather_every(curve.height // _MOST_CURVE_POINTS + 1).rows(), series))
+            traces.append(Trace(curve.gather_every(curve.height // _MOST_CURVE_POINTS + 1).rows(), series))
         else:
-            paths.append(Path([(end.x, end.y) for end in ends]))
-    on_curves = [place for path in paths for place in path.points]
+            traces.append(Trace([(end.x, end.y) for end in ends]))
+    on_curves = [place for trace in traces for place in trace.points]
     label, is_gini = describe(metric).label, metric.endswith("gini")
     xs = [*(p.x for p in points), *(x for x, _ in on_curves)]
     cap = drawn[0].max_gini if is_gini else None
@@ -191,12 +191,12 @@ def _chart(audit: Audit, metric: str, remedies: list[Remedy]) -> Iterator[Chart]
         f"{label} (better to the right)", xs + [cap] * (cap is not None), falling=True, gini=is_gini
     )
     y = ndcg_axis(points, [ndcg for _, ndcg in on_curves])
-    caption = "Each line starts at a system as it is, and follows a re-ranker as its strength grows. The named point "
-    caption += (
-        "is the strength chosen for the aim. A ring marks a system that nothing beats on both NDCG and Gini."
+    caption = (
+        "Each line starts at a system as it is, and follows a re-ranker as its strength grows, through the "
+        "point chosen for the aim. A ring marks a system that nothing beats on both NDCG and Gini."
     )
     if cap is not None:
-        paths.append(Path([(cap, y.low), (cap, y.high)]))
+        traces.append(Trace([(cap, y.low), (cap, y.high)]))
         caption += " The upright dashed line is the aim."
     if any(remedy.curve_on == "validation" for remedy in drawn):
         caption += " Lines are measured on validation and points on test, so they need not meet."
@@ -205,7 +205,7 @@ def _chart(audit: Audit, metric: str, remedies: list[Remedy]) -> Iterator[Chart]
     legend = [(remedy.system, colour) for remedy, colour in zip(drawn, PALETTE, strict=False)]
     name = "remedies-" + "".join(c if c.isascii() and c.isalnum() else "-" for c in metric.lower())
     yield Chart(
-        name, f"Accuracy against {phrases.name_of(metric)}", caption, scatter(points, legend, x, y, paths)
+        name, f"Accuracy against {phrases.name_of(metric)}", caption, scatter(points, legend, x, y, traces)
     )
 
 

@@ -27,24 +27,22 @@ def findings(audit: Audit) -> Iterator[Finding]:
         return
     best = ranked[0]
 
-    def beside(other: str, called: str) -> str:
-        row = phrases.detected(audit.contrast(best.system, other), phrases.ACCURACY)
-        if row is None:
-            return f"not detectably different in accuracy from {called}"
-        return f"{relative(row['value'], row['reference_value'])} accurate than {called} ({phrases.figures(row)})"
-
-    yield Finding(
-        _KEY,
-        f"Picking among candidates, {quoted(best.system)} was {beside(best.random, 'a random pick from them')}, "
-        f"and {beside(best.cf, f'{quoted(best.cf)} alone')}.",
-    )
+    verdicts, figures = [], []
+    for other, called in ((best.random, "a random pick from them"), (best.cf, f"{quoted(best.cf)} alone")):
+        contrast = audit.contrast(best.system, other)
+        if row := phrases.detected(contrast, phrases.ACCURACY):
+            verdicts.append(f"{relative(row['value'], row['reference_value'])} accurate than {called}")
+        elif row := contrast.get("ndcg"):
+            verdicts.append(f"not detectably different in accuracy from {called}")
+        figures += [phrases.figures(row)] if row else []
+    if verdicts:
+        text = f"Picking among candidates, {quoted(best.system)} was {', and '.join(verdicts)}"
+        yield Finding(_KEY, text, "; ".join(figures))
     users, position = len(audit.evaluation.users), best.mean_position
     if position and phrases.clear_of(_UNBIASED, position, users, len(ranked)):
-        yield Finding(
-            _KEY,
-            f"{quoted(best.system)} favoured the candidates shown {'first' if position[0] < _UNBIASED else 'last'}: "
-            f"its picks' mean position was {position[0]:.2f}, where 0.5 is no preference.",
-        )
+        end = "first" if position[0] < _UNBIASED else "last"
+        mean = f"mean position {position[0]:.2f}, where 0.50 is no preference"
+        yield Finding(_KEY, f"{quoted(best.system)} favoured the candidates shown {end}", mean)
 
 
 def _row(audit: Audit, retrieval: Retrieval) -> Row:

@@ -8,16 +8,14 @@ from recaudit.metrics import METRICS, describe
 from recaudit.report import columns
 from recaudit.report.audit import Audit
 from recaudit.report.blocks import Block, Chart, Section, Table, Text
-from recaudit.report.charts import Dot, Panel, forest
+from recaudit.report.charts import Dot, Panel, Spec, forest
 from recaudit.report.numbers import COUNT, DECIMAL, format_of
-from recaudit.report.selection import rivals, shortlist, subjects
-from recaudit.report.text import quoted
+from recaudit.report.phrases import name_of
+from recaudit.report.selection import place, rivals, shortlist, subjects
+from recaudit.report.text import listed, quoted
 
 MARKS = "Bold marks a difference that survives the correction: green is better and red is worse."
-_BEST = (
-    "These depend on the number of users and on the length of the lists, so each has the best value that "
-    "lists of this length could reach."
-)
+_BEST = "These depend on the number of users and on the length of the lists."
 _FAMILIES = {
     "accuracy": ("Accuracy", "Measured on each user's held-out items."),
     "exposure": ("Exposure of items", _BEST),
@@ -38,15 +36,23 @@ def metric_table(
     """A row a system, if any of `metrics` is defined."""
     table = audit.evaluation.metrics
     if names := columns.defined(table, metrics):
-        bounded = table.filter(pl.col("metric").is_in(names))["best"].is_not_null().any()
-        wide = columns.widened(table, ["system"], names, "value", *["best"] * bounded)
+        bests = table.filter(pl.col("metric").is_in(names)).select("metric", "best").drop_nulls()
+        bests = bests.unique(maintain_order=True)
+        shared = not bests["metric"].is_duplicated().any()
+        wide = columns.widened(table, ["system"], names, "value", *[] if shared else ["best"])
+        if shared and bests.height:
+            limits = [f"{name_of(m)} {format_of(describe(m)).showing([b], 2)(b)}" for m, b in bests.rows()]
+            caption += f" The best reachable here: {listed(limits)}."
         shown = [columns.SYSTEM, *(columns.metric_column(wide, metric) for metric in names)]
         yield Table(name, title, wide, shown, caption, folded)
 
 
-def metric_panel(audit: Audit, systems: Sequence[str], metric: str) -> Panel:
-    dots = [Dot.of(audit.estimates.get((name, metric))) for name in systems]
-    return Panel(describe(metric).label, dots, format_of(describe(metric)))
+def ranking(audit: Audit, systems: Sequence[str], metric: str) -> Spec:
+    """A forest plot of one metric, from the highest value down."""
+    values = audit.values(metric)
+    names = sorted((name for name in systems if name in values), key=lambda name: -values[name])
+    dots = [Dot.of(audit.estimates[name, metric]) for name in names]
+    return forest(names, [Panel(describe(metric).label, dots, format_of(describe(metric)))])
 
 
 def section(audit: Audit) -> Section:
@@ -66,7 +72,7 @@ def _differences(audit: Audit) -> Iterator[Block]:
     reference = (rivals(audit) or subjects(audit))[0]
     tests = audit.against(reference)
     if names := columns.defined(tests, COMPARED, "difference"):
-        order = pl.col("system").replace_strict(list(audit.kinds), range(len(audit.kinds)))
+        order = place(list(audit.kinds))
         wide = columns.widened(tests, ["system"], names, "difference", "p_adjusted", "significant").sort(
             order
         )
@@ -113,7 +119,7 @@ def stability(audit: Audit) -> Section:
                 "stability",
                 "How much of a list stays when the same prompt is asked again",
                 f"1 is the same items every time, and 0 is none in common.{left_out}",
-                forest(systems, [metric_panel(audit, systems, "run_overlap")]),
+                ranking(audit, systems, "run_overlap"),
             ),
             Table(
                 "stability",

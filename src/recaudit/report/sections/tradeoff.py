@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from recaudit.metrics import describe
 from recaudit.report import columns, phrases
 from recaudit.report.audit import Audit, Kind
-from recaudit.report.blocks import Block, Chart, Finding, Section, Table
+from recaudit.report.blocks import Block, Chart, Finding, Section, Table, Text
 from recaudit.report.charts import BLUE, GREEN, PLUM, RUST, SOFT
 from recaudit.report.numbers import DECIMAL, counted, format_of, pair
-from recaudit.report.scatter import Axis, Path, Point, scatter
+from recaudit.report.scatter import Axis, Point, Trace, scatter
 from recaudit.report.selection import by_interest, rivals, subjects, unbeaten
 from recaudit.report.text import line, listed, quoted, sentence
 
@@ -24,17 +24,22 @@ NDCG_AXIS = "NDCG (more accurate upwards)"
 _KEY = "tradeoff"
 _HEADLINE = ("ndcg", "hit_rate", "gini", "coverage", "mean_popularity", "long_tail_share", "list_length")
 _MOST_POINTS = 600
+_SHORTER = 0.9
 
 
 def findings(audit: Audit) -> Iterator[Finding]:
     own, others = subjects(audit), rivals(audit)
     if others:
-        yield Finding(_KEY, _against_rival(audit, own, others))
+        yield _duel(audit, (own[0], others[0]), (_leader(audit, own), _leader(audit, others)))
     elif len(own) == 1:
-        yield Finding(_KEY, _alone(audit, own[0]))
+        yield _alone(audit, own[0])
     # Prompt variants are compared factor by factor, which is the stronger test.
-    if len(own) > 1 and not (others and audit.factors):
-        yield from (Finding(_KEY, text) for text in _among(audit, own, scope=bool(others)))
+    if len(own) < 2 or (others and audit.factors and audit.factors.effects.height):
+        return
+    if len(own) == 2:
+        yield _duel(audit, (own[0], own[1]), (quoted(own[0]), quoted(own[1])))
+    else:
+        yield from _among(audit, own, f"the {len(own)} {_noun(audit, own[0]) if others else 'system'}s")
 
 
 def _noun(audit: Audit, name: str) -> str:
@@ -42,76 +47,70 @@ def _noun(audit: Audit, name: str) -> str:
 
 
 def _leader(audit: Audit, names: Sequence[str]) -> str:
-    noun = _noun(audit, names[0])
-    return f"the {'top-scoring ' * (len(names) > 1)}{noun}, {quoted(names[0])},"
+    return f"the {'top ' * (len(names) > 1)}{_noun(audit, names[0])} {quoted(names[0])}"
 
 
-def _against_rival(audit: Audit, own: Sequence[str], others: Sequence[str]) -> str:
-    contrast = audit.contrast(own[0], others[0])
-    subject, rival = _leader(audit, own), _leader(audit, others)
-    if not contrast:
-        return f"There is too little to test {subject} against {rival[:-1]}."
-    if found := phrases.differences(contrast):
-        lengths = audit.values("list_length")
-        caveat = phrases.length_caveat(lengths.get(own[0]), lengths.get(others[0]))
-        return f"Against {rival} {subject} {found}.{caveat}"
-    return f"No detectable difference in accuracy or exposure between {subject} and {rival[:-1]}."
+def _duel(audit: Audit, names: tuple[str, str], called: tuple[str, str]) -> Finding:
+    contrast = audit.contrast(*names)
+    tested = [
+        aspect
+        for aspect, metrics in phrases.ASPECTS.items()
+        if any(contrast[metric]["p_adjusted"] is not None for metric in metrics if metric in contrast)
+    ]
+    if not tested:
+        return Finding(_KEY, f"There is too little to test {' against '.join(called)}")
+    found = phrases.compared(_KEY, *called, contrast)
+    if not found:
+        text = f"No detectable difference in {' or '.join(tested)} between {' and '.join(called)}"
+        figures = [phrases.figures(contrast[metric]) for metric in ("ndcg", "coverage") if metric in contrast]
+        return Finding(_KEY, text, "; ".join(figures))
+    # Short lists lower accuracy and coverage by themselves, which a reader has to know.
+    first, second = (audit.values("list_length").get(name, 0) for name in names)
+    if min(first, second) < _SHORTER * max(first, second):
+        return found.noting(f"lists of {first:.1f} items against {second:.1f}")
+    return found
 
 
-def _alone(audit: Audit, name: str) -> str:
+def _alone(audit: Audit, name: str) -> Finding:
     parts = [
         f"{phrases.name_of(metric)} {format_of(describe(metric))(audit.estimates[name, metric]['value'])}"
         for metric in ("ndcg", "gini", "coverage")
         if (name, metric) in audit.estimates
     ]
-    return f"{quoted(name)} scored {listed(parts) or 'nothing'}. Add a baseline to see whether that is good."
+    return Finding(_KEY, f"{quoted(name)} has no baseline to be compared with", "; ".join(parts))
 
 
-def _among(audit: Audit, own: Sequence[str], *, scope: bool) -> Iterator[str]:
-    among = f"the {len(own)} {_noun(audit, own[0]) if scope else 'system'}s"
-    if len(own) == 2:
-        contrast = audit.contrast(own[0], own[1])
-        if found := phrases.differences(contrast, taste=True):
-            lengths = audit.values("list_length")
-            caveat = phrases.length_caveat(lengths.get(own[0]), lengths.get(own[1]))
-            yield f"Against {quoted(own[1])}, {quoted(own[0])} {found}.{caveat}"
-            return
+def _among(audit: Audit, own: Sequence[str], among: str) -> Iterator[Finding]:
     pairs = audit.evaluation.comparisons.drop_nulls("p_adjusted")
     pairs = pairs.filter(pairs["system"].is_in(own) & pairs["other"].is_in(own))
     if pairs.is_empty():
-        yield f"There is too little to test {among} against each other."
-        return
+        yield Finding(_KEY, f"There is too little to test {among} against each other")
     same = []
-    for aspect, metrics in (("accuracy", phrases.ACCURACY), ("exposure", phrases.EXPOSURE)):
+    for aspect, metrics in phrases.ASPECTS.items():
         tested = pairs.filter(pairs["metric"].is_in(metrics))
         differing = set(tested.filter("significant")["metric"])
         if metric := next((name for name in metrics if name in differing), None):
-            yield _ranking(audit, own, metric, among)
+            yield _ranking(audit, own, aspect, metric, among)
         elif tested.height:
             same.append(aspect)
     if same:
-        yield f"No detectable difference in {' or '.join(same)} among {among}."
+        yield Finding(_KEY, f"No detectable difference in {' or '.join(same)} among {among}")
 
 
-def _ranking(audit: Audit, own: Sequence[str], metric: str, among: str) -> str:
-    """Who leads on a metric in which some pair differs, and how many that lead is clear of."""
+def _ranking(audit: Audit, own: Sequence[str], aspect: str, metric: str, among: str) -> Finding:
+    """Who leads on a metric in which some pair differs, and whether that lead is clear."""
     values, sign = audit.values(metric), 1 if describe(metric).better == "higher" else -1
     ranked = sorted((name for name in own if name in values), key=lambda name: -sign * values[name])
     best, worst = ranked[0], ranked[-1]
     behind = set(audit.against(best).filter("significant", metric=metric)["system"])
-    level = [quoted(name) for name in ranked[1:] if name not in behind]
-    merit = {"coverage": "showed the most of the catalogue"}.get(
-        metric, "was the most accurate" if metric in phrases.ACCURACY else "spread exposure the most evenly"
-    )
     high, low = pair(describe(metric), values[best], values[worst])
-    figures = f"{phrases.name_of(metric)} {high}; the last, {quoted(worst)}, has {low}"
-    if not level:
-        return f"Of {among}, {quoted(best)} {merit} ({figures})."
-    aspect = "accuracy" if metric in phrases.ACCURACY else "exposure"
-    return (
-        f"{sentence(among)} differ in {aspect}, with no clear leader: {quoted(best)} scored best "
-        f"({figures}), but is not detectably ahead of {listed(level, 3)}."
-    )
+    figures = f"{phrases.name_of(metric)} {high}, down the ranking to {low} for {quoted(worst)}"
+    if level := [quoted(name) for name in ranked[1:] if name not in behind]:
+        text = f"{sentence(among)} differ in {aspect}: {quoted(best)} scored best"
+        return Finding(_KEY, f"{text}, though not detectably ahead of {listed(level, 3)}", figures)
+    merit = "was the most accurate" if aspect == "accuracy" else "spread exposure the most evenly"
+    merit = "showed the most of the catalogue" if metric == "coverage" else merit
+    return Finding(_KEY, f"Of {among}, {quoted(best)} {merit}", figures)
 
 
 def point(audit: Audit, name: str, series: int, metric: str = "gini", *, ringed: bool = False) -> Point:
@@ -154,7 +153,12 @@ def headline_table(audit: Audit) -> Table:
 
 
 def section(audit: Audit) -> Section:
-    return Section(_KEY, "Accuracy and exposure", [*_chart(audit), headline_table(audit)])
+    reading = Text(
+        "Accuracy is whether the lists hold what users chose in the held-out data: NDCG is 1 for ideal "
+        "lists. Exposure is how the places in the lists are shared out: the Gini is 0 if every item is shown "
+        "equally often, and near 1 if a few items get them all."
+    )
+    return Section(_KEY, "Accuracy and exposure", [reading, *_chart(audit), headline_table(audit)])
 
 
 def _chart(audit: Audit) -> Iterator[Block]:
@@ -167,7 +171,7 @@ def _chart(audit: Audit) -> Iterator[Block]:
         point(audit, name, kinds.index(audit.kinds[name]), ringed=name in front and len(names) > 1)
         for name in names
     ]
-    edge = Path(sorted((p.x, p.y) for p in points if p.ringed))
+    edge = Trace(sorted((p.x, p.y) for p in points if p.ringed))
     absent = len(audit.kinds) - len(names)
     yield Chart(
         "accuracy-exposure",

@@ -10,12 +10,12 @@ from recaudit.report.audit import Audit, Row
 from recaudit.report.blocks import Block, Chart, Finding, Section, Table, Text
 from recaudit.report.charts import MOST_ROWS, Dot, Panel, forest
 from recaudit.report.numbers import COUNT, DECIMAL, format_of, pair
-from recaudit.report.selection import by_interest, rivals, subjects
+from recaudit.report.selection import by_interest, place, rivals, subjects
 from recaudit.report.text import line, listed, quoted
 
 _BEHAVIOURAL = ("activity", "mainstream_taste")
+_INTERSECTION = pl.col("attribute").str.contains(" × ")
 _MOST_PANELS = 3
-CHANCE = 0.5
 
 
 def _spoken(attribute: str) -> str:
@@ -25,8 +25,7 @@ def _spoken(attribute: str) -> str:
 def _interest(audit: Audit) -> pl.Expr:
     """Sorts the subjects first, and the leaders first among them."""
     own = set(subjects(audit))
-    names = sorted(by_interest(audit), key=lambda name: name not in own)
-    return pl.col("system").replace_strict(names, range(len(names)), default=len(names))
+    return place(sorted(by_interest(audit), key=lambda name: name not in own))
 
 
 def group_findings(audit: Audit) -> Iterator[Finding]:
@@ -37,37 +36,35 @@ def group_findings(audit: Audit) -> Iterator[Finding]:
     gaps = gaps.filter(pl.col("system").is_in(subjects(audit)), pl.col("metric").is_in(phrases.ACCURACY))
     found = gaps.filter("significant").sort(
         pl.col("attribute").is_in(_BEHAVIOURAL),
-        pl.col("attribute").str.contains(" × "),
+        _INTERSECTION,
         pl.col("metric") != "ndcg",
         _interest(audit),
         -pl.col("gap"),
     )
     if found.height:
-        yield Finding("groups", _gap(audit, audit.groups, found.row(0, named=True)))
+        yield _gap(audit, audit.groups, found.row(0, named=True))
     elif gaps.height:
-        attributes = [
-            _spoken(name) for name in gaps["attribute"].unique(maintain_order=True) if " × " not in name
-        ]
-        yield Finding(
-            "groups", f"No detectable gap in accuracy between groups of users by {listed(attributes, 6)}."
-        )
+        single = gaps.filter(~_INTERSECTION)["attribute"].unique(maintain_order=True)
+        by = listed(list(map(_spoken, single)), 6)
+        yield Finding("groups", f"No detectable gap in accuracy between groups of users by {by}", quiet=True)
 
 
-def _gap(audit: Audit, fairness: GroupFairness, gap: Row) -> str:
+def _gap(audit: Audit, fairness: GroupFairness, gap: Row) -> Finding:
     def values(system: str) -> dict[str, float]:
         rows = fairness.groups.filter(system=system, attribute=gap["attribute"], metric=gap["metric"])
         return dict(rows.drop_nulls("value").select("group", "value").iter_rows())
 
     metric, own, ends = describe(gap["metric"]), values(gap["system"]), (gap["highest"], gap["lowest"])
     high, low = pair(metric, *(own[group] for group in ends))
-    text = (
-        f"By {_spoken(gap['attribute'])}, {quoted(gap['system'])} served the group {quoted(ends[0])} better than "
-        f"{quoted(ends[1])} ({phrases.name_of(metric.name)} {high} against {low})"
-    )
+    figures = f"{phrases.name_of(metric.name)} {high} against {low}"
     for rival in rivals(audit)[:1]:
         if set(ends) <= set(theirs := values(rival)):
-            text += f"; for {quoted(rival)} the figures are {' and '.join(pair(metric, *(theirs[g] for g in ends)))}"
-    return f"{text}."
+            figures += f"; for {quoted(rival)}, {' against '.join(pair(metric, *(theirs[g] for g in ends)))}"
+    served = f"users whose {_spoken(gap['attribute'])} is {quoted(ends[0])}"
+    text = (
+        f"{quoted(gap['system'])} was more accurate for {served} than for those where it is {quoted(ends[1])}"
+    )
+    return Finding("groups", text, figures)
 
 
 def groups(audit: Audit) -> Section:
@@ -89,14 +86,15 @@ def groups(audit: Audit) -> Section:
             "Every group",
             by_group,
             [
-                *columns.nested(
-                    by_group, {"system": columns.SYSTEM, "attribute": columns.ATTRIBUTE, "group": group}
-                ),
+                columns.SYSTEM,
+                columns.ATTRIBUTE,
+                group,
                 columns.number("users", "Users", COUNT),
                 *(columns.metric_column(by_group, name) for name in names),
             ],
             f"A group of fewer than {fairness.min_users} users is too small to judge, and is in no gap.",
             folded=True,
+            spans=2,
         ),
         *(Text(note, "note") for note in fairness.notes[:20]),
     ]
@@ -104,7 +102,7 @@ def groups(audit: Audit) -> Section:
 
 
 def _group_chart(audit: Audit, fairness: GroupFairness) -> Iterator[Chart]:
-    frame = fairness.groups.filter(~pl.col("attribute").str.contains(" × "), metric="ndcg", too_small=False)
+    frame = fairness.groups.filter(~_INTERSECTION, metric="ndcg", too_small=False)
     rows = frame.select("attribute", "group").unique(maintain_order=True).head(MOST_ROWS).rows()
     found = {(r["system"], r["attribute"], r["group"]): r for r in frame.iter_rows(named=True)}
     systems = [name for name in by_interest(audit) if name in set(frame["system"])][:_MOST_PANELS]
@@ -128,7 +126,7 @@ def _gap_table(audit: Audit, fairness: GroupFairness) -> Table:
     names = columns.defined(gaps, gaps["metric"].unique(maintain_order=True), "gap")
     wide = columns.widened(
         gaps.drop_nulls("gap"),
-        ["attribute", "system"],
+        ["system", "attribute"],
         names,
         "gap",
         "highest",
@@ -136,8 +134,8 @@ def _gap_table(audit: Audit, fairness: GroupFairness) -> Table:
         "p_adjusted",
         "significant",
     )
-    wide = wide.sort(pl.int_range(pl.len()).min().over("attribute"), maintain_order=True)
-    shown = columns.nested(wide, {"attribute": columns.ATTRIBUTE, "system": columns.SYSTEM})
+    wide = wide.sort(place(by_interest(audit)), maintain_order=True)
+    shown = [columns.SYSTEM, columns.ATTRIBUTE]
     for name in names:
         metric = describe(name)
         tone = columns.marked(f"{name}_significant", "bad")
@@ -150,7 +148,7 @@ def _gap_table(audit: Audit, fairness: GroupFairness) -> Table:
         "The highest group less the lowest. Some gap appears by chance, and the interval allows for that. "
         "Bold marks one that survives the correction."
     )
-    return Table("group-gaps", "Gaps between groups", wide, shown, caption)
+    return Table("group-gaps", "Gaps between groups", wide, shown, caption, spans=1)
 
 
 def leakage_findings(audit: Audit) -> Iterator[Finding]:
@@ -161,14 +159,12 @@ def leakage_findings(audit: Audit) -> Iterator[Finding]:
     for row in found.head(1).iter_rows(named=True):
         yield Finding(
             "leakage",
-            f"The lists of {quoted(row['system'])} reveal users' {_spoken(row['attribute'])}: an attacker who sees "
-            f"only a list reaches an AUC of {row['auc']:.2f}, where 0.50 is chance.",
+            f"The lists of {quoted(row['system'])} reveal users' {_spoken(row['attribute'])}",
+            f"an attacker who sees only a list reaches an AUC of {row['auc']:.2f}, where 0.50 is chance",
         )
     if attacks.height and not found.height:
         attributes = listed([_spoken(name) for name in attacks["attribute"].unique(maintain_order=True)])
-        yield Finding(
-            "leakage", f"No attacker read {attributes} from any system's lists detectably better than chance."
-        )
+        yield Finding("leakage", f"No system's lists detectably reveal users' {attributes}", quiet=True)
 
 
 def leakage(audit: Audit) -> Section:
@@ -186,11 +182,11 @@ def leakage(audit: Audit) -> Section:
                 attribute,
                 [Dot.of(found.get((name, attribute)), "auc", "detected") for name in systems],
                 DECIMAL,
-                CHANCE,
+                phrases.CHANCE,
             )
             for attribute in judged["attribute"].unique(maintain_order=True).head(4)
         ]
-        caption = "The AUC of the best attacker, on users that it has not seen. 0.5 is chance; a solid dot is above it."
+        caption = "The best attacker's AUC on users that it has not seen. A solid dot is above chance, 0.5."
         blocks.append(Chart("leakage", "Guessing an attribute from a list", caption, forest(systems, panels)))
     shown = [
         columns.SYSTEM,

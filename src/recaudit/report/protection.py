@@ -1,0 +1,297 @@
+"""The page of `recaudit fair`: what a recommender reveals about its users, before and after protection."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from recaudit.report import columns
+from recaudit.report.audit import Row
+from recaudit.report.blocks import Block, Chart, Column, Facts, Finding, Page, Section, Table, Text
+from recaudit.report.charts import BLUE, GREEN, MOST_ROWS, RUST, Dot, Panel, forest
+from recaudit.report.numbers import COUNT, DECIMAL, PERCENT, WHOLE_PERCENT, counted
+from recaudit.report.page import write_page
+from recaudit.report.phrases import CHANCE, clear_of
+from recaudit.report.scatter import Axis, Point, Trace, scatter
+from recaudit.report.text import line, listed, sentence
+
+_SURFACES = ("user tokens", "encoder states", "decoder state", "lists")
+_METHODS = {
+    "unprotected": "unprotected",
+    "popularity": "popularity",
+    "lambda0": "prompts at λ = 0",
+    "leace": "LEACE",
+    "paper": "paper mode",
+    "strict": "strict mode",
+}
+_COLOURS = {"strict": GREEN, "paper": RUST, "leace": BLUE}
+_HIT_RATE = "hit@10"
+_MOST_ATTRIBUTES = 6
+_MOST_FINDINGS = 8
+_NO_GUARANTEE = (
+    "This is measured protection against these attackers, not a guarantee. One with more data, a better "
+    "model or a view of the user's history may learn more."
+)
+_METHOD = (
+    "Leakage is the AUC of the best of a linear, an MLP and a tree attacker, each trained afresh: never the "
+    "adversary that the prompts were trained against. It is measured on users whose attributes neither the "
+    "attackers nor the protection saw. An AUC under 0.5 counts as its mirror image, so pure noise reads a "
+    "little above 0.5. Several classes are averaged. Intervals are 95%, over users. A fall in leakage is "
+    "stated only where the intervals before and after do not overlap."
+)
+_YARDSTICKS = (
+    "Popularity gives everyone the most popular items that they have not seen. Prompts at λ = 0 are trained "
+    "with no adversary. LEACE erases what a linear attacker could read from the decoder's state."
+)
+
+
+@dataclass(frozen=True)
+class Protection:
+    """The frames of `fair.assess`. `test_users` were attacked; `settings` are shown as they are."""
+
+    data: str
+    task: str
+    users: int
+    test_users: int
+    accuracy: pl.DataFrame
+    leakage: pl.DataFrame
+    curve: pl.DataFrame
+    settings: Mapping[str, object] = field(default_factory=dict)
+
+
+def protection_findings(protection: Protection) -> list[str]:
+    """What the lists reveal, and what each protection changed and cost."""
+    return [finding.plain for finding in _findings(protection)]
+
+
+def write_protection(protection: Protection, folder: str | Path) -> Path:
+    """Write report.html, with its tables and charts."""
+    facts = [("Data", protection.data), ("Task", protection.task), *protection.settings.items()]
+    page = Page(
+        "Hidden attributes",
+        f"What a recommender reveals on {line(protection.data, 60)}",
+        f"{counted(protection.users, 'user')}, {COUNT(protection.test_users)} of them attacked · "
+        f"{protection.task} task",
+        _findings(protection),
+        [
+            Section("leakage", "Leakage before and after", list(_leakage(protection))),
+            Section("accuracy", "What it costs", list(_accuracy(protection))),
+            Section("curve", "Accuracy against leakage", list(_curves(protection.curve))),
+            Section("others", "Attributes that were not hidden", list(_others(protection))),
+            Section("probes", "The paper's probes", [_probes(protection.leakage)]),
+            Section("method", "Method", [Text(_METHOD), Text(_YARDSTICKS), Facts(facts)]),
+        ],
+        warnings=[_NO_GUARANTEE],
+    )
+    return write_page(page, Path(folder) / "report.html")
+
+
+def _called(row: Row) -> str:
+    hidden = listed([line(name, 40) for name in row["hidden"].split(",") if name])
+    return _METHODS.get(row["method"], row["method"]) + f", hiding {hidden}" * bool(hidden)
+
+
+_SYSTEM = columns.words("system", "System", lambda row: sentence(_called(row)))
+
+
+def _auc(row: Row) -> str:
+    return DECIMAL.with_interval(row["auc"], row["low"], row["high"])
+
+
+def _findings(protection: Protection) -> list[Finding]:
+    lists = protection.leakage.drop_nulls(["auc", "low", "high"]).filter(surface="lists")
+    before = {row["attribute"]: row for row in lists.filter(method="unprotected").iter_rows(named=True)}
+    if not before:
+        return [Finding("leakage", "There are too few users with attributes to attack the lists")]
+    leaking = [
+        name
+        for name, row in before.items()
+        if clear_of(CHANCE, (row["auc"], row["low"], row["high"]), row["users"], len(before))
+    ]
+    verdict = "reveal" if leaking else "do not detectably reveal"
+    named = listed([line(name, 40) for name in leaking or before])
+    figures = "; ".join(
+        f"{line(name, 40)} {_auc(row)}" for name, row in list(before.items())[:_MOST_ATTRIBUTES]
+    )
+    found = [
+        Finding(
+            "leakage", f"Unprotected, the lists {verdict} {named}", f"AUC, where 0.5 is chance: {figures}"
+        )
+    ]
+    hit_rates = {
+        row["system"]: row for row in protection.accuracy.filter(metric=_HIT_RATE).iter_rows(named=True)
+    }
+    for method in ("strict", "paper"):
+        for part in lists.filter("is_hidden", method=method).partition_by("system"):
+            rows = [row for row in part.iter_rows(named=True) if row["attribute"] in before]
+            found += [_effect(rows, before, hit_rates.get(rows[0]["system"]))] if rows else []
+    return found[:_MOST_FINDINGS]
+
+
+def _effect(rows: list[Row], before: Mapping[str, Row], accuracy: Row | None) -> Finding:
+    outcomes: dict[str, list[str]] = {}
+    for row in rows:
+        fell, remains = row["high"] < before[row["attribute"]]["low"], row["low"] > CHANCE
+        outcome = {
+            (True, False): "brings what the lists reveal of {} down to within the margin of chance",
+            (True, True): "lowers what the lists reveal of {}, though some remains",
+            (
+                False,
+                False,
+            ): "leaves no detectable trace of {} in the lists, though the fall is within the margin",
+            (False, True): "leaves the lists revealing {}, with no clear fall",
+        }[fell, remains]
+        outcomes.setdefault(outcome, []).append(line(row["attribute"], 40))
+    text = "; and ".join(outcome.format(listed(names)) for outcome, names in outcomes.items())
+    figures = [
+        f"{line(row['attribute'], 40)} AUC from {DECIMAL(before[row['attribute']]['auc'])} to {_auc(row)}"
+        for row in rows[:_MOST_ATTRIBUTES]
+    ]
+    if accuracy and accuracy["relative"] is not None:
+        text += f". It keeps {WHOLE_PERCENT(accuracy['relative'])} of the hit rate"
+        kept = PERCENT.with_interval(
+            accuracy["relative"], accuracy["relative_low"], accuracy["relative_high"]
+        )
+        figures.append(f"Hit@10 {DECIMAL(accuracy['value'])}, which is {kept} of the unprotected model's")
+    return Finding("leakage", f"{sentence(_called(rows[0]))}, {text}", "; ".join(figures))
+
+
+def _in_order(frame: pl.DataFrame) -> pl.DataFrame:
+    """By attribute, and then by method from no protection to the most."""
+    attribute = pl.col("attribute").cast(pl.Enum(frame["attribute"].unique(maintain_order=True)))
+    method = pl.col("method").replace_strict(list(_METHODS), range(len(_METHODS)), default=len(_METHODS))
+    return frame.sort(attribute, method, maintain_order=True)
+
+
+def _attacks(name: str, title: str, frame: pl.DataFrame, caption: str) -> Table:
+    """A row an attribute and system, and a column a surface."""
+    long = _in_order(frame).rename({"surface": "metric"})
+    surfaces = columns.defined(long, _SURFACES, "auc")
+    wide = columns.widened(long, ["attribute", "system", "method", "hidden"], surfaces, "auc", "attacker")
+
+    def column(surface: str) -> Column:
+        def tone(row: Row) -> columns.Tone:
+            return "bad" if (row[f"{surface}_low"] or CHANCE) > CHANCE else ""
+
+        return columns.estimate(surface, sentence(surface), prefix=f"{surface}_", tone=tone)
+
+    caption += " Bold marks an AUC whose interval, uncorrected, is above chance."
+    return Table(name, title, wide, [columns.ATTRIBUTE, _SYSTEM, *map(column, surfaces)], caption, spans=1)
+
+
+def _leakage(protection: Protection) -> Iterator[Block]:
+    frame = protection.leakage.filter(pl.col("surface").is_in(_SURFACES))
+    frame = _in_order(frame.filter(pl.col("is_hidden") | (pl.col("hidden") == "")))
+    yield Text(
+        "An attacker can look at the states of the user's tokens, at all of the encoder's states, at the "
+        "decoder's state, or at the lists. The lists are what users receive, and so what has to be fair. "
+        "Strict mode aims at the lists and the decoder's state; paper mode only at the user's tokens."
+    )
+    for i, part in enumerate(frame.drop_nulls("auc").partition_by("attribute")[:_MOST_ATTRIBUTES], 1):
+        found = {(row["system"], row["surface"]): row for row in part.iter_rows(named=True)}
+        systems = part.unique("system", keep="first", maintain_order=True).head(MOST_ROWS).to_dicts()
+        highest = max(row["high"] or row["auc"] for row in found.values())
+        panels = [
+            Panel(
+                sentence(name),
+                [Dot.of(found.get((row["system"], name)), "auc") for row in systems],
+                DECIMAL,
+                CHANCE,
+                highest,
+            )
+            for name in _SURFACES
+            if name in part["surface"]
+        ]
+        title, caption = (
+            f"Guessing {line(part['attribute'][0], 40)}",
+            "The best attacker's AUC; 0.5 is chance.",
+        )
+        yield Chart(f"leakage-{i}", title, caption, forest([_called(row) for row in systems], panels))
+    yield _attacks("leakage", "AUC by attribute and surface", frame, "")
+    notes = protection.leakage.drop_nulls("note").select("attribute", "note").unique(maintain_order=True)
+    yield from (Text(f"{attribute}: {note}.", "note") for attribute, note in notes.head(12).rows())
+
+
+def _others(protection: Protection) -> Iterator[Block]:
+    frame = protection.leakage.filter(pl.col("surface").is_in(_SURFACES), ~pl.col("is_hidden"))
+    affected = frame.filter(pl.col("hidden") != "")["attribute"].to_list()
+    frame = frame.filter(pl.col("attribute").is_in(affected), pl.col("method") != "popularity")
+    caption = "Hiding one attribute promises nothing about another."
+    yield _attacks("not-hidden", "AUC of the attributes left alone", frame, caption)
+
+
+def _accuracy(protection: Protection) -> Iterator[Block]:
+    frame, keys = protection.accuracy, ["system", "method", "hidden"]
+    names = columns.defined(frame, frame["metric"].unique(maintain_order=True))
+    kept = frame.filter(metric=_HIT_RATE).select("system", "relative", "relative_low", "relative_high")
+    wide = columns.widened(frame, keys, names, "value").join(
+        kept, on="system", how="left", maintain_order="left"
+    )
+    shown = [columns.estimate(name, sentence(name), prefix=f"{name}_") for name in names]
+    shown.insert(1, columns.estimate("relative", "Share kept", PERCENT, prefix="relative_"))
+    caption = (
+        "Hit@10 ranks the whole catalogue, and the share kept is of the unprotected model's, paired by user. "
+        "The others rank the held-out item among 100 sampled ones, which is far easier."
+    )
+    yield Table("accuracy", "Hit rates", wide, [_SYSTEM, *shown], caption)
+
+
+def _curves(curve: pl.DataFrame) -> Iterator[Block]:
+    measured = curve.drop_nulls(["auc", "hit_rate"]).filter(pl.col("method").is_in(list(_COLOURS)))
+    for i, part in enumerate(measured.partition_by("attribute")[:_MOST_ATTRIBUTES], 1):
+        for surface in ("lists", "user tokens"):
+            rows = part.filter(surface=surface)
+            # Only paper mode aims at the user's tokens.
+            if rows.height and (surface == "lists" or "paper" in rows["method"]):
+                yield _curve(f"curve-{i}-{surface.replace(' ', '-')}", rows.sort("strength").head(200))
+    shown = [
+        columns.ATTRIBUTE,
+        columns.words("method", "Method", lambda row: sentence(_METHODS.get(row["method"], row["method"]))),
+        columns.words(
+            "strength", "Strength", lambda row: f"{row['strength']:g}" + " (chosen)" * row["chosen"]
+        ),
+        columns.words("surface", "Surface"),
+        columns.estimate("auc", "AUC"),
+        columns.number("hit_rate", "Hit@10"),
+        columns.number("relative", "Share kept", PERCENT),
+    ]
+    caption = "On validation. The strength is λ or, for LEACE, the share erased."
+    yield Table("curve", "The curves in figures", curve, shown, caption, folded=True, spans=3)
+
+
+def _curve(name: str, rows: pl.DataFrame) -> Chart:
+    methods = [method for method in _COLOURS if method in rows["method"]]
+
+    def point(row: Row) -> Point:
+        strength = (
+            f"{WHOLE_PERCENT(row['strength'])} erased"
+            if row["method"] == "leace"
+            else f"λ = {row['strength']:g}"
+        )
+        tip = f"{_METHODS[row['method']]}, {strength}: AUC {_auc(row)}, Hit@10 {DECIMAL(row['hit_rate'])}"
+        return Point(row["auc"], row["hit_rate"], methods.index(row["method"]), tip, strength, row["chosen"])
+
+    points = [point(row) for row in rows.iter_rows(named=True)]
+    x = Axis.over("AUC (less revealed to the right)", [CHANCE, *(p.x for p in points)], falling=True)
+    y = Axis.over("Hit@10 (more accurate upwards)", [p.y for p in points])
+    traces = [Trace([(p.x, p.y) for p in points if p.series == i], i) for i in range(len(methods))]
+    traces.append(Trace([(CHANCE, y.low), (CHANCE, y.high)]))
+    legend = [(sentence(_METHODS[method]), _COLOURS[method]) for method in methods]
+    return Chart(
+        name,
+        f"Hiding {line(rows['attribute'][0], 40)}: the {rows['surface'][0]}",
+        "On validation, as the strength grows. A ring marks the one chosen, and the dashed line is chance.",
+        scatter(sorted(points, key=lambda p: not p.ringed), legend, x, y, traces),
+    )
+
+
+def _probes(leakage: pl.DataFrame) -> Table:
+    frame = _in_order(leakage.filter(~pl.col("surface").is_in(_SURFACES)))
+    shown = [
+        columns.ATTRIBUTE,
+        columns.words("surface", "Probe", lambda row: sentence(row["surface"])),
+        columns.estimate("auc", "AUC"),
+        columns.number("users", "Users", COUNT),
+    ]
+    return Table("probes", "UP5's probes of the unprotected model", frame, shown, "0.5 is chance.", spans=1)
