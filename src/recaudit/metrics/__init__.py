@@ -7,6 +7,7 @@ from recaudit.metrics.counterfactuals import counterfactual
 from recaudit.metrics.evaluation import evaluate
 from recaudit.metrics.exposure import exposure_counts, gini
 from recaudit.metrics.groups import group_fairness
+from recaudit.metrics.intervals import mean_interval
 from recaudit.metrics.leakage import attack, list_features, list_leakage
 from recaudit.metrics.registry import ATTRIBUTE_METRICS, METRICS, Metric, describe
 from recaudit.metrics.results import (
@@ -45,6 +46,7 @@ __all__ = [
     "group_fairness",
     "list_features",
     "list_leakage",
+    "mean_interval",
     "ndcg",
     "ndcg_by_user",
 ]

@@ -14,7 +14,8 @@ def _ndcg(rows: Ints, places: Ints, ideal_hits: Ints) -> Floats:
     gains = np.bincount(rows, 1 / np.log2(places + 2.0), minlength=len(ideal_hits))
     ideals = np.concatenate([[np.nan], np.cumsum(1 / np.log2(np.arange(ideal_hits.max(initial=0)) + 2.0))])
     # Only the paper's protocol, which counts a repeat as another hit, could pass 1.
-    return np.minimum(gains / ideals[ideal_hits], 1)
+    scores: Floats = np.minimum(gains / ideals[ideal_hits], 1)
+    return scores
 
 
 def ndcg_by_user(top: Ints, relevant: sparse.csr_array) -> Floats:

@@ -19,7 +19,9 @@ def divide(top: Floats | Ints | float, bottom: Floats | Ints) -> Floats:
 def ranges(starts: Ints, lengths: Ints) -> Ints:
     """`arange(start, start + length)` for each pair, end to end."""
     offsets = np.cumsum(lengths) - lengths
-    return np.repeat(starts - offsets, lengths) + np.arange(lengths.sum())
+    places: Ints = np.repeat(starts - offsets, lengths)
+    places += np.arange(len(places), dtype=places.dtype)
+    return places
 
 
 def contains(matrix: sparse.csr_array, rows: Ints, columns: Ints) -> Flags:

@@ -14,7 +14,7 @@ from recaudit.metrics.intervals import Estimate
 from recaudit.metrics.overlap import overlap
 from recaudit.metrics.registry import METRICS
 from recaudit.metrics.results import CHANGES, Changes, Protocol, metric_table, stack
-from recaudit.metrics.significance import tested
+from recaudit.metrics.significance import Joint, tested
 
 
 def compare(
@@ -76,9 +76,9 @@ def _pairs(old: list[str], new: list[str], asked: Mapping[str, str] | None) -> M
 
 
 def _change(old: Estimate, new: Estimate) -> dict[str, object]:
-    error = np.nan
-    if old.influence is not None and new.influence is not None:
-        error = float(np.linalg.norm(new.influence.astype(np.float64) - old.influence))
-    difference = np.nan if old.value is None or new.value is None else new.value - old.value
-    users = min(old.users, new.users)
-    return {"old": old.value, "new": new.value, "difference": difference, "error": error, "users": users}
+    values = {"old": old.value, "new": new.value}
+    if old.influence is None or new.influence is None:
+        difference = np.nan if old.value is None or new.value is None else new.value - old.value
+        return {**values, "difference": difference, "error": np.nan, "users": 0, "freedom": 0}
+    test = Joint([new, old]).differences(np.array([[0]]), np.array([[1]]))
+    return {**values, **{name: row[0] for name, row in test.items()}}

@@ -214,9 +214,10 @@ def _clean_run(
     seen &= ~repeats
     repeated, already_seen = per_user(rows[repeats]), per_user(rows[seen])
 
-    lengths = mentions - unmatched
+    lengths: Ints = mentions - unmatched
     if not as_given:
-        items, lengths = items[~(repeats | seen)], lengths - repeated - already_seen
+        items = items[~(repeats | seen)]
+        lengths -= repeated + already_seen
     kept = np.where(status == REFUSED, 0, lengths if as_given else np.minimum(lengths, min(k, len(items))))
     if (kept < lengths).any():
         items = items[ranges(np.cumsum(lengths) - lengths, kept)]

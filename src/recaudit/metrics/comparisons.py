@@ -1,53 +1,32 @@
 """Paired differences between the systems of one evaluation: all pairs, and each prompt factor's effect."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from recaudit.errors import InputError
-from recaudit.metrics.arrays import Floats, Ints
 from recaudit.metrics.cleaning import Table, as_table
 from recaudit.metrics.intervals import Estimate
 from recaudit.metrics.results import COMPARISONS, EFFECTS, Evaluation, stack
-from recaudit.metrics.significance import covariance, tested
+from recaudit.metrics.significance import Joint, tested
 
 
-@dataclass(frozen=True)
-class _Joint:
-    """One metric's estimates, for the systems that have one with a variance."""
-
-    systems: list[str]
-    values: Floats
-    covariance: Floats
-    users: Ints
-
-
-def _joints(estimates: Mapping[str, Mapping[str, Estimate]]) -> Iterator[tuple[str, _Joint]]:
+def _joints(estimates: Mapping[str, Mapping[str, Estimate]]) -> Iterator[tuple[str, list[str], Joint]]:
+    """Each metric, with the systems that have a variance for it, and their estimates."""
     for metric, by_system in estimates.items():
-        influences = {name: e.influence for name, e in by_system.items() if e.influence is not None}
-        if len(influences) > 1:
-            values = np.array([by_system[name].value for name in influences])
-            users = np.array([by_system[name].users for name in influences])
-            yield metric, _Joint(list(influences), values, covariance(list(influences.values())), users)
+        usable = {name: estimate for name, estimate in by_system.items() if estimate.influence is not None}
+        if len(usable) > 1:
+            yield metric, list(usable), Joint(list(usable.values()))
 
 
 def all_pairs(estimates: Mapping[str, Mapping[str, Estimate]]) -> pl.DataFrame:
     """Every pair of systems on every metric of `estimates`, as one family of tests."""
     parts = []
-    for metric, joint in _joints(estimates):
-        first, second = np.triu_indices(len(joint.systems), 1)
-        own, names = joint.covariance.diagonal(), pl.Series(joint.systems)
-        variance = own[first] + own[second] - 2 * joint.covariance[first, second]
-        columns = {
-            "system": names.gather(first),
-            "other": names.gather(second),
-            "difference": joint.values[first] - joint.values[second],
-            "error": np.sqrt(np.maximum(variance, 0)),
-            "users": np.minimum(joint.users[first], joint.users[second]),
-        }
-        parts.append(pl.DataFrame(columns).with_columns(metric=pl.lit(metric)))
+    for metric, systems, joint in _joints(estimates):
+        (first, second), names = np.triu_indices(len(systems), 1), pl.Series(systems)
+        pairs = pl.DataFrame(joint.differences(first[:, None], second[:, None]))
+        parts.append(pairs.with_columns(metric=pl.lit(metric), system=names[first], other=names[second]))
     return stack([tested(pl.concat(parts))] if parts else [], COMPARISONS)
 
 
@@ -63,27 +42,20 @@ def factor_effects(evaluation: Evaluation, factors: Table) -> pl.DataFrame:
         )
     contrasts = list(_contrasts(table))
     rows = []
-    for metric, joint in _joints(evaluation.estimates):
-        place = {name: i for i, name in enumerate(joint.systems)}
+    for metric, systems, joint in _joints(evaluation.estimates):
+        place = {name: i for i, name in enumerate(systems)}
         for order, (names, pairs) in enumerate(contrasts):
-            usable = np.array([(place[a], place[b]) for a, b in pairs if a in place and b in place])
-            if len(usable):
-                changed, reference = (
-                    np.bincount(side, minlength=len(place)) / len(side) for side in usable.T
-                )
-                weights = changed - reference
+            if usable := [(place[a], place[b]) for a, b in pairs if a in place and b in place]:
+                changed, reference = np.transpose(usable)
+                test = {
+                    name: row[0] for name, row in joint.differences(changed[None], reference[None]).items()
+                }
+                means = {
+                    "reference_value": joint.values[reference].mean(),
+                    "value": joint.values[changed].mean(),
+                }
                 rows.append(
-                    names
-                    | {
-                        "order": order,
-                        "metric": metric,
-                        "pairs": len(usable),
-                        "reference_value": reference @ joint.values,
-                        "value": changed @ joint.values,
-                        "difference": np.mean(joint.values[usable[:, 0]] - joint.values[usable[:, 1]]),
-                        "error": np.sqrt(max(weights @ joint.covariance @ weights, 0)),
-                        "users": joint.users[usable].min(),
-                    }
+                    {"order": order, "metric": metric, "pairs": len(usable), **names, **means, **test}
                 )
     return stack([tested(pl.DataFrame(rows)).sort("order", maintain_order=True)] if rows else [], EFFECTS)
 

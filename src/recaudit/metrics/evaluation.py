@@ -118,7 +118,7 @@ def _notes(scorer: Scorer, systems: pl.DataFrame) -> Iterable[str]:
     if scorer.as_given:
         yield (
             "The paper protocol is not like for like: it keeps seen items and repeats, measures exposure "
-            f"over lists of any length, and scores only the {audience.size:,} users that every system answered."
+            f"over lists of any length, and has only the {audience.size:,} users that all systems answered."
         )
     if audience.asked > audience.size:
         unscored = audience.asked - audience.size

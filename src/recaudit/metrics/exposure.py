@@ -7,7 +7,7 @@ look-up for each entry of their list.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse, special
@@ -16,6 +16,7 @@ from recaudit.metrics.arrays import Floats, Ints, divide, row_sums
 from recaudit.metrics.intervals import Estimate, around
 from recaudit.metrics.significance import critical
 
+_FEW_USERS = 4
 _PAIR_WEIGHT = 0.6
 """The jackknife counts twice the variance that comes from two users sharing an item (Efron and Stein, 1981).
 Taking it all off overshoots when more users share one; for Zipf tails, 0.61 to 0.77 of it is exact."""
@@ -92,6 +93,7 @@ class _Jackknife:
         users = np.bincount(shown.indices, minlength=shown.shape[1])
         pairs = users * (users - 1) / 2 * (1 - users / shown.shape[0]) ** 2
         self._pairs_at = np.bincount(counts, pairs)
+        self.fragile = bool(((users > 0) & (users <= _FEW_USERS)).any())
 
     def errors(self, form: _Form) -> tuple[Floats, float]:
         """Each user's influence, and the part of their variance that is counted twice."""
@@ -129,28 +131,27 @@ def exposure(runs: Sequence[sparse.csr_array], names: Sequence[str], best: Ints)
     reachable = _Counts(best)
     estimates = {}
     for name in names:
-        form = _FORMS[name]
         parts = [part for part in jackknives if part.counts.total or name == "coverage"]
-        values = [part.counts.value(form) for part in parts]
-        value = float(np.mean(values)) if values else None
-        low = high = influence = None
-        if value is not None and users > 1:
-            influences, twice = zip(*(part.errors(form) for part in parts), strict=True)
-            influence = np.mean(influences, axis=0)
-            margin = _margin(influence, sum(twice) / len(parts) ** 2, users)
-            most = float(np.log(reachable.units)) if name == "entropy" else 1
-            low, high = around(value, -margin, margin, (0, most))
-            influence = influence.astype(np.float32)
+        values = [part.counts.value(_FORMS[name]) for part in parts]
+        estimate = Estimate(float(np.mean(values)) if values else None)
+        if estimate.value is not None and users > 1:
+            estimate = _with_interval(name, estimate.value, parts, users)
         run_sd = float(np.std(values, ddof=1)) if len(values) > 1 else None
-        estimates[name] = Estimate(value, low, high, influence, users, reachable.value(form), run_sd)
+        estimates[name] = replace(estimate, best=reachable.value(_FORMS[name]), run_sd=run_sd)
     return estimates
 
 
-def _margin(influence: Floats, counted_twice: float, users: int) -> float:
+def _with_interval(name: str, value: float, runs: Sequence[_Jackknife], users: int) -> Estimate:
+    influences, counted_twice = zip(*(run.errors(_FORMS[name]) for run in runs), strict=True)
+    influence, units = np.mean(influences, axis=0), runs[0].counts.units
     squares = influence * influence
     variance = squares.sum()
     # Satterthwaite's degrees of freedom: a variance that rests on a few users is itself uncertain.
     unsteadiness = divide(squares @ squares, np.asarray(variance**2)) - 1 / len(squares)
     freedom = 2 / max(float(unsteadiness), 2 / (users - 1))
-    variance = max(variance - _PAIR_WEIGHT * counted_twice, variance / 2)
-    return float(critical(np.asarray(freedom)) * np.sqrt(variance))
+    variance = max(variance - _PAIR_WEIGHT * sum(counted_twice) / len(runs) ** 2, variance / 2)
+    # A unit shown to a few users could be lost, though leaving out any one of them keeps it.
+    unseen = (name == "coverage" and any(run.fragile for run in runs)) / units**2
+    margin = float(critical(np.asarray(freedom)) * np.sqrt(variance + unseen))
+    low, high = around(value, -margin, margin, (0, float(np.log(units)) if name == "entropy" else 1))
+    return Estimate(value, low, high, influence.astype(np.float32), users, freedom, unseen)

@@ -51,7 +51,8 @@ class Ratio:
 class Estimate:
     """A number with its interval, and each user's part in its sampling error, which paired tests combine.
 
-    The squares of `influence` sum to the variance of `value`. `users` counts those who take part.
+    The squares of `influence`, and `unseen_variance`, sum to the variance of `value`. That variance has
+    `freedom` degrees of freedom, and fewer than the `users` who take part.
     `by_user` has each user's own value, or NaN, for the metrics that are compared between groups.
     """
 
@@ -60,6 +61,8 @@ class Estimate:
     high: float | None = None
     influence: Floats | None = None
     users: int = 0
+    freedom: float = np.inf
+    unseen_variance: float = 0.0
     best: float | None = None
     run_sd: float | None = None
     by_user: Floats | None = None
@@ -100,8 +103,19 @@ class Resampler:
         return Estimate(value, *around(value, low, high, bounds), influence, users)
 
 
+def mean_interval(
+    values: Floats, bounds: Bounds = (None, None), seed: int = 0
+) -> tuple[float, float, float] | None:
+    """The mean of `values`, one for each user, and its interval. None with fewer than two; NaN is left out."""
+    known = np.asarray(values, np.float64)[~np.isnan(values)]
+    found = Resampler(len(known), seed).estimate(Ratio.mean(known), bounds)
+    if found.value is None or found.low is None or found.high is None:
+        return None
+    return found.value, found.low, found.high
+
+
 def extremes(least: Floats, most: Floats, bounds: Bounds) -> Floats:
-    """Where the two half users stand: at the extremes seen or, if all users agree, at the metric's bounds."""
+    """Where the two half users stand: at the extremes seen or, if all users agree, at the bounds."""
     same = np.isclose(least, most, rtol=1e-9, atol=1e-12)
     ends = zip((least, most), bounds, strict=True)
     return np.array([seen if bound is None else np.where(same, bound, seen) for seen, bound in ends])

@@ -33,7 +33,8 @@ def jaccard(first: Ints, second: Ints) -> Floats:
 
 
 def _longer(first: Ints, second: Ints) -> Ints:
-    return np.maximum((first >= 0).sum(axis=1), (second >= 0).sum(axis=1))
+    length: Ints = np.maximum((first >= 0).sum(axis=1), (second >= 0).sum(axis=1))
+    return length
 
 
 def serp(first: Ints, second: Ints) -> Floats:

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from recaudit.metrics.arrays import Floats, Ints
-from recaudit.metrics.intervals import ALPHA
+from recaudit.metrics.arrays import Floats, Ints, divide
+from recaudit.metrics.intervals import ALPHA, Estimate
 
 _ROUNDING = 1e-12
 
@@ -18,14 +18,14 @@ def critical(freedom: Floats | Ints, alpha: float | Floats = ALPHA) -> Floats:
     return reach
 
 
-def p_values(difference: Floats, error: Floats, users: Ints) -> Floats:
+def p_values(difference: Floats, error: Floats, users: Ints, freedom: Ints | None = None) -> Floats:
     """Two-sided p-values; NaN with fewer than two users.
 
     None is below the chance that all users fall on one side, which is all that a constant difference shows.
     """
     with np.errstate(divide="ignore", invalid="ignore"):
         size = np.where(np.abs(difference) < _ROUNDING, 0, np.abs(difference) / error)
-    p = np.maximum(2 * special.stdtr(users - 1.0, -size), np.exp2(1.0 - users))
+    p = np.maximum(2 * special.stdtr(users - 1 if freedom is None else freedom, -size), np.exp2(1.0 - users))
     return np.where(users > 1, p, np.nan)
 
 
@@ -44,13 +44,17 @@ def corrected(frame: pl.DataFrame, p: Floats) -> pl.DataFrame:
 
 
 def tested(frame: pl.DataFrame) -> pl.DataFrame:
-    """Add intervals and corrected tests to rows of `difference`, its standard `error`, and `users`."""
+    """Add intervals and corrected tests to rows of `difference`, its standard `error`, and `users`.
+
+    The degrees of freedom are the users less one, unless there is a column `freedom`.
+    """
     difference, error = (frame[name].cast(pl.Float64).to_numpy() for name in ("difference", "error"))
     users = frame["users"].to_numpy().astype(np.int64)
-    p = np.where(np.isnan(error), np.nan, p_values(difference, error, users))
-    sizes, size_of = np.unique(users, return_inverse=True)
-    plain = critical(sizes - 1)[size_of] * error
-    joint = critical(sizes - 1, ALPHA / max(np.count_nonzero(~np.isnan(p)), 1))[size_of] * error
+    freedom = frame["freedom"].to_numpy().astype(np.int64) if "freedom" in frame.columns else users - 1
+    p = np.where(np.isnan(error), np.nan, p_values(difference, error, users, freedom))
+    sizes, size_of = np.unique(freedom, return_inverse=True)
+    plain = critical(sizes)[size_of] * error
+    joint = critical(sizes, ALPHA / max(int((~np.isnan(p)).sum()), 1))[size_of] * error
     return corrected(frame, p).with_columns(
         low=difference - plain,
         high=difference + plain,
@@ -59,10 +63,33 @@ def tested(frame: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def covariance(influences: Sequence[Floats]) -> Floats:
-    """The covariance matrix of estimates made on the same users."""
-    stacked = np.array(influences, np.float64)
-    return stacked @ stacked.T
+class Joint:
+    """Estimates made on the same users, with their covariance. Each must have a value and an influence."""
+
+    def __init__(self, estimates: Sequence[Estimate]) -> None:
+        influences = np.array([e.influence for e in estimates], np.float64)
+        self._covariance = influences @ influences.T
+        self.values, self._users, self._freedom, self._unseen = np.array(
+            [(e.value, e.users, e.freedom, e.unseen_variance) for e in estimates]
+        ).T
+
+    def differences(self, first: Ints, second: Ints) -> dict[str, Floats]:
+        """The columns that `tested` takes, for the mean of each row of `first` less that of `second`."""
+        both = np.hstack([first, second])
+        weights = np.repeat([1.0, -1.0], first.shape[1]) / first.shape[1]
+        difference = (self.values[first] - self.values[second]).mean(axis=1)
+        variance = self._covariance[both[:, :, None], both[:, None, :]] @ weights @ weights
+        variance += (self._unseen[both] @ weights**2) * (np.abs(difference) > _ROUNDING)
+        # Welch and Satterthwaite's formula.
+        parts = self._covariance.diagonal()[both] * weights**2
+        unsteadiness = divide((parts**2 / self._freedom[both]).sum(axis=1), parts.sum(axis=1) ** 2)
+        users = self._users[both].min(axis=1)
+        return {
+            "difference": difference,
+            "error": np.sqrt(np.maximum(variance, 0)),
+            "users": users,
+            "freedom": np.round(1 / np.maximum(unsteadiness, 1 / (users - 1))),
+        }
 
 
 def mean_and_error(sums: Floats, squares: Floats, users: int | Ints) -> tuple[Floats, Floats]:
