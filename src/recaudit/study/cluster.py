@@ -1,4 +1,4 @@
-"""Local generation and baseline trials on a Ray cluster. Only the driver reads or writes the study's files."""
+"""Local generation and baseline trials on a Ray cluster. Only the driver touches the study's files."""
 
 import ipaddress
 import logging

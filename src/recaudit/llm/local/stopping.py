@@ -11,6 +11,9 @@ _YEAR = re.compile(r"\((?:18|19|20)\d\d\)")
 _AFTER_NAME = re.compile(r"\s*\(|:|,|\s[-–—]\s|\sby\s|$")
 _WORD = re.compile(r"[^\W_]+")
 _THINKING = re.compile(r"[<\[](/?)(?:think|thinking|thought|reasoning|analysis)[>\]]", re.IGNORECASE)
+_WORKING = re.compile(
+    r"\b(steps?|candidates?|shortlist|brainstorm\w*|think|consider\w*|narrow|first|initial)\b", re.IGNORECASE
+)
 _TEMPLATE_TAIL = 40
 _LONGEST_NAME = 10
 
@@ -28,13 +31,14 @@ class ListWatcher:
     """Reads an answer line by line, until one numbered list has named k new titles.
 
     Steps of reasoning are not titles, a recap names what the prompt has, and neither a repeat nor
-    anything between reasoning tags counts.
+    anything between reasoning tags counts. An answer that talks of steps or candidates may revise its
+    list, and is left to end by itself.
     """
 
     def __init__(self, k: int, prompt: str, catalogue: Container[str], seen: Container[str]) -> None:
         self._k, self._catalogue, self._seen = k, catalogue, seen
         self._prompt = f" {_fold(prompt)} "
-        self._thinking = False
+        self._thinking = self._working = False
         self._names: set[str] = set()
         self._number = 0
         self._lines = self._most_lines = 0
@@ -52,10 +56,12 @@ class ListWatcher:
             self._number, self._lines = int(item[1]), 0
             if name := self._new_title(item[2]):
                 self._names.add(name)
+        elif not self._names and _WORKING.search(line):
+            self._working = True
         self._lines += 1
         # An item may go on with its year or author, so the last gets as many lines as any before it,
         # and a first item gives no such measure.
-        return len(self._names) >= max(self._k, 2) and self._lines >= self._most_lines
+        return not self._working and len(self._names) >= max(self._k, 2) and self._lines >= self._most_lines
 
     def _note_tags(self, text: str) -> bool:
         if tags := _THINKING.findall(text):
@@ -69,5 +75,5 @@ class ListWatcher:
             words = _WORD.findall(text[: year.start()])
             if len(words) <= _LONGEST_NAME and not any(len(w) > 3 and w[0].islower() for w in words):
                 names.append(_fold(text[: year.start()]))
-        name = max(names, key=len, default="")
-        return None if not name or name in self._seen or f" {name} " in self._prompt else name
+        known = any(name in self._seen or f" {name} " in self._prompt for name in names)
+        return None if known else max(names, key=len, default=None)
