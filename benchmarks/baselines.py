@@ -5,8 +5,8 @@
     python benchmarks/baselines.py tuning --data DIR [--tune fast grid] [--store DIR]
 
 DIR holds deldjoo-topk/split, ml-latest-small and ml-1m. benchmarks/peers/recbole.txt says how to install the
-peers. Times are wall times of training with its validation. Neither side pays for imports or reading files, and
-our loops are compiled beforehand, as they are after the first use of an install.
+peers. Times are wall times of training with its validation. Neither side pays for imports or reading files,
+and our loops are compiled beforehand, as they are after the first use of an install.
 """
 
 import argparse

@@ -1,8 +1,8 @@
 """Runs RecBole or implicit for baselines.py, in the peers' own environment.
 
-Reads a request as JSON from the command line, works in the folder that holds `split/`, and writes `runs.json`:
-for each setting, a list of [seconds, validation NDCG@10, test NDCG@10]. Imports, reading the files and scoring
-the test part are not timed.
+Reads a request as JSON from the command line, works in the folder that holds `split/`, and writes
+`runs.json`: for each setting, a list of [seconds, validation NDCG@10, test NDCG@10]. Imports, reading the
+files and scoring the test part are not timed.
 """
 
 import json

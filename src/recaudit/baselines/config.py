@@ -48,7 +48,7 @@ class BaselinesConfig(Settings):
                     _validate(name, "spaces", {key: value})
             if (size := math.prod(map(len, space.values()))) > MAX_TRIALS:
                 raise InputError(
-                    f"baselines.spaces.{name} has {size:,} settings: list fewer values ({MAX_TRIALS:,} at most)"
+                    f"baselines.spaces.{name} has {size:,} settings: keep it to {MAX_TRIALS:,} at most"
                 )
         return self
 

@@ -18,7 +18,7 @@ from recaudit.baselines.peers import distinct_ids
 from recaudit.baselines.registry import MODELS, GradientSettings
 from recaudit.baselines.training import Events, Floats, Indices, Numbering, Scorer, Training, prepare
 from recaudit.baselines.unpersonalised import toppop
-from recaudit.data.tables import Split, codes
+from recaudit.data.tables import Part, Split, codes
 from recaudit.errors import InputError
 from recaudit.progress import Progress, silent
 
@@ -65,8 +65,8 @@ class Fitted:
     ) -> pl.DataFrame:
         """Each user's top `n`: user_id, rank, item_id, score.
 
-        Their items in the parts `exclude` are left out, unless the data has repeat consumption. Ties go to the
-        more popular item, then by catalogue order. A user with no training history gets TopPop's list.
+        Their items in the parts `exclude` are left out, unless the data has repeat consumption. Ties go to
+        the more popular item, then by catalogue order. A user with no training history gets TopPop's list.
         """
         if not set(exclude) <= {"train", "valid"}:
             raise InputError(f'exclude is {exclude!r}: give a list of the parts "train" and "valid" only')
@@ -93,12 +93,12 @@ class Fitted:
             }
         )
 
-    def _seen(self, ids: pl.Series, parts: Sequence[str]) -> sparse.csr_array:
+    def _seen(self, ids: pl.Series, parts: Sequence[Part]) -> sparse.csr_array:
+        rows = codes(self._split.user_ids, ids)
         seen = sparse.csr_array((len(ids), self._data.catalog), dtype=np.float32)
-        for part in parts:
-            frame = getattr(self._split, part)
-            pairs = Events(codes(frame["user_id"], ids), codes(frame["item_id"], self._numbering.item_ids))
-            seen += pairs[pairs.users >= 0].matrix(seen.shape)
+        for users, items in map(self._split.pairs, parts):
+            asked = Events(rows[users], self._numbering.item_numbers[items])[rows[users] >= 0]
+            seen += asked.matrix(seen.shape)
         return seen
 
     def _rank(self, scorer: Scorer, users: Indices, seen: sparse.csr_array, n: int) -> tuple[Indices, Floats]:
@@ -129,8 +129,8 @@ def fit(
 ) -> Fitted:
     """Train a baseline on the train part, with the settings that do best on validation NDCG@k.
 
-    `store` is the folder of stored trials. `spread(function, jobs)` is a `map` that may run the jobs elsewhere;
-    by default they run in threads.
+    `store` is the folder of stored trials. `spread(function, jobs)` is a `map` that may run the jobs
+    elsewhere; by default they run in threads.
     """
     from recaudit.baselines.ranking import validation_ndcg
     from recaudit.baselines.search import best, search
@@ -149,9 +149,10 @@ def fit(
     if needs_validation and not len(data.judges):
         judged = data.carved(job.seed)
         if len(judged.judges):
+            which = "the latest" if data.timed else "a random"
             notes.append(
-                f"With no validation part, {name} was validated on {'the latest' if data.timed else 'a random'} "
-                "tenth of each user's training data, then trained again on all of it."
+                f"With no validation part, {name} was validated on {which} tenth of each user's training "
+                "data, then trained again on all of it."
             )
         elif len(job.settings) > 1:
             raise InputError(
@@ -196,9 +197,14 @@ def _final(job: "Job", epochs: int | None, store: "Store", progress: Progress) -
     from recaudit.baselines.trials import solve, train_for
 
     if epochs is None:
-        return next(solve(job))
-    if factors := store.factors(job, epochs):
-        return factors
-    factors = train_for(job, epochs, progress)
-    store.save_factors(job, epochs, factors)
+        progress(f"Training {job.name}", 0, 1)
+        scorer = next(solve(job))
+        progress(f"Training {job.name}", 1, 1)
+        return scorer
+    factors = store.factors(job, epochs)
+    if factors is None:
+        factors = train_for(job, epochs, progress)
+        store.save_factors(job, epochs, factors)
+    if not factors.finite:
+        raise InputError(f"{job.name} diverged: lower baselines.settings.{job.name}.learning_rate")
     return factors

@@ -18,7 +18,7 @@ def distinct_ids(user_ids: Iterable[object], n: int) -> pl.Series:
 
 
 def similar_users(split: Split, user_ids: Iterable[object], n: int) -> pl.DataFrame:
-    """Each user's `n` nearest others by the cosine of their train items: user_id, rank, neighbour_id, similarity.
+    """Each user's `n` nearest others by cosine over train: user_id, rank, neighbour_id, similarity.
 
     Only users who share an item count, so there may be fewer. Ties go to the id that sorts first.
     """

@@ -26,12 +26,17 @@ def trials_at_once(name: str, split: Split, config: BaselinesConfig) -> int:
         require("baselines", "torch", purpose=f"The baseline {name}")
     size = Size(split.train["user_id"].n_unique(), split.train["item_id"].n_unique(), len(split.train))
     needed, free = max(setting.memory(size) for setting in config.candidates(name)), _free_memory()
+    on_gpu = device(name, config) == "cuda"
+    if on_gpu:
+        import torch
+
+        free = min(free, torch.cuda.mem_get_info()[0])
     if needed > free:
         raise InputError(
-            f"{name} needs about {needed / 2**30:,.1f} GiB for {size.users:,} users and {size.items:,} items, "
-            f"and {free / 2**30:,.1f} GiB are free: remove it from baselines.models, or filter the data"
+            f"{name} needs about {needed / 2**30:,.1f} GiB for {size.users:,} users and {size.items:,} "
+            f"items, and {free / 2**30:,.1f} GiB are free: remove it from baselines.models, or use less data"
         )
-    if device(name, config) == "cuda":
+    if on_gpu:
         return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, min(cores, free // max(2 * needed, 1)))

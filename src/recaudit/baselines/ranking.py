@@ -10,6 +10,7 @@ from scipy import sparse
 
 from recaudit.baselines.jit import kernel
 from recaudit.baselines.training import Floats, Indices, Scorer, Training
+from recaudit.metrics import ndcg
 
 Longs = NDArray[np.int64]
 
@@ -98,8 +99,8 @@ def top(scores: Floats, n: int) -> tuple[Indices, Floats]:
 def _select(bits: Indices, keys: Longs, maxima: Indices, groups: Longs, found: Longs) -> None:
     """Fill `keys` with each row's best, as integers: the score in the high half, the inverted column below.
 
-    Columns are dealt into groups. The nth highest of the groups' maxima is a floor for the answer, so after one
-    vectorised pass only about n groups need to be read again.
+    Columns are dealt into groups. The nth highest of the groups' maxima is a floor for the answer, so after
+    one vectorised pass only about n groups need to be read again.
     """
     n, width, size = keys.shape[1], bits.shape[1], len(maxima)
     for r in range(len(bits)):
@@ -184,8 +185,6 @@ def validation_ndcg(scorer: Scorer, data: Training, k: int) -> float:
     """NDCG@k on the validation part by the standard protocol, with only train items excluded."""
     seen = None if data.repeat_consumption else data.history[data.judges]
     items, values = best_unseen(scorer, data.judges, seen, k, scorer(data.judges[:1]).shape[1])
-    hits = data.relevant[np.repeat(data.judges, items.shape[1]), items.ravel()].reshape(items.shape)
-    counts = np.minimum(np.diff(data.relevant.indptr)[data.judges], k)
-    discounts = 1 / np.log2(np.arange(max(counts.max(), items.shape[1])) + 2)
-    gains = (hits * (values > -np.inf) * discounts[: items.shape[1]]).sum(axis=1)
-    return float(np.mean(gains / np.cumsum(discounts)[counts - 1]))
+    lists = np.full((len(items), min(k, data.catalog)), -1, np.int32)
+    lists[:, : items.shape[1]] = np.where(values > -np.inf, items, -1)
+    return ndcg(lists, data.relevant[data.judges])

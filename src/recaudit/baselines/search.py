@@ -34,7 +34,7 @@ def search(
 
     def note(trial: Trial) -> None:
         done[trial.settings] = trial
-        if total > 1:
+        if total > 1 and gradient:
             progress(f"Tuning {job.name}", len(done), total, f"NDCG {best(done.values()).best.ndcg:.4f}")
 
     for start in range(0, total, size):
@@ -45,7 +45,7 @@ def search(
         missing = tuple(settings for settings in wave.settings if settings not in done)
         groups = [(settings,) for settings in missing] if gradient else [missing]
         jobs = [replace(wave, settings=group) for group in groups if group]
-        if total == 1:
+        if total == 1 or not (gradient or spread):
             results: Iterable[Result] = [run(each, progress) for each in jobs]
         else:
             results = spread(run, jobs) if spread and jobs else _in_threads(jobs, threads)

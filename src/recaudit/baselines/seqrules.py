@@ -1,7 +1,7 @@
 """Sequential rules (Ludewig and Jannach, 2018), applied to a whole history in which recent events weigh most.
 
-An event is linked to each of the next `window` events of its user, with weight 1 / √distance, and at half that
-weight in the other direction. It needs no dense table, so it suits catalogues of millions.
+An event is linked to each of the next `window` events of its user, with weight 1 / √distance, and at half
+that weight in the other direction. It needs no dense table, so it suits catalogues of millions.
 """
 
 import itertools

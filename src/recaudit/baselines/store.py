@@ -87,5 +87,6 @@ class Store:
                 Path(scratch, path.name).replace(path)
         except OSError as error:
             raise InputError(
-                f"cannot store trials in {self.folder} ({error.strerror}): set RECAUDIT_CACHE to a writable folder"
+                f"cannot store trials in {self.folder} ({error.strerror}): "
+                "set RECAUDIT_CACHE to a writable folder"
             ) from None

@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy import sparse
 
-from recaudit.data.tables import Split, codes
+from recaudit.data.tables import Split
 
 Indices = NDArray[np.int32]
 Floats = NDArray[np.float32]
@@ -23,7 +23,7 @@ class Scorer(Protocol):
     """A trained model."""
 
     def __call__(self, users: Indices) -> Floats:
-        """A new array with a row for each user, and a column for each of the leading items that it can score."""
+        """A new array with a row for each user, and a column for each item up to the last that it knows."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Events:
 
 @dataclass(frozen=True)
 class Training:
-    """What a trial needs. Items are numbered by falling popularity, so those with training data come first."""
+    """What a trial needs. Items are numbered by falling popularity: those with training data are first."""
 
     train: Events
     valid: Events
@@ -99,24 +99,26 @@ class Numbering:
 
     user_ids: pl.Series
     item_ids: pl.Series
+    item_numbers: Indices
+    """The number of each item of the catalogue."""
 
 
 def prepare(split: Split) -> tuple[Training, Numbering]:
     """Number the users who have training data, and the catalogue."""
-    user_ids = split.train["user_id"].unique().sort()
-    users, items = codes(split.train["user_id"], user_ids), split.item_codes(split.train["item_id"])
-    popularity = np.bincount(Events(users, items).matrix((len(user_ids), len(split.catalog))).indices)
-    order = np.argsort(-np.pad(popularity, (0, len(split.catalog) - len(popularity))), kind="stable")
-    number = np.argsort(order).astype(np.int32)
+    users, items = split.pairs("train")
+    known = np.bincount(users, minlength=len(split.user_ids)) > 0
+    user_number = np.where(known, np.cumsum(known) - 1, -1).astype(np.int32)
+    order = np.argsort(
+        -np.bincount(split.matrix("train").indices, minlength=len(split.catalog)), kind="stable"
+    )
+    item_number = np.argsort(order).astype(np.int32)
 
     timed = "timestamp" in split.train.columns and split.train["timestamp"].null_count() < len(split.train)
     times = split.train["timestamp"].fill_null(-np.inf).to_numpy() if timed else 0
-    in_order = pl.DataFrame({"user": users, "item": number[items], "time": times}).sort(
-        "user", "time", maintain_order=True
-    )
-    train = Events(in_order["user"].to_numpy(writable=True), in_order["item"].to_numpy(writable=True))
-    valid = Events(codes(split.valid["user_id"], user_ids), number[split.item_codes(split.valid["item_id"])])
-    data = Training(
-        train, valid[valid.users >= 0], len(user_ids), len(order), split.repeat_consumption, timed
-    )
-    return data, Numbering(user_ids, split.item_ids.gather(order))
+    events = pl.DataFrame({"user": user_number[users], "item": item_number[items], "time": times})
+    events = events.sort("user", "time", maintain_order=True)
+    train = Events(events["user"].to_numpy(writable=True), events["item"].to_numpy(writable=True))
+    users, items = split.pairs("valid")
+    valid = Events(user_number[users], item_number[items])[known[users]]
+    data = Training(train, valid, int(known.sum()), len(order), split.repeat_consumption, timed)
+    return data, Numbering(split.user_ids.filter(known), split.item_ids.gather(order), item_number)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from typing import Any, Literal, Protocol
 
@@ -49,7 +50,7 @@ class Trial:
     checks: tuple[Check, ...]
     state: State
 
-    @property
+    @cached_property
     def best(self) -> Check:
         """The earliest of the best validations."""
         return max(self.checks, key=lambda check: check.ndcg or 0)
@@ -98,6 +99,7 @@ def run(job: Job, progress: Progress = silent) -> Result:
             ndcg, now = validation_ndcg(scorer, job.data, job.k), time.perf_counter()
             trials.append(Trial(settings, (Check(None, ndcg, now - start),), "complete"))
             start = now
+            progress(f"Tuning {job.name}", len(trials), len(job.settings))
         return Result(tuple(trials))
 
 

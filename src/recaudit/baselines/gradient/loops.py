@@ -80,7 +80,7 @@ def redraw_owned(
     owner: Indices,
     seed: int,
 ) -> None:
-    """Replace each of `others` that its user has by a uniform one that they lack. `owner` is -1 for each item."""
+    """Replace each of `others` that its user has by a uniform one that they lack. `owner` starts at -1."""
     state, last = np.uint64(seed), -1
     for t in by_user:
         user = users[t]

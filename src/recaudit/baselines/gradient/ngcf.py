@@ -28,7 +28,7 @@ class Layer:
         ops.mix(own, side, self.mixed)
         torch.mm(self.mixed, self.weight.to(self.mixed.dtype), out=self.linear)
         if dropout:
-            # Raw bits are many times cheaper than floats. The scaling to length 1 makes up for what is dropped.
+            # Raw bits are far cheaper than floats. The scaling to length 1 makes up for what is dropped.
             raw = rng.bit_generator.random_raw(self.noise.numel() // 4 + 1).view(np.int16)
             self.noise = torch.from_numpy(raw[: self.noise.numel()]).view_as(self.noise).to(own.device)
         ops.activate(self.linear, self.bias, self.noise, int(dropout * 2**16) - 2**15, self.out, self.scales)

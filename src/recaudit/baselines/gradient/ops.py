@@ -1,4 +1,4 @@
-"""The steps of training as tensor operations, for any device. On the CPU each runs as a fused loop instead."""
+"""The steps of training as tensor operations, for any device. On the CPU each runs as a fused loop."""
 
 import functools
 import math
@@ -53,7 +53,7 @@ def xavier(rng: np.random.Generator, rows: int, columns: int, device: str) -> Te
 
 
 class Sparse:
-    """A sparse matrix that multiplies dense ones. `embedding_bag` is PyTorch's fastest way, and repeats exactly."""
+    """A sparse matrix that multiplies dense ones, through `embedding_bag`: it is fast, and repeats exactly."""
 
     def __init__(self, matrix: sparse.csr_array, device: str) -> None:
         self.starts = torch.from_numpy(matrix.indptr[:-1].astype(np.int32)).to(device)
@@ -137,7 +137,7 @@ def activate_back(
     of_linear: Tensor,
     of_bias: Tensor,
 ) -> None:
-    """The gradients before `activate`, whose output is in `table` from column `start`, and also went onward."""
+    """The gradients before `activate`, whose output went to the next layer, and to `table` at `start`."""
     columns = slice(start, start + len(of_bias))
     out, gradient = table[:, columns], of_table[:, columns] + of_out
     slope = (out > 0) + loops.LEAK * (out < 0)

@@ -72,7 +72,7 @@ class Pairwise:
         return triples
 
     def gradients(self, triples: Tensor) -> list[Tensor]:
-        """Of the mean over the triples of -ln σ(margin) + l2 / 2 × the squared lengths of their base embeddings."""
+        """Of the triples' mean of -ln σ(margin) + l2 / 2 × the squared lengths of their base embeddings."""
         table = self.encoder.forward(training=True)
         uses = table.new_zeros(len(table))
         ops.pair_gradient(table, triples, 1 / max(triples.shape[1], 1), self.of_table.zero_(), uses)
