@@ -2,12 +2,13 @@
 
 from recaudit.rerank.aims import CURVE, Remedied, check, remedy
 from recaudit.rerank.batch import calibrated, exposure, two_sided
-from recaudit.rerank.config import Method, RerankConfig
+from recaudit.rerank.config import DEFAULT_NDCG_LOSS, Method, RerankConfig
 from recaudit.rerank.online import OnlineExposure
 from recaudit.rerank.problems import Reranked
 
 __all__ = [
     "CURVE",
+    "DEFAULT_NDCG_LOSS",
     "Method",
     "OnlineExposure",
     "Remedied",
