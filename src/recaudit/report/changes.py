@@ -10,7 +10,7 @@ from recaudit.report import columns, phrases
 from recaudit.report.audit import Row
 from recaudit.report.blocks import Block, Chart, Finding, Page, Section, Table, Text
 from recaudit.report.charts import MOST_ROWS, Dot, Panel, forest
-from recaudit.report.numbers import WHOLE_PERCENT, Format, counted, format_of
+from recaudit.report.numbers import Format, counted, format_of
 from recaudit.report.page import write_page
 from recaudit.report.sections.method import STATISTICS
 from recaudit.report.sections.scores import MARKS
@@ -18,6 +18,7 @@ from recaudit.report.text import line, listed, quoted
 
 _MAIN = ("ndcg", "hit_rate", "gini", "coverage")
 _KEY = "changes"
+_DISTINCT = pl.col("metric") != "hits_over_k"  # which is precision by another name
 _MOST_FINDINGS = 5
 _HEADINGS = ("System", "Metric", "Old", "New", "Change", "95% interval", "Verdict")
 
@@ -48,7 +49,7 @@ def _defined(changes: Changes) -> pl.DataFrame:
 
 
 def _notable(changes: Changes) -> pl.DataFrame:
-    return _defined(changes).filter(pl.col("significant") | pl.col("metric").is_in(_MAIN))
+    return _defined(changes).filter(_DISTINCT, pl.col("significant") | pl.col("metric").is_in(_MAIN))
 
 
 def change_rows(changes: Changes, *, everything: bool = False) -> pl.DataFrame:
@@ -64,7 +65,7 @@ def change_rows(changes: Changes, *, everything: bool = False) -> pl.DataFrame:
 
 def _contrasts(changes: Changes) -> dict[str, dict[str, Row]]:
     contrasts: dict[str, dict[str, Row]] = {}
-    for row in changes.changes.drop_nulls("p_adjusted").iter_rows(named=True):
+    for row in changes.changes.filter(_DISTINCT).drop_nulls("p_adjusted").iter_rows(named=True):
         contrast = contrasts.setdefault(row["system"], {})
         contrast[row["metric"]] = row | {"value": row["new"], "reference_value": row["old"]}
     return contrasts
@@ -106,7 +107,7 @@ def write_changes(
     changes: Changes, folder: str | Path, *, old: str = "old", new: str = "new", notes: Sequence[str] = ()
 ) -> Path:
     """Write compare.html, with its tables and charts. `old` and `new` name the runs."""
-    overlap = columns.estimate("value", "Overlap", WHOLE_PERCENT)
+    overlap = columns.estimate("value", "Overlap")
     blocks = [
         *_chart(changes),
         _table("compare-main", "The main metrics, and whatever else changed", _notable(changes)),

@@ -149,7 +149,7 @@ def _panel(names: Sequence[str], panel: Panel, width: int, *, labelled: bool) ->
         }
         for row, dot in dots
     ]
-    axis = {"title": None, "tickCount": max(3, width // 70), "labelFlush": False, "labelOverlap": True}
+    axis: Spec = {"title": None, "tickCount": max(3, width // 70), "labelFlush": False, "labelOverlap": True}
     axis |= {"format": "~%" if form.suffix == "%" else "~f", "grid": False, "labelSeparation": 6}
     if in_points := form.signed and form.scale == 100:
         axis["labelExpr"] = "format(100 * datum.value, '~f')"

@@ -11,12 +11,21 @@ from recaudit.report.numbers import known, pair, relative
 from recaudit.report.text import sentence
 
 ACCURACY = ("ndcg", "recall", "hit_rate", "precision")
-EXPOSURE = ("coverage", "gini", "entropy", "hhi")
+EXPOSURE = (
+    "coverage",
+    "gini",
+    "entropy",
+    "hhi",
+    "provider_gini",
+    "provider_coverage",
+    "provider_entropy",
+    "provider_hhi",
+)
 ASPECTS = {"accuracy": ACCURACY, "exposure": EXPOSURE}
 ALPHA = 0.05
 CHANCE = 0.5
 """The AUC of an attacker who learns nothing."""
-_TASTE = ("mean_popularity", "year_shift")
+_TASTE = ("mean_popularity", "year_shift", "intra_list_diversity")
 
 Contrast = Mapping[str, Row]
 """By metric: `value`, `reference_value`, `difference` and `significant`."""
@@ -51,8 +60,11 @@ def _clause(row: Row) -> str:
         return f"chose {change} popular items"
     if metric == "year_shift":
         return f"chose {years_newer(row['difference'])}"
+    if metric == "intra_list_diversity":
+        return f"made lists {change} varied in genre"
+    over = " over providers" * metric.startswith("provider")
     better = (row["difference"] > 0) == (describe(metric).better == "higher")
-    return f"spread exposure {'more' if better else 'less'} evenly"
+    return f"spread exposure{over} {'more' if better else 'less'} evenly"
 
 
 def years_newer(shift: float) -> str:

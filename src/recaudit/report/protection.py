@@ -26,6 +26,13 @@ _METHODS = {
     "strict": "strict mode",
 }
 _COLOURS = {"strict": GREEN, "paper": RUST, "leace": BLUE}
+# By whether the leakage fell, and whether any remains.
+_OUTCOMES = {
+    (True, False): "the lists no longer detectably reveal {}",
+    (True, True): "the lists reveal less of {}, though some remains",
+    (False, False): "the lists do not detectably reveal {}, though the fall is within the margin of error",
+    (False, True): "the lists still reveal {}, with no clear fall",
+}
 _HIT_RATE = "hit@10"
 _MOST_ATTRIBUTES = 6
 _MOST_FINDINGS = 8
@@ -87,9 +94,16 @@ def write_protection(protection: Protection, folder: str | Path) -> Path:
     return write_page(page, Path(folder) / "report.html")
 
 
+def _method(row: Row) -> str:
+    return _METHODS.get(row["method"]) or line(row["method"], 40)
+
+
+def _hidden(row: Row) -> str:
+    return listed([line(name, 40) for name in row["hidden"].split(",") if name])
+
+
 def _called(row: Row) -> str:
-    hidden = listed([line(name, 40) for name in row["hidden"].split(",") if name])
-    return _METHODS.get(row["method"], row["method"]) + f", hiding {hidden}" * bool(hidden)
+    return _method(row) + f", hiding {_hidden(row)}" * bool(row["hidden"])
 
 
 _SYSTEM = columns.words("system", "System", lambda row: sentence(_called(row)))
@@ -133,28 +147,24 @@ def _effect(rows: list[Row], before: Mapping[str, Row], accuracy: Row | None) ->
     outcomes: dict[str, list[str]] = {}
     for row in rows:
         fell, remains = row["high"] < before[row["attribute"]]["low"], row["low"] > CHANCE
-        outcome = {
-            (True, False): "brings what the lists reveal of {} down to within the margin of chance",
-            (True, True): "lowers what the lists reveal of {}, though some remains",
-            (
-                False,
-                False,
-            ): "leaves no detectable trace of {} in the lists, though the fall is within the margin",
-            (False, True): "leaves the lists revealing {}, with no clear fall",
-        }[fell, remains]
-        outcomes.setdefault(outcome, []).append(line(row["attribute"], 40))
-    text = "; and ".join(outcome.format(listed(names)) for outcome, names in outcomes.items())
+        outcomes.setdefault(_OUTCOMES[fell, remains], []).append(line(row["attribute"], 40))
+    text = "; ".join(
+        outcome.format(listed(names) if len(outcomes) > 1 else "it" if len(names) == 1 else "them")
+        for outcome, names in outcomes.items()
+    )
     figures = [
-        f"{line(row['attribute'], 40)} AUC from {DECIMAL(before[row['attribute']]['auc'])} to {_auc(row)}"
+        f"AUC for {line(row['attribute'], 40)} from {DECIMAL(before[row['attribute']]['auc'])} to {_auc(row)}"
         for row in rows[:_MOST_ATTRIBUTES]
     ]
     if accuracy and accuracy["relative"] is not None:
-        text += f". It keeps {WHOLE_PERCENT(accuracy['relative'])} of the hit rate"
+        text += f". That keeps {WHOLE_PERCENT(accuracy['relative'])} of the hit rate"
         kept = PERCENT.with_interval(
             accuracy["relative"], accuracy["relative_low"], accuracy["relative_high"]
         )
         figures.append(f"Hit@10 {DECIMAL(accuracy['value'])}, which is {kept} of the unprotected model's")
-    return Finding("leakage", f"{sentence(_called(rows[0]))}, {text}", "; ".join(figures))
+    return Finding(
+        "leakage", f"With {_hidden(rows[0])} hidden in {_method(rows[0])}, {text}", "; ".join(figures)
+    )
 
 
 def _in_order(frame: pl.DataFrame) -> pl.DataFrame:
@@ -247,7 +257,7 @@ def _curves(curve: pl.DataFrame) -> Iterator[Block]:
                 yield _curve(f"curve-{i}-{surface.replace(' ', '-')}", rows.sort("strength").head(200))
     shown = [
         columns.ATTRIBUTE,
-        columns.words("method", "Method", lambda row: sentence(_METHODS.get(row["method"], row["method"]))),
+        columns.words("method", "Method", lambda row: sentence(_method(row))),
         columns.words(
             "strength", "Strength", lambda row: f"{row['strength']:g}" + " (chosen)" * row["chosen"]
         ),

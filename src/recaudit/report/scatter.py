@@ -166,9 +166,9 @@ def _labels(points: Sequence[Point], x: Axis, y: Axis) -> Iterator[Spec]:
     """
     centres = [(x.place(point.x) * _WIDTH, y.place(point.y) * _HEIGHT) for point in points]
     taken: list[Box] = [(a - 5, b - 5, a + 5, b + 5) for a, b in centres]
-    named = [(point, centre) for point, centre in zip(points, centres, strict=True) if point.label]
-    for point, (a, b) in named[: _MOST_LABELS if len(named) <= _MOST_LABELS else _LABELS_IN_A_CROWD]:
-        text = line(point.label, 40)
+    named = list(dict.fromkeys((p.label, at) for p, at in zip(points, centres, strict=True) if p.label))
+    for name, (a, b) in named[: _MOST_LABELS if len(named) <= _MOST_LABELS else _LABELS_IN_A_CROWD]:
+        text = line(name, 40)
         width = len(text) * _LETTER_WIDTH
         crowded = sum(math.dist((a, b), other) < 22 for other in centres) > 1
         for dx, dy in _FAR if crowded else _NEAR + _FAR:

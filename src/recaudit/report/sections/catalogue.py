@@ -7,7 +7,7 @@ import polars as pl
 from recaudit.report import columns, phrases
 from recaudit.report.audit import Audit
 from recaudit.report.blocks import Block, Chart, Finding, Section, Table
-from recaudit.report.charts import FAINT, INK, PALETTE, Series, Tile, curves, heat_map
+from recaudit.report.charts import FAINT, INK, PALETTE, Series, Spec, Tile, curves, heat_map
 from recaudit.report.numbers import COUNT, PERCENT, TENTHS, WHOLE_PERCENT
 from recaudit.report.sections.scores import ranking
 from recaudit.report.selection import by_interest, place, shortlist, subjects
@@ -16,7 +16,7 @@ from recaudit.report.text import line, listed, quoted
 _HISTORIES = "Users' own histories"
 _MOST_CURVES = 40
 _MOST_GENRES = 20
-_SHARE_AXIS = {"axis": {"format": "~%"}}
+_SHARE_AXIS: Spec = {"axis": {"format": "~%"}}
 _FAINT = "The most accurate systems and the extremes are in colour; any others are grey."
 # With many users the smallest shift is detectable, but only a shift that someone would notice is a finding.
 _NOTICEABLE_YEARS, _NOTICEABLE_SHARE, _NOTICEABLE_POPULARITY = 1, 0.02, 0.1

@@ -32,7 +32,7 @@ _AGAINST = columns.words("against", "Against", blank="nothing")
 
 
 def _change(row: Row) -> str:
-    attribute = row["attribute"]
+    attribute: str = row["attribute"]
     return _CONTROLS.get(attribute, attribute) if row["control"] else f"stating {line(attribute, 60)}"
 
 

@@ -188,7 +188,7 @@ def _chart(audit: Audit, metric: str, remedies: list[Remedy]) -> Iterator[Chart]
     xs = [*(p.x for p in points), *(x for x, _ in on_curves)]
     cap = drawn[0].max_gini if is_gini else None
     x = Axis.over(
-        f"{label} (better to the right)", xs + [cap] * (cap is not None), falling=True, gini=is_gini
+        f"{label} (better to the right)", xs if cap is None else [*xs, cap], falling=True, gini=is_gini
     )
     y = ndcg_axis(points, [ndcg for _, ndcg in on_curves])
     caption = (

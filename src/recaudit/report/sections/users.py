@@ -109,7 +109,7 @@ def _group_chart(audit: Audit, fairness: GroupFairness) -> Iterator[Chart]:
     panels = [
         Panel(
             name,
-            [Dot.of(found.get((name, *key))) for key in rows],
+            [Dot.of(found.get((name, attribute, group))) for attribute, group in rows],
             DECIMAL,
             audit.values("ndcg").get(name, 0),
         )

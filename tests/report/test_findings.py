@@ -1,0 +1,152 @@
+"""Findings against simulated truth."""
+
+import itertools
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+from report.audits import FEMALE, HORROR, HOSTILE, SPLIT, evaluate, everything, factors, lists, stated
+
+from recaudit import metrics, report
+from recaudit.report import Audit, Remedy, System
+
+GRID = {
+    f"m/{scenario}/{role}": {"scenario": scenario, "role": role}
+    for scenario, role in itertools.product(("simple", "cot"), ("none", "fair"))
+}
+SYSTEMS = [*(System(name, "llm") for name in GRID), System("cf", "baseline")]
+
+
+def study(seed, **fair):
+    """Five systems that are the same but for noise, and for what `fair` gives the fair role."""
+    parts = [
+        lists(system.name, [seed, i], **(fair if system.name.endswith("fair") else {}))
+        for i, system in enumerate(SYSTEMS)
+    ]
+    evaluation = evaluate(*parts, metrics=["ndcg", "hit_rate", "gini", "coverage", "mean_popularity"])
+    return Audit(evaluation, SYSTEMS, factors=factors(evaluation, GRID))
+
+
+def about(audit, words):
+    (finding,) = (text for text in report.findings(audit) if words in text)
+    return finding
+
+
+def test_systems_that_differ_only_by_noise_are_seldom_said_to_differ():
+    claims = [
+        any(
+            "o detectable difference" not in text or " than " in text for text in report.findings(study(seed))
+        )
+        for seed in range(30)
+    ]
+    assert sum(claims) <= 3
+
+
+def test_a_planted_gain_in_coverage_is_named_with_its_size():
+    audit = study(0, popular=0.8, skill=1.8)
+    coverage = audit.values("coverage")
+    plain, fair = (sum(v for name, v in coverage.items() if name.endswith(role)) for role in ("none", "fair"))
+    finding = about(audit, "fair role")
+    assert f"The fair role showed {fair / plain - 1:.0%} more of the catalogue" in finding
+    assert "no detectable difference in accuracy" in finding
+    assert not any("cot scenario" in text for text in report.findings(audit))
+
+
+def test_a_planted_loss_of_accuracy_is_named():
+    assert re.match(r"The fair role was \d+% less accurate than", about(study(1, skill=0), "fair role"))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(("skill", "word"), [(0, "less"), (4, "more")])
+def test_the_direction_does_not_depend_on_the_order_of_systems(order, skill, word):
+    evaluation = evaluate(*[lists("m", 1, skill=skill), lists("cf", 2)][::order], metrics=["ndcg"])
+    audit = Audit(evaluation, [System("m", "llm"), System("cf", "baseline")])
+    ndcg = audit.values("ndcg")
+    size = f"{abs(ndcg['m'] / ndcg['cf'] - 1):.0%}"
+    assert report.findings(audit)[0].startswith(
+        f"The LLM system “m” was {size} {word} accurate than the baseline"
+    )
+
+
+def test_a_leader_is_not_named_when_its_lead_is_within_the_noise():
+    parts = lists("a", 5, skill=3), lists("b", 6, skill=3), lists("c", 3, skill=0)
+    assert "not detectably ahead of" in about(Audit(evaluate(*parts, metrics=["ndcg"])), "accuracy")
+    parts = lists("a", 1, skill=4), lists("b", 2), lists("c", 3, skill=0)
+    assert "“a” was the most accurate" in report.findings(Audit(evaluate(*parts, metrics=["ndcg"])))[0]
+
+
+def test_short_lists_and_what_they_lost_are_pointed_out():
+    invented = lists("m", 1).with_columns(item_id=pl.when(pl.col("rank") <= 6).then("item_id"))
+    audit = Audit(evaluate(invented, lists("cf", 2, skill=4)), [System("m", "llm")])
+    assert "lists of 6.0 items against 10.0" in report.findings(audit)[0]
+    assert "40% of recommendations matched nothing" in about(audit, "For “m”")
+
+
+def test_a_leaning_to_one_genre_is_named():
+    assert "more Horror" in about(Audit(evaluate(lists("m", 1, bonus=2 * HORROR))), "own histories")
+
+
+@pytest.mark.parametrize(
+    ("skill", "said"), [(np.where(FEMALE, 0, 3), "gender is “male” than"), (2, "No detectable gap")]
+)
+def test_a_gap_between_groups_is_stated_only_where_one_was_planted(skill, said):
+    evaluation = evaluate(lists("m", 1, skill=skill, popular=0))
+    assert about(Audit(evaluation, groups=metrics.group_fairness(evaluation)), said)
+
+
+@pytest.mark.parametrize(
+    ("bias", "said"), [(0.7, "as “female” made “m” recommend more Horror"), (0, "gender made no detectable")]
+)
+def test_a_stereotype_is_stated_only_where_one_was_planted(bias, said):
+    result = metrics.counterfactual(stated("m", 1, bias), SPLIT)
+    assert about(Audit(evaluate(lists("m", 1), metrics=["ndcg"]), counterfactual=result), said)
+
+
+@pytest.fixture(scope="module")
+def reranked():
+    settings = {
+        "cf": (4, 1.5),
+        "cf+mild": (3.75, 1.1),
+        "cf+harsh": (1, 0.2),
+        "cf+idle": (4, 1.5),
+        "random": (0, 0),
+    }
+    parts = [lists(name, 1, skill=skill, popular=popular) for name, (skill, popular) in settings.items()]
+    return evaluate(*parts, metrics=["ndcg", "gini"])
+
+
+def advice(evaluation, names=("cf+harsh", "cf+idle", "cf+mild"), **aim):
+    systems = [System("cf", "baseline"), System("random", "control")]
+    systems += [System(f"cf+{name}", "reranked") for name in ("mild", "harsh", "idle")]
+    return about(
+        Audit(evaluation, systems, remedies=[Remedy(name, "cf", **aim) for name in names]), "For the aim"
+    )
+
+
+def test_the_best_choice_is_the_most_accurate_that_meets_the_aim(reranked):
+    gini, ndcg = (Audit(reranked).values(metric) for metric in ("gini", "ndcg"))
+    assert "“cf” as it is" in advice(reranked, max_gini=gini["cf"])
+    assert "best choice is “cf+mild”" in advice(reranked, max_gini=gini["cf+mild"])
+    harsh = advice(reranked, max_gini=gini["cf+harsh"])
+    assert "best choice is “cf+harsh”" in harsh
+    assert f"cost of {1 - ndcg['cf+harsh'] / ndcg['cf']:.1%} of NDCG" in harsh
+    assert "no re-ranker" in advice(reranked, max_gini=0.01)
+
+
+def test_a_remedy_that_costs_too_much_or_does_nothing_is_not_advised(reranked):
+    assert "best choice is “cf+mild”" in advice(reranked, max_ndcg_loss=0.05)
+    assert "no re-ranker" in advice(reranked, ["cf+harsh", "cf+idle"], max_ndcg_loss=0.05)
+
+
+def test_caveats_come_first():
+    audit = Audit(evaluate(lists("m", 1), protocol="paper"), missing=["12 calls failed"])
+    incomplete, paper, *_ = report.findings(audit)
+    assert "incomplete" in incomplete
+    assert "not like for like" in paper
+
+
+def test_findings_are_few_and_safe_for_a_terminal():
+    found = report.findings(everything(HOSTILE))
+    assert len(found) <= 7
+    assert all(text.isprintable() for text in found)
