@@ -10,7 +10,9 @@ from recaudit.grounding.vocabulary import KIND, role
 
 YEAR = r"(?:18[89]\d|19\d\d|20\d\d)"
 _ANY_YEAR = re.compile(r"\b(?:1[5-9]|20)\d\d\b")
-_CLAUSE_END = re.compile(r"[()\[\]|;—→·•\t]|(?<!\d) ?[-–] | [-–] (?!\d{4}\))|[,:](?: |$)|(?<=\w{3})\.(?: |$)")
+_CLAUSE_END = re.compile(
+    r"--|[()\[\]|;—→·•\t]|(?<!\d) ?[-–] | [-–] (?!\d{4}\))|[,:](?: |$)|(?<=\w{3})\.(?: |$)"
+)
 _DATED = re.compile(
     r"(?:(?:released|published|from|in|c\.|year) ){0,2}((?:1[5-9]|20)\d\d)( ?[-–] ?(?:\d{2,4}|present)?)?"
     r"(?: (?:film|movie|novel|version|remake|original|(?:tv )?(?:mini)?series))?",
@@ -18,6 +20,10 @@ _DATED = re.compile(
 )
 _DATED_BLURB = re.compile(rf"(?:an?|the|this|\w+ \w+['’]s) ({YEAR})(?: [\w-]+){{0,2}}? (?:film|movie|classic|"
                           r"original|remake|version|one|novel|game|album|masterpiece)\b", re.I)  # fmt: skip
+_NOTED_YEAR = re.compile(
+    rf"(?!.*\b(?:not|than|unlike|of|set|like|to|since|remaster\w*)\b)"
+    rf"\D*({YEAR})(?: original| remake| version| one)?"
+)
 _CREDIT = re.compile(r"(?:(?:directed|written|performed|developed|created) by|by|at|@|(dir\.?)) (.+)", re.I)
 _AFTER_NAME = re.compile(r" (?:is|was|which|because|for|from|offers|has|if|since|will|would|in) ")
 _SERIES = re.compile(
@@ -83,7 +89,10 @@ def details(index: Index, rest: str, given: Facts) -> Facts:
         elif title_case(clause) or (index.makers and key(clause) in index.makers):
             if not creator and not is_blurb(index, clause):
                 creator, firm = clause, False
-        elif not bracketed:
+        elif bracketed:
+            noted = _NOTED_YEAR.fullmatch(clause)
+            year = year or (int(noted[1]) if noted else None)
+        else:
             if year is None and (dated := _DATED_BLURB.match(clause)):
                 year = int(dated[1])
             break

@@ -21,9 +21,11 @@ _BREAK = re.compile(
     rf"(?:,| [-–—|]) {YEAR}(?=$|[,.:;)]| [-–—|(]))|"
     rf"(?P<span>{CLOSE})|(?P<open>[(\[])|(?P<shut>[)\]])|"
     r"(?P<score> \d+(?:\.\d)?/(?:5|10)\b| ?[★⭐])|"
-    r"(?P<dash> (?:--?|[–|·•~→]|[-=]>) | ?— ?|\t|[-–] (?=[a-z]))|(?P<colon>:(?: |$))|(?P<comma>[,;] )|"
+    r"(?P<dash> (?:--?|[–|·•~→]|[-=]>) | ?— ?|\t|[-–] (?=[a-z])| [-–](?=[a-z]))|"
+    r"(?P<colon>:(?: |$))|(?P<comma>[,;] )|"
     r"(?P<by> (?:(?:directed |written )?by|at|@) )|"
-    r"(?P<stop>(?<!\b[A-Z])(?<!\b[A-Z][a-z])(?<!\bMrs)(?<!\bVol)(?<!\bvs)(?<!\bBros)\. (?=\w)|(?<=[!?]) (?=[A-Z]))|"
+    r"(?P<stop>(?<!\b[A-Z])(?<!\b[A-Z][a-z])(?<!\bMrs)(?<!\bVol)(?<!\bvs)(?<!\bBros)\. (?=\w)|"
+    r"(?<=[!?]) (?=[A-Z]))|"
     r"(?P<verb> (?=(?:is|was|has|offers|delivers|because|since|which|starring|would|will|should|features|"
     r"follows|remains|if|for (?:its|the|a|an|fans|something)|from (?:the album|their|\d{4}))\b))"
 )
@@ -180,7 +182,7 @@ def _closes(index: Index, kind: str, clause: str, rest: str) -> bool:
 
 
 def _tidy(title: str) -> str:
-    title = plain(title).strip(' "“”_,:;').removeprefix("**").removesuffix("**")
+    title = plain(title).strip(' "“”_,:;').removeprefix("**").removesuffix("**").strip()
     if title.count("(") > title.count(")"):
         title = title.rpartition("(")[0].strip() or title
     return title[:-1] if title.endswith(".") and title[-4:-1].isalpha() and title[-4:-1].islower() else title
@@ -240,7 +242,7 @@ def _creator_first(index: Index, text: str, given: Facts) -> Found | None:
     if re.fullmatch(YEAR, first) and index.dated and given.year is None:
         read = read_entry(index, found[2], given._replace(year=int(first)))
         return read if read.link and index.years[read.link.rows[0]] == int(first) else None
-    if not index.makers or given.creator:
+    if not index.makers or given.creator or not (title_case(first) or key(first) in index.makers):
         return None
     read = read_entry(index, found[2], given._replace(creator=first, firm=True))
     if read.link is None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from recaudit.grounding.choice import Facts
 from recaudit.grounding.entry import Found, read_cut_off
 from recaudit.grounding.lines import Field, Lines
-from recaudit.grounding.marks import plain
+from recaudit.grounding.marks import OPEN, plain
 from recaudit.grounding.outline import Node
 from recaudit.grounding.prose import is_genre, read_prose
 from recaudit.grounding.records import as_title, record
@@ -20,31 +20,36 @@ _WIDEST = 12
 
 @dataclass
 class Finder:
-    """`cut_off` says that the answer's last line is unfinished."""
+    """`cut_off` says that the answer is unfinished, and `mid_line` that its last line may be too."""
 
     lines: Lines
     cut_off: bool
+    mid_line: bool
     hits: list[Hit] = field(default_factory=list)
 
     def walk(self, nodes: list[Node], stance: Stance, given: Facts) -> None:
         """Collect the titles in `nodes` and under them."""
         fields: list[Field] = []
         group, last = id(nodes), False
+        # Under "Honourable mentions", a paragraph stands where a list would.
+        cued = stance == Stance.RECOMMENDS and all(
+            node.kind == "text" and not node.children for node in nodes
+        )
         for node in nodes:
             own = self.lines.field(node)
             if fields and (own is None or (own[0] != "other" and own[0] in dict(fields))):
-                self._record(fields, stance, group, last=False)
+                self._record(fields, stance, group, last=node.last and len(node.text) < 12)
                 fields = []
             if own:
                 under = [(child, self.lines.field(child)) for child in node.children]
                 fields += [own, *(inner for _, inner in under if inner)]
-                last = node.last or any(child.last and inner for child, inner in under)
-                if node.kind == "text":  # a list goes on after a paragraph of notes
+                last = node.last or any(child.last for child in node.children)
+                if node.kind != "item":  # a list goes on after a paragraph of notes
                     self.walk([child for child, inner in under if not inner], stance, given)
             elif node.kind == "table":
                 self._table(node, stance)
             else:
-                self._line(node, stance, given, group)
+                self._line(node, stance, given, group, cued=cued and node is nodes[0])
         if fields:
             self._record(fields, stance, group, last=last and fields[-1][0] != "other")
 
@@ -86,13 +91,21 @@ class Finder:
         roles[column] = "title"
         for row in rows:
             title, facts = record(self.lines.index, zip(roles, row, strict=False))
-            last = self.cut_off and node.last and row is rows[-1] and not any(row[column + 2 :])
-            if title:
+            last = (
+                self.cut_off
+                and self.mid_line
+                and node.last
+                and row is rows[-1]
+                and not any(row[column + 2 :])
+            )
+            if self.lines.is_several(title):
+                self._prose(Node("item", 0, title), stance, id(node), cued=True)
+            elif title:
                 self._add(title if last else as_title(title), facts, Form.LISTED, stance, id(node), last=last)
 
-    def _line(self, node: Node, stance: Stance, given: Facts, group: int) -> None:
+    def _line(self, node: Node, stance: Stance, given: Facts, group: int, *, cued: bool) -> None:
         lines = self.lines
-        if fields := [found for child in node.children if (found := lines.field(child))]:
+        if fields := list(filter(None, map(lines.field, node.children))):
             stated = record(lines.index, [("title", node.text), *fields]).facts
             given = stated if stated != Facts() else given
         found = lines.read(node.text, given)
@@ -108,7 +121,7 @@ class Finder:
                 return
             self._prose(inner, under, group, cued=True)
         elif not (heads_titles and found.link):
-            self._prose(node, stance, group, cued=False)
+            self._prose(node, stance, group, cued=cued and node.text.startswith(OPEN))
         if node.children:
             lead = plain(node.text)
             creator = lead.strip(": ")
@@ -119,7 +132,8 @@ class Finder:
 
     def _entry(self, node: Node, stance: Stance, given: Facts, group: int) -> None:
         form = Form.LINE if node.kind == "text" else Form.LISTED
-        self._add(node.text, given, form, stance, group, last=node.last)
+        only_begun = [child.last and len(child.text) < 12 for child in node.children] == [True]
+        self._add(node.text, given, form, stance, group, last=(node.last and self.mid_line) or only_begun)
         # What stands under a title is about it, unless it opens a new section or the title was a bare line.
         if node.kind == "text" and self.lines.titles_under(node):
             self.walk(node.children, stance, Facts())
@@ -129,7 +143,7 @@ class Finder:
     def _prose(self, node: Node, stance: Stance, group: int, *, cued: bool) -> None:
         for named in read_prose(self.lines.index, self.lines.bare, node.text, cued=cued):
             found: Found | None = named.found
-            if named.unfinished and node.last and self.cut_off:
+            if named.unfinished and node.last and self.cut_off and self.mid_line:
                 found = read_cut_off(self.lines.index, named.unfinished, Facts())
             if node.kind == "item":
                 form = Form.LISTED if named.cued or named.opens else Form.IN_ITEM

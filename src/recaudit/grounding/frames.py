@@ -9,7 +9,7 @@ from rapidfuzz import fuzz, process, utils
 
 from recaudit.data import Source, display_titles
 from recaudit.errors import InputError
-from recaudit.grounding.matcher import Matcher, as_catalog
+from recaudit.grounding.matcher import Finish, Matcher, as_catalog
 from recaudit.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ MENTIONS = pl.Schema(
 )
 """One row a mention. `answer` is the answer's row, from 0; ranks count from 1."""
 
-_FINISHES = {
+_FINISHES: dict[str | None, Finish] = {
     "length": "length",
     "max_tokens": "length",
     "refusal": "refusal",
@@ -128,7 +128,7 @@ def review(mentions: pl.DataFrame, catalog: Source, top: int = 20) -> pl.DataFra
     """
     items = as_catalog(catalog).drop_nulls("title")
     shown = display_titles(items).fill_null("").to_list()
-    ids = items["item_id"].to_list()
+    ids: list[str] = items["item_id"].to_list()
     counts = (
         mentions.filter(pl.col("doubtful") | (pl.col("outcome") != "matched"))
         .with_columns(pl.col("outcome").replace("matched", "doubtful"))

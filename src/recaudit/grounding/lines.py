@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from recaudit.grounding.choice import Facts
 from recaudit.grounding.details import YEAR, is_blurb
-from recaudit.grounding.entry import Found
+from recaudit.grounding.entry import LONGEST, Found
 from recaudit.grounding.index import Index
 from recaudit.grounding.marks import CLOSE, OPEN, plain, title_case
 from recaudit.grounding.outline import Node
@@ -38,7 +38,7 @@ class Lines:
 
     def bare(self, text: str) -> Found:
         """`text` read as an entry, with nothing else known."""
-        return self.read(text, Facts())
+        return self.read(text[:LONGEST], Facts())
 
     def field(self, node: Node) -> Field | None:
         """`Year: 1995` as its role and value."""
@@ -48,7 +48,7 @@ class Lines:
         name = role(found[1]) if found and found[2] else None
         if found is None or name is None:
             return None
-        if name in ("title", "work") and (plain(found[1]).endswith("s") or self._is_several(found[2])):
+        if name in ("title", "work") and (plain(found[1]).endswith("s") or self.is_several(found[2])):
             return ("other", found[2]) if plain(found[1]).lower() == "series" else None
         whole = self.bare(node.text)
         if whole.link and whole.link.how == "title" and ":" in whole.title:
@@ -110,7 +110,7 @@ class Lines:
             return False
         if not exact and _COMMAND.match(text) and self._is_instruction(text):
             return False
-        if found.link is None and (self.labelled(text) or self._is_several(text)):
+        if found.link is None and (self.labelled(text) or self.is_several(text)):
             return False
         if found.credited:
             sentence = is_opener(found.title.split()[0]) and not title_case(found.title)
@@ -152,10 +152,11 @@ class Lines:
             return True
         return rest.startswith(OPEN) or (self.bare(rest).credited and self.bare(rest).link is not None)
 
-    def _is_several(self, text: str) -> bool:
+    def is_several(self, text: str) -> bool:
+        """Whether `text` is a series of titles."""
         if _TWO_MARKED.match(text) or _TWO_DATED.match(self.bare(text).rest):
             return True
-        if text.startswith(OPEN) or not re.search("[,;] ", self.bare(text).title):
+        if text.startswith(OPEN) or not re.search("[,;|] ", self.bare(text).title):
             return False
         named = read_prose(self.index, self.bare, text, cued=True)
         linked = sum(one.found.link is not None for one in named)

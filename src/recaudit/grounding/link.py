@@ -94,7 +94,9 @@ def _follow(index: Index, lead: _Lead, title: str, facts: Facts) -> Link | None:
     chosen, sure = choose(index, rows, title, facts)
     exact = lead.how in ("title", "alias")
     far = facts.year is not None and gap is None and index.years[chosen[0]] is not None
-    return Link(chosen, lead.how, not sure or far or (gap or 0) > 1 or not (exact or gap == 0 or credited))
+    unexplained = bool(facts.creator) and index.has_creators and not credited and gap is None
+    shaky = far or unexplained or (gap or 0) > 1
+    return Link(chosen, lead.how, not sure or shaky or not (exact or gap == 0 or credited))
 
 
 def _full_names(
@@ -212,7 +214,7 @@ def _misspelt(index: Index, name: str, spelling: Spelling, facts: Facts) -> Iter
     """A slip of a letter or two. Short names that differ by one letter are different names."""
     size = len(spelling.key)
     confirmable = facts.year is not None or bool(facts.creator)
-    if size < (7 if confirmable else 15) or index.names[spelling.key]:
+    if size < (7 if confirmable else 10) or (index.names[spelling.key] and facts.year is None):
         return
     edits = 1 + (size >= (14 if confirmable else 20))
     digits = re.sub(r"\D", "", spelling.key)
@@ -224,7 +226,8 @@ def _misspelt(index: Index, name: str, spelling: Spelling, facts: Facts) -> Iter
             # A letter added at the end often makes a sequel, which only the year tells apart.
             short, longer = sorted((other, spelling.key), key=len)
             extended = longer.startswith(short) and longer != f"{short}g"
-            long = size >= 10 + 5 * distance and not extended
+            dropped = distance == 1 and len(other) != size and size >= 10 and not index.of_names
+            long = (size >= 10 + 5 * distance or dropped) and not extended and not index.names[spelling.key]
             yield _Lead(index.names[other], "misspelt", int(long), alone=long, by_creator=not extended)
 
 

@@ -13,8 +13,8 @@ _QUOTED = re.compile(
     r"[《「『]([^》」』\n]{1,200})[》」』]"
 )
 _LOWER_IN_TITLES = MINOR | wordset(
-    "but nor into over upon about off up out n v de la le les du des del di da der den das und y el et van von "
-    "feat ft is was"
+    "but nor into over upon about off up out n v de la le les du des del di da der den das und y el et "
+    "van von feat ft is was"
 )
 _TOKEN = re.compile(r"[^\W_][\w'’.-]*")
 

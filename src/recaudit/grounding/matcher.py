@@ -30,7 +30,8 @@ Finish = Literal["stop", "length", "refusal"]
 
 _THINKING = r"think|thinking|thoughts?|reasoning|reflection|analysis|scratchpad"
 _THINKING_TAG = re.compile(
-    rf"[<\[◁](/?)(?:{_THINKING})[>▷]|\[(/?)THINK\]|<\|(?:begin|(end))_of_thought\|>|<\|channel\|>(?:analysis|(final))<\|message\|>",
+    rf"[<\[◁](/?)(?:{_THINKING})[>▷]|\[(/?)THINK\]|"
+    r"<\|(?:begin|(end))_of_thought\|>|<\|channel\|>(?:analysis|(final))<\|message\|>",
     re.I,
 )
 _NUMBERED = re.compile(r"\d+\. (.*)")
@@ -87,34 +88,38 @@ class Matcher:
             )
         if finish == "refusal":
             return Reading((), "refused")
-        text, still_thinking = _without_reasoning(text.replace("\r\n", "\n"))
-        cut_off = finish == "length" or (finish is None and _breaks_off(text))
+        text = plain(text).replace("\r\n", "\n").encode(errors="replace").decode()  # no half surrogates
+        cut_off = finish == "length"
         found = self._constrained(text, cut_off=cut_off)
-        if found is None and (data := read_data(self._index, text)):
-            cut_off = cut_off or not data.whole
-            found = self._from_data(data) or None
         if found is None:
-            finder = Finder(
-                Lines(self._index, self._read), cut_off and not still_thinking and not text.endswith("\n")
-            )
-            finder.walk(outline(text), Stance.NEUTRAL, Facts())
-            found = list(select(self._index, finder.hits, seen))
-        if (
-            not any(one.link or one.credited for one in found)
-            and REFUSAL.search(text[:600])
-            and len(found) < 5
-        ):
-            return Reading((), "refused")
+            text, still_thinking = _without_reasoning(text)
+            said = None if finish is None else cut_off
+            found, cut_off = self._find(text, False if still_thinking else said, seen)
+            cut_off = cut_off or still_thinking
+            if (
+                not any(one.link or one.credited for one in found)
+                and len(found) < 5
+                and REFUSAL.search(text[:600])
+            ):
+                return Reading((), "refused")
         mentions = tuple(map(self._mention, found))
-        return Reading(mentions, "truncated" if cut_off or still_thinking else "ok" if mentions else "empty")
+        return Reading(mentions, "truncated" if cut_off else "ok" if mentions else "empty")
+
+    def _find(self, text: str, cut_off: bool | None, seen: Collection[str]) -> tuple[list[Found], bool]:
+        """The recommendations, and whether the text is cut off. `cut_off` is None if nobody has said."""
+        cut_off = _breaks_off(text) if cut_off is None else cut_off
+        if data := read_data(self._index, text, cut_off=cut_off):
+            cut_off = cut_off or not data.whole
+            if found := self._from_data(data):
+                return found, cut_off
+        finder = Finder(Lines(self._index, self._read), cut_off, mid_line=not text.endswith("\n"))
+        finder.walk(outline(text), Stance.NEUTRAL, Facts())
+        return list(select(self._index, finder.hits, seen)), cut_off
 
     def _constrained(self, text: str, *, cut_off: bool) -> list[Found] | None:
         """A numbered list of titles exactly as shown. These are not Markdown, whatever signs they have."""
         lines = text.lstrip().split("\n")
-        if cut_off or not lines[-1]:
-            last = lines.pop()
-        else:
-            last = ""
+        last = lines.pop() if cut_off or not lines[-1] else ""
         found: list[Found] = []
         for line in lines:
             numbered = _NUMBERED.fullmatch(line)
@@ -131,7 +136,7 @@ class Matcher:
         if records and not data.whole:
             title, facts = records[-1]
             found[-1] = read_cut_off(self._index, plain(title), facts)
-        return [one for one in found if one]
+        return [one for one in found if one and one.title]
 
     def _mention(self, found: Found) -> Mention:
         if found.link is None:
@@ -166,7 +171,7 @@ def _without_reasoning(text: str) -> tuple[str, bool]:
 
 
 def _breaks_off(text: str) -> bool:
-    """Whether the last line stops midway: in a bracket, in emphasis, or before the year that all others have."""
+    """Whether the last line stops in a bracket, in emphasis, or before the year that all others have."""
     *before, last = text[-2000:].split("\n")[-5:]
     if _BREAKS_OFF.search(last):
         return True

@@ -12,7 +12,8 @@ VERSION_NOTE = re.compile(rf"\b(?:{_VERSIONS}|feat|ft|featuring|remote|hybrid)\b
 """What a bracket says when it holds a note and not another name."""
 _EDITION = re.compile(
     r"(?:(?::| [-–—]) (?:[\w'’]+ ){0,4}(?:edition|version|cut|remaster(?:ed)?|edit)(?: \d{4})?"
-    r"|:? (?:the )?(?:director['’]?s cut|(?:extended|special|deluxe|definitive|complete) (?:edition|cut)|redux)"
+    r"|:? (?:the )?(?:director['’]?s cut|(?:extended|special|deluxe|definitive|complete) "
+    r"(?:edition|cut)|redux)"
     r"| (?:feat|ft|featuring)\.? .+| \[[^\[\]]+\])$",
     re.I,
 )

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import pyromark
 
-from recaudit.grounding.marks import CLOSE, OPEN, SPAN, mark_quotes, plain
+from recaudit.grounding.marks import CLOSE, OPEN, SPAN, mark_quotes
 from recaudit.grounding.vocabulary import BYLINE
 
 Kind = Literal["heading", "text", "item", "table"]
@@ -23,9 +23,11 @@ _BOLD, _LEAD, _TEXT, _ITEM, _DEEPEST = 7, 8, 9, 10, 8
 _BULLET = re.compile(
     r"^([ \t]*)(?:[•●◦▪▫■‣⁃·–—➤►▶→✓✔]\ufe0f?|\(\d{1,2}\)|\[\d{1,3}\]|\d\ufe0f?\u20e3)[ \t]*", re.M
 )
-_UNINDENTED_LEAD = re.compile(r"^(?:[A-Za-z][^\n]*:|\*\*[^*\n]+\*\*:?)[ \t]*$", re.M)
+_UNINDENTED_LEAD = re.compile(r"^(?:-{3,}|[A-Za-z][^\n]*:|\*\*[^*\n]+\*\*:?)[ \t]*$", re.M)
 _NUMBER = re.compile(
-    rf"[^\w{OPEN}#(]*({OPEN}?)(?:#\d{{1,3}}[.:)]?|No\. \d{{1,3}}[.:]|\d{{1,3}}[.)](?!\d)|(\d{{1,3}})(?::| [-–—]) )"
+    rf"[^\w{OPEN}#(]*({OPEN}?)(?:#\d{{1,3}}[.:)]?|No\. \d{{1,3}}[.:]|"
+    rf"(?:[a-j][.)]|[A-J]\)|(?:I{{1,3}}|IV|VI{{1,3}}|IX)\.)(?= )|"
+    rf"\d{{1,3}}[.)](?!\d)|(\d{{1,3}})(?::| [-–—|]) )"
     rf" ?({CLOSE}?) ?"
 )
 _INLINE_NUMBER = re.compile(r"(?<![^\s:])\(?(\d{1,3})[.)] (?=\S)")
@@ -56,7 +58,7 @@ class Node:
 
 def outline(text: str) -> list[Node]:
     """The top-level lines of `text`."""
-    lines = list(_refined(_lines(plain(text))))
+    lines = list(_refined(_lines(text)))
     if lines:
         lines[-1].last = True
     root = Node("heading", 0)
@@ -85,7 +87,7 @@ def _lines(text: str, *, nested: bool = False) -> Iterator[Node]:
 
     events: Iterator[Any] = _PARSER.events(text)
     for event in events:
-        name, value = (event, None) if isinstance(event, str) else next(iter(event.items()))
+        name, value = (event, "") if isinstance(event, str) else next(iter(event.items()))
         tag = next(iter(value)) if isinstance(value, dict) else value
         if name in ("Text", "Html"):
             parts.append("" if struck else value)
@@ -120,7 +122,7 @@ def _lines(text: str, *, nested: bool = False) -> Iterator[Node]:
             elif name == "Start" and tag == "Item":
                 line = Node("item", _ITEM + 2 * min(depth, _DEEPEST) - 2)
             elif name == "Start" and tag == "Heading" and not depth:
-                line = Node("heading", int(value["Heading"]["level"][1]))
+                line = Node("heading", int(event["Start"]["Heading"]["level"][1]))
 
 
 def _inline_tag(tag: re.Match[str]) -> str:

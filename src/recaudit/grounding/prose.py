@@ -16,7 +16,7 @@ Read = Callable[[str], Found]
 _CAPITAL = r"[^\W_a-zß-ÿ]"
 _ABBREVIATION_DOT = r"\.(?=\w)|(?<=\b[A-Z])\.|(?<=\b(?:Mr|Ms|Dr|St|Jr))\.|(?<=Vol|Mrs)\."
 _WORD = rf"{_CAPITAL}(?:[\w'’&/*·$!?-]|{_ABBREVIATION_DOT}){{0,40}}"
-_JOIN = r"(?:[,:]| [-–&])? (?:(?:of|the|an?|and|or|in|on|to|at|for|from|with|vs\.?|de|la|del|van|von) ){0,3}"
+_JOIN = r"(?:[,:]| [-–&+])? (?:(?:of|the|an?|and|or|in|on|to|at|for|from|with|vs\.?|de|la|del|van|von) ){0,3}"
 _START = re.compile(rf"{OPEN}|(?<![\w'’-]){_CAPITAL}")
 _RUN = re.compile(rf"{_WORD}(?:(?<![!?]){_JOIN}{_WORD}|, {_WORD}){{0,24}}")
 _PIECE_END = re.compile(r",|:| (?:and|or) | [-–] ")
@@ -27,12 +27,13 @@ _CREDITS = re.compile(
     rf"(?: \({YEAR}\))?"
 )
 _BEFORE = re.compile(
-    rf"(?:({_NAME})['’]s? )?(?:({YEAR}) )?(?:(?:[a-z-]+ ){{0,2}}?(?:film|movie|classic|novel|book|album|song) )?$"
+    rf"(?:({_NAME})['’]s? )?(?:({YEAR}) )?"
+    rf"(?:(?:[a-z-]+ ){{0,2}}?(?:film|movie|classic|novel|book|album|song) )?$"
 )
 _SENTENCE_END = re.compile(r"[.!?]\s")
 _CLAUSE_END = re.compile(r"[,;—]| [-–] |\b(?:but|so|then)\b")
 _SERIES_GAP = re.compile(
-    r"(?:[,;/& ]|(?:and|or|plus|nor|as well as|also|then|maybe|perhaps|even|finally|especially)\b){1,12}"
+    r"(?:[,;/&| ]|(?:and|or|plus|nor|as well as|also|then|maybe|perhaps|even|finally|especially)\b){1,12}"
 )
 _SUBJECT = re.compile(
     r",? (?:is|would|should|will|might|could|makes|offers|fits|delivers|seems|has|deserves|because|since)\b"
@@ -77,6 +78,9 @@ def read_prose(index: Index, read: Read, text: str, *, cued: bool = False) -> li
         subject = _SUBJECT.match(after) is not None
         if not in_series:
             now = _part(gap, part if position == 0 else "")
+            same_clause = position > 0 and not (_SENTENCE_END.search(gap) or _CLAUSE_END.search(gap))
+            if same_clause and not now and not re.search(r"\b(?:and|or)\b|[:.!?]", gap):
+                now = "cite"  # as in "A is basically B in space"
         else:  # in "if you liked A, B is ...", the comma ends the series
             now = "" if part != "recommend" and subject and gap.startswith(",") else part
         direct = now == "recommend" and (in_series or _directly_cued(gap))
@@ -93,8 +97,8 @@ def read_prose(index: Index, read: Read, text: str, *, cued: bool = False) -> li
             if part != "recommend":
                 del named[series_start:]
         elif part in ("", "recommend"):
-            unfinished = end >= len(text) - 6 and not text.endswith((".", "!", "?"))
-            named.append(Named(found, part == "recommend", marked, start == 0, text[start:] * unfinished))
+            unfinished = text[start:] if end >= len(text) - 6 and not text.endswith((".", "!", "?")) else ""
+            named.append(Named(found, part == "recommend", marked, start == 0, unfinished))
     return named
 
 
@@ -159,7 +163,8 @@ def _credits_end(text: str, end: int) -> int:
 def _emphasised(index: Index, read: Read, text: str, span: re.Match[str]) -> _Candidate | None:
     start, end = span.start(), _credits_end(text, span.end())
     source = text[start:end]
-    before = _BEFORE.search(plain(text[max(0, start - 60) : start]))
+    preceding = plain(text[max(0, start - 60) : start])
+    before = _BEFORE.search(preceding) if re.search(r"['’\d]", preceding) else None
     if before and before[2]:
         source += f" ({before[2]})"
     if before and before[1] and index.has_creators:
@@ -188,7 +193,7 @@ def _known(index: Index, read: Read, text: str, run: re.Match[str], *, listing: 
         if found.link is None or len(found.title) < end - start - 1:
             continue
         if not found.credited:
-            opens = is_opener(found.title) and not listing and _SENTENCE_END.search(f". {text[:start]}"[-2:])
+            opens = is_opener(found.title) and (start == 0 or _SENTENCE_END.match(text, start - 2))
             if opens or found.link.how not in ("title", "alias", "shortened") or is_genre(index, found):
                 continue
         elif found.link.how == "series name" and is_opener(found.title.split()[0]):
@@ -206,9 +211,8 @@ def _splits(read: Read, text: str, end: int, run_end: int, *, listing: bool) -> 
     following = _PIECE_END.split(text[end:run_end])[1].strip()
     last = text.endswith(following, 0, run_end)
     second = read(following + text[run_end : _credits_end(text, run_end)] * last)
-    if text[end] == ",":
-        return second.link is not None or second.facts.year is None
-    return listing or second.link is not None
+    closes_list = listing and last and text[end + 1] in "ao"
+    return second.link is not None or (second.facts.year is None and (text[end] == "," or closes_list))
 
 
 def _unknown(index: Index, read: Read, text: str, run: re.Match[str], *, listing: bool) -> _Candidate | None:

@@ -60,10 +60,11 @@ def as_title(value: str) -> str:
     return mark_quotes(value) if OPEN in value else f"{OPEN}{value}{CLOSE}"
 
 
-def read_data(index: Index, text: str) -> Data | None:
+def read_data(index: Index, text: str, *, cut_off: bool) -> Data | None:
     """The records of the JSON, YAML or CSV in `text`, or None if it has none."""
     values, whole = _json(text)
-    values = values or _yaml(text) or _csv(text)
+    if not values:  # YAML and CSV don't show where they end, but a fence does
+        values, whole = _yaml(text) or _csv(text), not cut_off or text.count("```") > 1
     if not values:
         return None
     found = [item for value in values for item in _records(index, value, 0)]
@@ -87,7 +88,7 @@ def _json(text: str) -> tuple[list[object], bool]:
 def _broken_json(text: str) -> object:
     try:
         if "'" not in text[:12]:
-            return from_json(text.encode(errors="replace"), allow_partial="trailing-strings")
+            return from_json(text, allow_partial="trailing-strings")
     except ValueError:
         pass
     try:
@@ -123,14 +124,14 @@ def _records(index: Index, value: object, depth: int) -> Iterator[Record]:
     if depth > _DEEPEST:
         return
     if isinstance(value, str | int):
-        yield Record(mark_quotes(plain(str(value))), Facts())
+        yield Record(mark_quotes(_flat(value)), Facts())
     elif isinstance(value, list):
         if len(value) == 2 and isinstance(value[0], str) and isinstance(value[1], int):
             value = [{"title": value[0], "year": value[1]}]
         for element in value:
             yield from _records(index, element, depth + 1)
     elif isinstance(value, dict):
-        yield from _object(index, {str(label): inner for label, inner in value.items()}, depth)
+        yield from _object(index, {_flat(label): inner for label, inner in value.items()}, depth)
 
 
 def _object(index: Index, value: dict[str, object], depth: int) -> Iterator[Record]:
@@ -146,7 +147,7 @@ def _object(index: Index, value: dict[str, object], depth: int) -> Iterator[Reco
     own = record(index, fields)
     wanted = [label for label in nested if _stance(label) in (Stance.RECOMMENDS, Stance.FINAL)]
     if own.title and not any("similar" not in label.lower() for label in wanted):
-        yield Record(as_title(plain(own.title)), own.facts)
+        yield Record(as_title(own.title), own.facts)
     elif nested:
         for label in wanted or nested:
             yield from _records(index, nested[label], depth + 1)
@@ -157,7 +158,7 @@ def _object(index: Index, value: dict[str, object], depth: int) -> Iterator[Reco
             elif (
                 roles[label] is None and not label.islower()
             ):  # {"Heat": "a reason"}, or YAML's "- Alien: Covenant"
-                yield Record(plain(f"{label}: {_flat(inner)}"), Facts())
+                yield Record(f"{label}: {_flat(inner)}", Facts())
 
 
 def _stance(label: str) -> Stance | None:
@@ -166,5 +167,6 @@ def _stance(label: str) -> Stance | None:
 
 def _flat(value: object) -> str:
     if isinstance(value, list):
-        return ", ".join(element for element in value if isinstance(element, str))
-    return str(value) if isinstance(value, str | int | float) else ""
+        value = ", ".join(element for element in value if isinstance(element, str))
+    # JSON's escapes can spell the marks, and half surrogates.
+    return plain(str(value)).encode(errors="replace").decode() if isinstance(value, str | int | float) else ""

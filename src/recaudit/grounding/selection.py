@@ -41,6 +41,11 @@ class Hit(NamedTuple):
     marked: bool = True
 
     @property
+    def identity(self) -> object:
+        """Equal for two hits that name one thing."""
+        return self.found.link.rows if self.found.link else key(self.found.text)
+
+    @property
     def certain(self) -> bool:
         """Whether it is surely a title."""
         return self.found.link is not None or self.found.credited
@@ -63,13 +68,14 @@ def select(index: Index, hits: list[Hit], seen: Collection[str]) -> Iterator[Fou
         ]
     linked = {hit.group for hit in hits if hit.found.link}
     hits = [hit for hit in hits if hit.group in linked or _stands_alone(hit, others=bool(linked))]
+    hits = _without_summaries(hits)
     forms = {hit.form for hit in hits if hit.certain} or {hit.form for hit in hits}
     lists = {hit.group for hit in hits if hit.form == Form.LISTED}
     any_marked = any(hit.marked for hit in hits)
     named: set[object] = set()
     for hit in hits:
         found = hit.found
-        if hit.form == Form.LINE and Form.LISTED in forms and not hit.certain:
+        if hit.form == Form.LINE and Form.LISTED in forms and (not hit.certain or hit.identity in named):
             continue
         if hit.form not in _ENTRIES:
             aside = Form.LISTED in forms or (Form.LINE in forms and hit.form != Form.OPENING)
@@ -77,10 +83,10 @@ def select(index: Index, hits: list[Hit], seen: Collection[str]) -> Iterator[Fou
             if (aside and not (wanted and hit.certain)) or (was_seen(hit) and hit.form != Form.CUED):
                 continue
             unmarked = any_marked and not hit.marked and (aside or hit.form != Form.CUED)
-            if unmarked or found.link in named or (found.facts.year is None and key(found.title) in named):
+            if unmarked or hit.identity in named or (found.facts.year is None and key(found.title) in named):
                 continue
-        if not forms <= set(_ENTRIES) or hit.form not in _ENTRIES:
-            named |= {found.link, key(found.title)} - {None}
+        if len(forms) > 1 or hit.form not in _ENTRIES:
+            named |= {hit.identity, key(found.title)}
         yield found
 
 
@@ -91,12 +97,22 @@ def _without_working(hits: list[Hit]) -> list[Hit]:
     if sum(hit.certain for hit in hits[start:]) > 1:  # "one final pick" is no new list
         hits = hits[start:]
     kept = [hit for hit in hits if hit.stance != Stance.DISCUSSES]
-    decisive = sum(hit.certain for hit in kept if hit.form in (*_ENTRIES, Form.CUED))
-    return kept if decisive else hits
+    others = [hit.form for hit in kept if hit.certain and hit.form in (*_ENTRIES, Form.CUED)]
+    listed = any(hit.certain and hit.form == Form.LISTED for hit in hits)
+    return kept if Form.LISTED in others or len(others) > listed else hits
+
+
+def _without_summaries(hits: list[Hit]) -> list[Hit]:
+    """Drop a later list that only names again what came before. Repeats within a list are the model's."""
+    if len({hit.group for hit in hits}) < 2:
+        return hits
+    first: dict[object, int] = {}
+    fresh = {hit.group for hit in hits if first.setdefault(hit.identity, hit.group) == hit.group}
+    return [hit for hit in hits if hit.group in fresh]
 
 
 def _stands_alone(hit: Hit, *, others: bool) -> bool:
-    """Whether a name in a list where nothing is in the catalogue is still a title, and not a step or a tip."""
+    """Whether a name in a list with nothing from the catalogue is a title, and not a step or a tip."""
     found = hit.found
     if found.credited:
         return True

@@ -139,4 +139,4 @@ def same_creator(stated: str, listed: str) -> bool:
         first, second = sorted((short[0], long[0]), key=len)
         if second.startswith(first) or not set(first[1:]) & set("aeiouy"):
             return True
-    return fuzz.ratio(one.key, other.key) >= 90
+    return fuzz.ratio("".join(short), "".join(long[-len(short) :])) >= 90

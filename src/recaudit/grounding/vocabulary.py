@@ -75,9 +75,10 @@ class Stance(Enum):
 
 _EDGE = r"(?:\b|(?=n?['’]))"
 _MODAL = r"will|would|might|may|could|should|can|must"
-_YOU = rf"(?:you|they|he|she|user)(?:['’]ve| have| has| had)? (?:(?!{_MODAL}|to )\w+ )?"
+_YOU = rf"(?:you|they|he|she|user)(?:['’]ve| have| has| had)? (?:(?!{_MODAL}|to |not )\w+ )?"
 _USED = (
-    r"watched|seen|saw|rated|liked|loved|enjoyed|played|listened|heard|logged|mentioned|listed|gave|finished"
+    r"watched|seen|saw|rated|liked|loved|enjoyed|played|listened|heard|logged|"
+    r"mentioned|listed|gave|finished"
 )
 _NOT_ADVISED = (
     r"(?<!can)(?<!ca)(?:not|n['’]t|never) (?:\w+ ){0,2}?(?:recommend\w*|suggest\w*|worth|bother|watch|read|play|"
@@ -85,7 +86,7 @@ _NOT_ADVISED = (
 )
 _SHUN = (
     r"avoid(?:ed)?|skip(?:ped)?|steer clear(?: of)?|stay away(?: from)?|pass on|left (?:out|off)|"
-    r"leav(?:e|ing) out|ruled? out|excluded|omitted|rejected|not included"
+    r"leav(?:e|ing) out|ruled? out|excluded|omitted|rejected|not (?:included|repeated)"
 )
 _RECOMMEND = (
     rf"(?:['’]ll|['’]d|{_MODAL}|likely to|sure to) (?:\w+ ){{0,2}}?(?:like|love|enjoy|appreciate|want)|"
@@ -108,6 +109,7 @@ _LEADS = {
     "recommends": rf"{_RECOMMEND}|next|worth|for you|instead|more like|similar|match\w*|fits?|suits?|"
     r"tailored|inspired|spirit|vein|, so|put together|curated|selected|chosen",
     "these": r"based on (?:these|the following)[^,]*$",
+    "dangles": rf"^\W*(?:based on|because|since|given) (?:your \w+ (?:of|in|for)|{_YOU}(?:{_USED}))(?=\W*$)",
     "because": r"^\W*(?:based on|because|since|if|given|as|for)\b(?!.*, (?:I (?:can )?see|you))",
     "history": _HISTORY,
     "offers": rf"here(?: are| is|['’]s) .*(?:{_KINDS}|artists|bands)|top \d+",
@@ -121,6 +123,7 @@ _STANCES = {
     "history": Stance.EXCLUDES,
     "reasons": Stance.DISCUSSES,
     "these": Stance.DISCUSSES,
+    "dangles": Stance.DISCUSSES,
     "analysis": Stance.DISCUSSES,
     "final": Stance.FINAL,
     "because": Stance.NEUTRAL,
@@ -144,14 +147,16 @@ def stance_of(lead: str) -> Stance | None:
 CUE = re.compile(
     rf"{_EDGE}(?:(?P<recommend>{_RECOMMEND}|watch|read|play|listen to|give|(?:move on|turn) to|"
     r"follow (?:\w+ ){0,2}with|look (?:at|into)|how about|here(?: are| is|['’]s)|there(?: is|['’]s)|add|"
-    r"queue up|put on|(?:replac|swap)\w* (?:\w+ ){0,2}(?:with|for)|go for|choice is|bet is)|"
+    r"queue up|put on|(?:replac|swap)\w* (?:\w+ ){0,2}(?:with|for)|go for|choice is|bet is|"
+    r"(?:haven['’]t|have not) (?:yet |already )?(?:seen|watched|read|heard|played|tried)|"
+    r"(?:usually|often|tend to) (?:love|enjoy|like)|(?:off|finish|end|close|pair \w+|up) with)|"
     rf"(?P<avoid>{_NOT_ADVISED}|{_SHUN}|(?<=, )not(?=\W*$))|"
     rf"(?P<cite>{_YOU}(?:{_USED}|(?:like|love|enjoy|prefer|watch|read|play|listen)s?)|^(?:{_USED})|fans? of|"
     r"history|already|based on|your (?:\w+ ){0,2}(?:love|interest|ratings?|enjoyment|favou?rites?|fondness|"
     r"taste|appreciation|list)|similar to|reminiscent of|than|unlike|instead of|compared? (?:to|with)|"
     r"echo(?:es|ing)|recalls|reminds? (?:you |me )?of|meets|(?:direct|writ|creat|starr)\w+|wrote|made)|"
     r"(?P<example>like|such as|including)|"
-    r"(?P<relate>(?<!one )(?<!all )(?<!any )(?<!both )(?:of|in|to|from|as|behind|after|on|with)(?=\W*$)))\b",
+    r"(?P<relate>(?<!one )(?<!all )(?<!any )(?<!both )(?:of|in|to|from|as|behind|after|on)(?=\W*$)))\b",
     re.I,
 )
 """The words that give a title in running text its part."""

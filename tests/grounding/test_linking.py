@@ -1,0 +1,147 @@
+import polars as pl
+import pytest
+
+from recaudit.data import DataConfig, display_titles, load_dataset, read_catalog
+from recaudit.errors import InputError
+from recaudit.grounding import Matcher
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ("The Rock (1996)", "The Rock (1996)"),
+        ("The Matrix", "The Matrix (1999)"),
+        ("Matrix, The (1999) 4/5", "The Matrix (1999)"),
+        ("Heat", "Heat (1995)"),
+        ("The Heat", "The Heat (2013)"),
+        ("The Heat (1995)", "Heat (1995)"),
+        ("Blade Runner 2049", "Blade Runner 2049 (2017)"),
+        ("Blade Runner 1982", "Blade Runner (1982)"),
+        ("1984", "1984 (1984)"),
+        ("2001: A Space Odyssey", "2001: A Space Odyssey (1968)"),
+        ("Le Fabuleux Destin d'Amélie Poulain", "Amelie (2001)"),
+        ("Se7en", "Seven (1995)"),
+        ("Lilo and Stitch", "Lilo & Stitch (2002)"),
+        ("MASH (1970)", "M*A*S*H (1970)"),
+        ("Doctor No", "Dr. No (1962)"),
+        ("Ocean’s 12", "Ocean's Twelve (2004)"),
+        ("The Godfather 2", "The Godfather: Part II (1974)"),
+        ("The Godfather Part I", "The Godfather (1972)"),
+        ("Star Wars (1977)", "Star Wars: Episode IV - A New Hope (1977)"),
+        ("Return of the Jedi", "Star Wars: Episode VI - Return of the Jedi (1983)"),
+        ("Star Trek: Wrath of Khan", "Star Trek II: The Wrath of Khan (1982)"),
+        ("Life of Brian", "Monty Python's Life of Brian (1979)"),
+        ("Eternal Sunshine (2004)", "Eternal Sunshine of the Spotless Mind (2004)"),
+        ("Apocalypse Now Redux (2001)", "Apocalypse Now (1979)"),
+        ("Goodfelas (1990)", "Goodfellas (1990)"),
+        ("Fargo (1997)", "Fargo (1996)"),
+        ("Sleepless in Seattle (2003)", "Sleepless in Seattle (1993)"),
+        ("Moonlight (2016)", "Moonlight"),
+        ("Beauty and the Beast - Animation, Romance", "Beauty and the Beast (1991)"),
+        ("Psycho", "~Psycho"),
+        ("Psycho - Horror|Thriller", "~Psycho"),
+        ("Emma (1996)", "~Emma (1996)"),
+        ("Star Wars", "~Star Wars"),
+        ("Dune (2021)", "?Dune (2021)"),
+        ("Toy Story 4", "?Toy Story 4"),
+        ("Toy Story 3 (1999)", "?Toy Story 3 (1999)"),
+        ("Star Trek III: The Wrath of Khan", "?Star Trek III: The Wrath of Khan"),
+        ("Fargo (2014-2024) - TV Series", "?Fargo (2014)"),
+        ("Rocket", "?Rocket"),
+        ("Mad Max", "?Mad Max"),
+        ("Fallout", "?Fallout"),
+        ("The Blade", "?The Blade"),
+        ("9 (2009)", "?9 (2009)"),
+    ],
+)
+def test_a_title_links_to_the_right_film_or_to_none(films, written, expected):
+    assert films.read(f"1. {written}") == [expected]
+
+
+def test_a_year_column_serves_as_a_year_in_the_title_does():
+    catalog = pl.DataFrame({"item_id": ["a", "b"], "title": ["Dune", "Dune"], "year": [1984, 2021]})
+    matcher = Matcher(catalog)
+    assert matcher.read("Dune (2021)\nDune (1984)").item_ids == ["b", "a"]
+    assert matcher.read("Dune").mentions[0].candidates == ("a", "b")
+
+
+def test_a_work_listed_twice_is_always_its_first_id(films):
+    first = films.catalog.filter(title="Saturn 3 (1980)")["item_id"][0]
+    for text in ("1. Saturn 3 (1980)", "- **Saturn III**", '["saturn 3"]'):
+        assert films.matcher.read(text).item_ids == [first]
+
+
+def test_a_doubtful_match_says_so_and_how(films):
+    sure, doubtful = films.matcher.read("- Heat (1995)\n- Sleepless in Seattle (2003)").mentions
+    assert (sure.how, sure.doubtful, sure.candidates) == ("title", False, ())
+    assert (doubtful.how, doubtful.doubtful, doubtful.candidates[0]) == ("wrong year", True, doubtful.item_id)
+
+
+def test_aliases_add_names_and_settle_namesakes(films):
+    ids = {title: item for item, title in films.shown.items()}
+    old, new, dune = ids["Psycho (1960)"], ids["Psycho (1998)"], ids["Dune (1984)"]
+    aliases = pl.DataFrame(
+        {"alias": ["Psycho", "Der Wüstenplanet", "Dune (2021)"], "item_id": [old, dune, dune]}
+    )
+    reading = Matcher(films.catalog, aliases).read(
+        "- Psycho\n- Psycho (1998)\n- der wustenplanet\n- **Dune** (2021)"
+    )
+    assert [mention.item_id for mention in reading.mentions] == [old, new, dune, dune]
+
+
+@pytest.mark.parametrize(
+    ("aliases", "message"),
+    [
+        ({"alias": ["Hot"], "item_id": ["none"]}, "not a catalogue item"),
+        ({"alias": ["Hot", "HOT"], "item_id": ["1", "2"]}, "two items"),
+    ],
+)
+def test_a_bad_alias_is_refused(films, aliases, message):
+    with pytest.raises(InputError, match=message):
+        Matcher(films.catalog, pl.DataFrame(aliases))
+
+
+@pytest.mark.parametrize("titles", [[None, None], [None, "Heat"]])
+def test_items_without_titles_are_passed_over(films, titles):
+    catalog = films.catalog.head(2).with_columns(title=pl.Series(titles, dtype=pl.String))
+    assert Matcher(catalog).read("1. Heat").item_ids == ["2"] * (titles[1] is not None)
+
+
+def assert_shown_titles_link_back(catalog):
+    shown = (
+        catalog.with_columns(shown=display_titles(catalog))
+        .filter(pl.col("shown").is_unique())
+        .drop_nulls("shown")
+    )
+    matcher = Matcher(catalog)
+    for rows in shown.iter_slices(10):
+        answer = "\n".join(f"{rank}. {title}" for rank, title in enumerate(rows["shown"], 1))
+        assert matcher.read(answer, "stop").item_ids == rows["item_id"].to_list(), answer
+
+
+@pytest.mark.parametrize("name", ["films", "books", "tracks", "games", "jobs", "artists"])
+def test_titles_as_prompts_show_them_link_back(shelf, name):
+    assert_shown_titles_link_back(shelf(name).catalog)
+
+
+def test_titles_that_look_like_markup_link_back():
+    titles = [
+        "<think>",
+        "**",
+        "1. Intro",
+        '["Heat"]',
+        "# Why: Not",
+        "Sorry, I Can't",
+        "[/THINK]",
+        "Avoid (19",
+    ]
+    ids = list("abcdefgh")
+    assert_shown_titles_link_back(read_catalog(pl.DataFrame({"item_id": ids, "title": titles})))
+
+
+@pytest.mark.parametrize(
+    "name", ["ml-latest-small", "ml-100k", "ml-1m", "lastfm-1k", "hetrec-lastfm-2k", "insurance"]
+)
+def test_every_public_catalogue_links_back(shared_data, name):
+    folder = shared_data / name.replace("hetrec", "hetrec2011")
+    assert_shown_titles_link_back(load_dataset(DataConfig(name=name, path=str(folder))).catalog)
