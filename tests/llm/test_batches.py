@@ -70,13 +70,20 @@ def test_a_billing_stop_at_submission_frees_what_was_set_aside(model, server, jo
     assert journal.spent() == 0
 
 
-@pytest.mark.parametrize("gone", ["files", "batches"])
-def test_a_batch_that_the_service_has_deleted_is_sent_again(model, server, journal, gone):
+def test_results_that_the_service_has_deleted_are_fetched_again(model, server, journal):
     leave_open(server, model, users(5), journal)
-    kept = getattr(server, gone)
-    kept.update(dict.fromkeys(kept))
+    server.files.update(dict.fromkeys(server.files))
     assert texts(ask(model, users(5), journal, budget=AMPLE)) == right_answers(users(5))
     assert journal.spent() >= server.bill(2, 10)
+
+
+def test_a_batch_that_this_key_cannot_see_is_written_off_only_on_request(model, server, journal):
+    leave_open(server, model, users(5), journal)
+    server.batches.clear()
+    assert "use the key that submitted it" in ask(model, users(5), journal, budget=AMPLE).stopped
+    assert len(server.calls) == 5
+    direct = model.model_copy(update={"batch": False})
+    assert texts(ask(direct, users(5), journal, budget=AMPLE)) == right_answers(users(5))
 
 
 @pytest.mark.parametrize(("limit", "value"), [("batch_requests", 4), ("batch_bytes", 900)])

@@ -103,7 +103,7 @@ class TestServed:
         assert journal.spent() == pytest.approx(answer.cost + billed * plan(model, users(1)).highest_cost)
 
     def test_a_hung_call_is_sent_again(self, provider, server, journal):
-        server.fault = in_turn("hang")
+        server.fault = in_turn("500", "500", "500", "hang")
         assert texts(ask(served(server, provider, timeout=0.3), users(1), journal)) == right_answers(users(1))
 
     def test_a_failed_call_is_missing_until_a_later_run_fetches_it(self, provider, server, journal):

@@ -1,10 +1,11 @@
 """Fetch the answers that the journal lacks."""
 
 import asyncio
+import gc
 import time
-from collections.abc import Callable, Coroutine, Iterable, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -99,12 +100,27 @@ def _reporter(worklist: Worklist, ledger: Ledger, progress: Progress) -> Callabl
         details = [f"{ledger.failed:,} failed"]
         if not worklist.provider.is_free:
             details.append(ledger.spending())
-        if ledger.answered and (left := worklist.distinct - done - ledger.failed) > 0:
+        if refused := worklist.provider.refused_defaults:
+            details.append(f"the model takes no {' or '.join(sorted(refused))}")
+        if worklist.provider.model.batch and done < worklist.distinct:
+            details.append("waiting for batches, up to 24 hours")
+        elif ledger.answered and (left := worklist.distinct - done - ledger.failed) > 0:
             seconds = (time.monotonic() - started) * left / ledger.answered
             details.append(f"{timedelta(seconds=round(seconds))} left")
         progress(f"Asking {worklist.provider.model.name}", done, worklist.distinct, ", ".join(details))
 
     return report
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Calls in flight look long-lived to the garbage collector, whose full passes then stall them all."""
+    young, *older = gc.get_threshold()
+    gc.set_threshold(young and max(young, 20_000), *older)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, *older)
 
 
 def _run_in_thread(work: Coroutine[Any, Any, None], ledger: Ledger, report: Callable[[], None]) -> None:
@@ -120,7 +136,7 @@ def _run_in_thread(work: Coroutine[Any, Any, None], ledger: Ledger, report: Call
         with runner:
             loop.run_until_complete(task)
 
-    with ThreadPoolExecutor(1) as thread:
+    with _rare_collections(), ThreadPoolExecutor(1) as thread:
         finished = thread.submit(run)
         try:
             while not wait([finished], 0.25).done:

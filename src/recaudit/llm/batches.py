@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 _ROUNDS = 3
 _LONGEST_POLL = 60.0
+# A wait of hours should outlast an outage: this many times the usual attempts is about half an hour.
+_WAITING_PATIENCE = 50
 
 
 class _Stopped(Exception):
@@ -116,9 +118,11 @@ class Batcher:
         if remote_id is None:
             self._release(batch, Failure(Kind.PASSING, "the run ended before its batch was submitted"))
             return
-        pause = 0.05
-        while (ended := await self._patiently(partial(self._caller.poll, remote_id))) is None:
+        poll, pause = partial(self._caller.poll, remote_id), 0.05
+        ended = await self._patiently(poll)
+        while ended is None:
             await self._sleep(pause := min(pause * 1.5, _LONGEST_POLL))
+            ended = await self._patiently(poll, patience=_WAITING_PATIENCE)
         await self._patiently(partial(self._reconcile, batch, ended))
         leftover = ended.leftover
         if leftover.kind is Kind.THROTTLED and batch.size > 1:
@@ -157,14 +161,15 @@ class Batcher:
             for call in self._journal.open_calls(batch):
                 self._ledger.fail(call, failure, batch=True)
 
-    async def _patiently(self, action: Callable[[], Awaitable[T]]) -> T:
+    async def _patiently(self, action: Callable[[], Awaitable[T]], patience: int = 1) -> T:
         """Repeat something that is free and safe to repeat."""
         attempt = 0
         while True:
             try:
                 return await action()
             except Failure as failure:
-                if not _worth_repeating(failure, attempt := attempt + 1):
+                attempt += 1
+                if not _worth_repeating(failure, attempt / patience):
                     raise
                 await self._sleep(max(failure.wait or 0, backoff(attempt)))
 
@@ -176,5 +181,5 @@ class Batcher:
             await asyncio.sleep(min(left, 0.2))
 
 
-def _worth_repeating(failure: Failure, attempt: int) -> bool:
+def _worth_repeating(failure: Failure, attempt: float) -> bool:
     return failure.kind is not Kind.FATAL and attempt < failure.attempts

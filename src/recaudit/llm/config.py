@@ -29,7 +29,8 @@ _NOT_EXTRA = {
     *("max_tokens", "max_completion_tokens", "num_predict", "n_predict"),
 }
 _REASONING_MODEL = re.compile(
-    r"(^|/)(o\d|gpt-([5-9]|oss)|gemini-(2\.5|[3-9]))|deepseek-r|qwq|qwen3|thinking|reason", re.IGNORECASE
+    r"(^|/)(o\d|gpt-([5-9]|oss)|gemini-(2\.5|[3-9])|claude-[a-z]+-[5-9])|deepseek-r|qwq|qwen3|thinking|reason",
+    re.IGNORECASE,
 )
 _REASONING_EXTRA = {"reasoning_effort", "reasoning", "thinking", "think"}
 

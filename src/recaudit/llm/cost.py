@@ -56,8 +56,10 @@ class Tariff:
         return (prompt + tokens.output * rates.output + rates.call) / 1e6
 
     def highest(self, tokens: Tokens, batch: bool) -> float:
-        """Writing to the cache can cost more than plain input, so allow for all of it being written."""
-        return max(self.cost(tokens, batch), self.cost(tokens._replace(written=tokens.input), batch))
+        """The cache can cost more than plain input, so allow for the whole prompt at the dearest rate."""
+        given, made = tokens.input, tokens.output
+        ways = (tokens, Tokens(given, made, cached=given), Tokens(given, made, written=given))
+        return max(self.cost(way, batch) for way in ways)
 
     @property
     def is_free(self) -> bool:

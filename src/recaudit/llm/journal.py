@@ -65,10 +65,9 @@ class Batch(NamedTuple):
 
 def read_answer(row: Sequence[Any]) -> Answer:
     """The answer in a row of `ANSWER_COLUMNS`."""
-    values = dict(zip(_FIELDS, row, strict=True))
-    return Answer(
-        **values | {"estimated": bool(values["estimated"]), "settings": json.loads(values["settings"])}
-    )
+    values: dict[str, Any] = dict(zip(_FIELDS, row, strict=True))
+    values.update(estimated=bool(values["estimated"]), settings=json.loads(values["settings"]))
+    return Answer(**values)
 
 
 class Journal:
@@ -95,11 +94,14 @@ class Journal:
                 f"{self.path.parent} is in use by another run: wait for it to end, or choose another folder"
             ) from None
         except OSError as error:
-            raise InputError(f"cannot write {self.path}: {error.strerror}: choose another folder") from None
+            raise InputError(
+                f"cannot write {self.path}: {error.strerror}: fix that, or use another folder"
+            ) from None
         db = _connect(self.path.resolve().as_uri(), resources)
         is_new = self._is_new(db)
         # A commit then survives the death of the process at once, and a power cut cannot corrupt the file.
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+        db.execute("PRAGMA wal_autocheckpoint = 4000")  # pages; each checkpoint holds up the calls
         if is_new:
             db.executescript(_SCHEMA)
         return db
@@ -143,6 +145,10 @@ class Journal:
             if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
                 raise InputError(
                     f"{self.path} is damaged ({error}): restore it, or choose another folder"
+                ) from None
+            if name.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY")):
+                raise InputError(
+                    f"cannot open {self.path} ({error}): check its permissions and its disk"
                 ) from None
             if isinstance(error, sqlite3.OperationalError):
                 raise IncompleteError(

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
@@ -62,17 +63,19 @@ class Scheduler:
         while True:
             await asyncio.sleep(_TICK)
             self._changed.set()
+            fixed, now, limit = self._caller.timeout, time.monotonic(), self._pace.timeout()
             if self._ledger.stopped:
                 self._stopping.set()
-            fixed = self._caller.timeout
-            now, limit = time.monotonic(), fixed or self._pace.timeout()
+                limit /= 3  # a run that has stopped waits for slow answers, but not long for a hung one
             for timer, (sent, factor) in self._in_flight.items():
                 if now - sent > (fixed or limit * factor) and timer.when() is None:
                     timer.reschedule(0)
 
     async def _fetch(self, item: Item) -> None:
         request = self._worklist.requests[item.position]
-        failures, factor, answers = 0, 1.0, []
+        # Each sort of failure has its own allowance: two server errors don't use up the few for timeouts.
+        failures: Counter[int] = Counter()
+        factor, answers = 1.0, []
         for attempt in count(1):
             if (call := await self._admit(item, request)) is None:
                 return
@@ -80,7 +83,7 @@ class Scheduler:
                 answer = await self._call(request, item.shared, factor)
             except TimeoutError:
                 reason = "no answer came in time: raise timeout if the model is slow"
-                failure, factor = Failure(Kind.PASSING, reason, billed=True, attempts=3), factor * 2
+                failure, factor = Failure(Kind.PASSING, reason, billed=True, attempts=4), factor * 1.5
             except Failure as raised:
                 failure = raised
             else:
@@ -88,12 +91,12 @@ class Scheduler:
                 self._pace.answered(answer.latency)
                 return
             self._ledger.fail(call, failure)
-            failures += failure.kind is not Kind.THROTTLED
+            failures[failure.attempts] += failure.kind is not Kind.THROTTLED
             wait = self._pace.failed(failure, attempt)
             answers.append(self._pace.answers)
             if failure.kind is Kind.FATAL or self._pace.is_hopeless(failure):
                 self._ledger.stop_for(failure)
-            if failures >= failure.attempts or self._ledger.stopped:
+            if failures[failure.attempts] >= failure.attempts or self._ledger.stopped:
                 self._ledger.give_up(item.key, failure)
                 self._pace.gave_up()
                 if attempt > 5 and answers[-3] == answers[-1]:
@@ -105,6 +108,8 @@ class Scheduler:
     async def _admit(self, item: Item, request: Request) -> Call | None:
         """Wait in line for a place in flight and for room in the budget. None means that the run is over."""
         async with self._door:
+            # One call a turn of the loop: each then leaves as soon as it is built, and not with a whole wave.
+            await asyncio.sleep(0)
             while not self._ledger.stopped:
                 if self._pace.admits(len(self._in_flight)):
                     if call := self._ledger.reserve(item.key, request):

@@ -15,6 +15,9 @@ from recaudit.llm.messages import Answer, Request
 
 
 class Provider(ABC):
+    refused_defaults: frozenset[str] = frozenset()
+    """Parameters that are sent by default, and that this model has said it does not take."""
+
     def __init__(self, model: ModelConfig, service: str, tariff: Tariff | None, *, own: bool) -> None:
         self.model = model
         self.service = service
@@ -47,9 +50,6 @@ class Provider(ABC):
 
 class Caller(Provider):
     """A provider that answers one request a call."""
-
-    refused_defaults: frozenset[str] = frozenset()
-    """Parameters that are sent by default, and that this model has said it does not take."""
 
     @property
     def timeout(self) -> float | None:

@@ -40,10 +40,13 @@ class ServedInBatches(Served, BatchCaller):
     async def poll(self, remote_id: str) -> EndedBatch | None:
         with self.failures():
             try:
-                batch = await self.get(f"{self.batches_path}/{remote_id}")
+                return self.read_batch(json.loads(await self.get(f"{self.batches_path}/{remote_id}")))
             except self.sdk.NotFoundError:
-                return EndedBatch((), 0, NO_RESULT)
-            return self.read_batch(json.loads(batch))
+                if not self.model.batch:
+                    return EndedBatch((), 0, NO_RESULT)
+        # With another account's key the batch is only hidden, and writing it off would lose its answers.
+        fix = "use the key that submitted it, or set batch = false to send its requests again"
+        raise Failure(Kind.FATAL, f"the service does not know batch {remote_id}: {fix}")
 
     async def results(self, ended: EndedBatch) -> AsyncIterator[tuple[str, Answer | Failure]]:
         for source in ended.sources:

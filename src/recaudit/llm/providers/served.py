@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from hashlib import blake2b
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import aiohttp
 import httpx2
@@ -52,14 +52,16 @@ _NEVER_CONNECTED = (
     aiohttp.ConnectionTimeoutError,
     aiohttp.ClientHttpProxyError,
 )
+# Seconds. Common servers close an idle connection at 5, and a call sent just then would count as billed.
+_KEEP_ALIVE = 4
 _NO_ROUTE = "handle the requested parameters"  # OpenRouter does not say which
 
 
 class Served(Caller):
     """Bodies go through the SDK's `post` as JSON, because its typed methods cost several times the CPU."""
 
-    path: ClassVar[str]
-    sdk: ClassVar[Any]
+    path: str
+    sdk: Any
 
     def __init__(self, model: ModelConfig) -> None:
         self.endpoint = find_endpoint(model)
@@ -116,9 +118,8 @@ class Served(Caller):
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
         self._key = self.endpoint.key()
-        connections = self.model.concurrency
         http = self.sdk.DefaultAioHttpClient(
-            limits=httpx2.Limits(max_connections=connections, max_keepalive_connections=connections),
+            limits=httpx2.Limits(max_connections=self.model.concurrency, keepalive_expiry=_KEEP_ALIVE),
             follow_redirects=False,
             trust_env=not self.endpoint.is_on_this_machine,
         )
@@ -176,7 +177,7 @@ class Served(Caller):
             response = error.response
             raise self.explained(classify(response.status_code, response.headers, error.body)) from None
         except (self.sdk.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError) as error:
-            # The SDKs' own errors don't tell a connection never made, which is free, from one that was dropped.
+            # The SDKs' errors don't tell a connection never made, which is free, from a dropped one.
             cause: BaseException = error
             while cause.__cause__ and not isinstance(cause, aiohttp.ClientError):
                 cause = cause.__cause__
