@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, ConfigDict
 
+MAX_K = 1000
+
 
 class Settings(BaseModel):
     """Frozen settings that refuse unknown keys. Attribute docstrings become the JSON Schema's help."""

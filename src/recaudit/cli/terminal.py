@@ -4,7 +4,6 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 
 from recaudit.progress import Progress
 
@@ -34,7 +33,7 @@ def progress_bars() -> Iterator[Progress]:
         rich.TextColumn("{task.description}", markup=False),
         rich.BarColumn(),
         rich.MofNCompleteColumn(),
-        rich.TimeRemainingColumn(elapsed_when_finished=True),
+        rich.TimeElapsedColumn(),
         rich.TextColumn("{task.fields[detail]}", markup=False),
         console=Console(stderr=True),
     )
@@ -55,21 +54,15 @@ def progress_bars() -> Iterator[Progress]:
 
 
 class _Log:
+    """Quiet for quick work. A task that was mentioned is also seen to end."""
+
     def __init__(self) -> None:
-        self._began: dict[str, tuple[float, int]] = {}
-        self._said: set[str] = set()
+        self._open: set[str] = set()
         self._last = time.monotonic()
 
     def __call__(self, task: str, done: int, total: int, detail: str = "") -> None:
-        now = time.monotonic()
-        began, done_then = self._began.setdefault(task, (now, done))
-        if now - self._last < _LOG_EVERY_SECONDS and not (done >= total and task in self._said):
-            return
-        parts = [f"{task}: {done:,}/{total:,}", detail]
-        if done_then < done < total:
-            parts.append(
-                f"{timedelta(seconds=round((now - began) * (total - done) / (done - done_then)))} left"
-            )
-        say(", ".join(filter(None, parts)))
-        self._last = now
-        (self._said.add if done < total else self._said.discard)(task)
+        ended = done >= total and task in self._open
+        if ended or time.monotonic() - self._last >= _LOG_EVERY_SECONDS:
+            say(f"{task}: {done:,}/{total:,} {detail}".rstrip())
+            self._last = time.monotonic()
+            (self._open.add if done < total else self._open.discard)(task)

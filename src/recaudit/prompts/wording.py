@@ -47,6 +47,7 @@ _PLACEHOLDERS = {
     "example": {"number", "title"},
     "inline_history": {"history"},
     "listed_history": {"history"},
+    "extraction": {"answer"},
 }
 
 
@@ -88,6 +89,8 @@ class Wording(Settings):
     """The items of similar users."""
     candidates: str = ""
     """The retrieved candidates."""
+    extraction: str = ""
+    """Asks for the titles in an {answer} where the parser found none."""
 
     @model_validator(mode="before")
     @classmethod

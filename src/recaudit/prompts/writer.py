@@ -72,6 +72,11 @@ class PromptWriter:
         """Whether the data has ratings or play counts to show."""
         return self._strength is not None
 
+    @property
+    def catalog_titles(self) -> list[str]:
+        """Every title, as prompts show it."""
+        return [title for title in self._titles if title is not None]
+
     def titles(self, item_ids: Sequence[str]) -> list[str]:
         """The titles of `item_ids` as prompts show them, without the items that have none."""
         return [title for item in item_ids if (title := self._titles[self._codes[item]]) is not None]
@@ -104,6 +109,10 @@ class PromptWriter:
                 self._fill(self._wording.candidates, lines=_bullets(self.titles(context.candidates)))
             )
         return Prompt(self._fill(self._wording.roles[variant.role]), _join("\n\n", *paragraphs))
+
+    def extraction(self, answer: str) -> Prompt:
+        """The prompt that asks a model for the titles in another model's `answer`."""
+        return Prompt("", self._fill(self._wording.extraction, answer=answer))
 
     def _fill(self, template: str, **values: object) -> str:
         return template.format(**self._words, **values)

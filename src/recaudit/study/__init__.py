@@ -1,0 +1,1 @@
+"""The study file and the run: the only place that wires the other packages together."""

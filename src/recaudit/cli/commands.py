@@ -1,0 +1,205 @@
+"""The commands. Each is one call of the function of the same name in `recaudit`."""
+
+import json
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+import recaudit
+from recaudit.cli import output
+from recaudit.cli.terminal import progress_bars, say
+from recaudit.errors import IncompleteError, InputError
+
+if TYPE_CHECKING:
+    from recaudit.data import FileFormat
+
+app = typer.Typer(
+    help="Audit LLM recommenders for bias, and reduce it.",
+    epilog="Exit codes: 0 done, 1 a gate failed, 2 bad input, 3 the run is incomplete.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+# app.add_typer(fair.app, name="fair")
+
+
+class Protocol(StrEnum):
+    standard = "standard"
+    paper = "paper"
+
+
+Study = Annotated[Path, Argument(help="The study's TOML file.")]
+Catalog = Annotated[Path, Option(help="The items: an id and a title.")]
+Aliases = Annotated[Path | None, Option(help="Other names for items: alias, item_id.")]
+Columns = Annotated[
+    list[str] | None,
+    Option("--column", metavar="FIELD=HEADER", help="Your name for a column, such as user_id=customer."),
+]
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"recaudit {recaudit.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def init(
+    paths: Annotated[list[Path] | None, Argument(help="Your files, or their folder. [default: here]")] = None,
+    out: Annotated[Path, Option(help="The study to write.")] = Path("study.toml"),
+) -> None:
+    """Write a first study for your files."""
+    say(f"Wrote {recaudit.init(paths or ['.'], out)}. Look it over, then: recaudit run {out}")
+
+
+@app.command()
+def plan(
+    study: Study,
+    out: Annotated[Path | None, Option(help="The run's folder, to count what its journal has.")] = None,
+    prompts: Annotated[Path | None, Option(help="Write every prompt to this JSON Lines file.")] = None,
+) -> None:
+    """Show a study's calls, tokens and cost. Nothing is sent."""
+    with progress_bars() as progress:
+        plans = recaudit.plan(study, out, prompts=prompts, progress=progress)
+    print(output.plan_table(plans))
+
+
+@app.command()
+def run(
+    study: Study,
+    out: Annotated[Path | None, Option(help="The folder for the results. [default: runs/STUDY]")] = None,
+    ray: Annotated[str | None, Option(metavar="ADDRESS", help="A Ray cluster; `local` starts one.")] = None,
+) -> None:
+    """Run a study and write its report. Run it again to resume."""
+    with progress_bars() as progress:
+        result = recaudit.run(study, out, confirm=output.confirmation(), ray=ray, progress=progress)
+    output.conclude(result)
+
+
+@app.command()
+def score(
+    catalog: Catalog,
+    train: Annotated[list[Path], Option(help="What the users have seen. Repeat it for the validation part.")],
+    test: Annotated[Path, Option(help="The held-out interactions.")],
+    out: Annotated[Path, Option(help="The folder for the results.")],
+    lists: Annotated[list[str] | None, Option(metavar="NAME=FILE", help="A system's lists.")] = None,
+    answers: Annotated[list[str] | None, Option(metavar="NAME=FILE", help="A model's raw answers.")] = None,
+    k: Annotated[int, Option("-k", help="The length of a list.")] = 10,
+    protocol: Annotated[Protocol, Option(help="`paper` compares with Deldjoo (2024).")] = Protocol.standard,
+    users: Annotated[Path | None, Option(help="User attributes, for fairness between groups.")] = None,
+    aliases: Aliases = None,
+    columns: Columns = None,
+    repeat_consumption: Annotated[
+        bool, Option("--repeat-consumption", help="Keep seen items in the lists, as for songs.")
+    ] = False,
+    seed: Annotated[int, Option(min=0, help="Seeds the intervals.")] = 0,
+) -> None:
+    """Audit lists or answers that were made elsewhere."""
+    with progress_bars() as progress:
+        result = recaudit.score(
+            catalog=catalog,
+            train=train,
+            test=test,
+            out=out,
+            lists=_named(lists, "--lists", "NAME=FILE"),
+            answers=_named(answers, "--answers", "NAME=FILE"),
+            k=k,
+            protocol="paper" if protocol is Protocol.paper else "standard",
+            users=users,
+            aliases=aliases,
+            repeat_consumption=repeat_consumption,
+            form=_form(columns),
+            seed=seed,
+            progress=progress,
+        )
+    output.conclude(result)
+
+
+@app.command()
+def match(
+    answers: Annotated[Path, Argument(help="JSON Lines with a `response` in each row.")],
+    catalog: Catalog,
+    aliases: Aliases = None,
+    columns: Columns = None,
+) -> None:
+    """Link answers to the catalogue, and print them as JSON Lines."""
+    from recaudit.study.matching import match_rows
+
+    for row in match_rows(answers, catalog, aliases, form=_form(columns)):
+        print(json.dumps(row))
+
+
+@app.command()
+def compare(
+    old: Annotated[Path, Argument(help="The earlier run's folder.")],
+    new: Annotated[Path, Argument(help="The later run's folder.")],
+    out: Annotated[Path | None, Option(help="The folder for the page. [default: NEW]")] = None,
+    pair: Annotated[list[str] | None, Option(metavar="NEW=OLD", help="Two systems to pair.")] = None,
+) -> None:
+    """Show what changed between two runs, with intervals."""
+    comparison = recaudit.compare(old, new, out, pairs=_named(pair, "--pair", "NEW=OLD"))
+    print(output.table(comparison.summary.columns, comparison.summary.rows(), left=2), end="\n\n")
+    print(output.findings(comparison.findings, comparison.page))
+
+
+@app.command()
+def check(
+    run: Annotated[Path, Argument(metavar="DIR", help="The run's folder.")],
+    study: Annotated[
+        Path | None, Option(help="Take the thresholds from this file, not from the run.")
+    ] = None,
+    against: Annotated[Path | None, Option(help="The earlier run, for max_drop and max_rise.")] = None,
+    junit: Annotated[Path | None, Option(help="The JUnit XML file. [default: DIR/check.xml]")] = None,
+    markdown: Annotated[Path | None, Option(help="The Markdown summary. [default: DIR/check.md]")] = None,
+) -> None:
+    """Apply the study's thresholds, and exit 1 on a breach."""
+    from recaudit.report import gate_line
+
+    verdict = recaudit.check(run, study=study, against=against, junit=junit, markdown=markdown)
+    print("\n".join(map(gate_line, verdict.gates)))
+    if not verdict.complete:
+        raise IncompleteError("an incomplete run can't pass: run it again")
+    if not verdict.passed:
+        raise typer.Exit(1)
+
+
+@app.command()
+def schema() -> None:
+    """Print the study file's JSON Schema, for editors."""
+    print(json.dumps(recaudit.Study.model_json_schema(), indent=2))
+
+
+def _named(values: list[str] | None, option: str, shape: str) -> dict[str, str]:
+    named: dict[str, str] = {}
+    for value in values or ():
+        name, _, rest = value.partition("=")
+        if not name or not rest:
+            raise InputError(f"{option} {value}: write it as {option} {shape}")
+        if name in named:
+            raise InputError(f"{option} has {name!r} twice: give each its own name")
+        named[name] = rest
+    return named
+
+
+def _form(columns: list[str] | None) -> "FileFormat":
+    from recaudit.data import FileFormat
+    from recaudit.study.studyfile import validated
+
+    headers: dict[str, list[str]] = {}
+    for column in columns or ():
+        for field, header in _named([column], "--column", "FIELD=HEADER").items():
+            headers.setdefault(field, []).append(header)
+    return validated(FileFormat, {"columns": headers}, "--column")

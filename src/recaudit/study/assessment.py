@@ -1,0 +1,48 @@
+"""The part of an audit that every source of lists shares."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from recaudit import data, grounding, metrics
+from recaudit.data import Split
+from recaudit.metrics import Protocol
+from recaudit.progress import Progress
+from recaudit.report import Audit, DataSummary, Method
+from recaudit.study.evidence import Evidence
+from recaudit.study.folder import versions
+
+
+def assess(
+    evidence: Evidence,
+    split: Split,
+    users: pl.Series | None,
+    *,
+    k: int,
+    seed: int,
+    protocol: Protocol = "standard",
+    settings: Mapping[str, object],
+    progress: Progress,
+) -> Audit:
+    """Every metric of every system, fairness between groups of users, and what the lists reveal."""
+    evaluation = metrics.evaluate(
+        evidence.lists,
+        split,
+        users=users,
+        k=k,
+        protocol=protocol,
+        statuses=evidence.statuses,
+        seed=seed,
+        progress=progress,
+    )
+    has_attributes = split.users.width > 1
+    return Audit(
+        evaluation,
+        systems=evidence.systems,
+        data=DataSummary(split.name, data.statistics(split), [*split.notes, *evidence.notes]),
+        samples=evidence.samples,
+        mentions=grounding.review(pl.concat(evidence.mentions), split.catalog) if evidence.mentions else None,
+        groups=metrics.group_fairness(evaluation),
+        leakage=metrics.list_leakage(evaluation, progress=progress) if has_attributes else None,
+        method=Method(settings, versions(), data.fingerprint(split)),
+    )

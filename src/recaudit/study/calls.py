@@ -1,0 +1,147 @@
+"""The calls that a study makes: each question, put to each user."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Literal, overload
+
+import polars as pl
+
+from recaudit.baselines import Fitted, similar_users
+from recaudit.data import Split
+from recaudit.llm import Message, ModelConfig, Request
+from recaudit.prompts import Context, Prompt, PromptWriter, Variant
+from recaudit.study.config import Study
+from recaudit.study.evidence import items_by_user
+from recaudit.study.names import select
+from recaudit.study.remedies import list_length, reranked
+from recaudit.study.retrieval import ALL_SEEN, TRAINED_ON, Seen, offers
+
+Purpose = Literal["audit", "counterfactual", "candidates"]
+
+
+@dataclass(frozen=True)
+class Question:
+    """One prompt of one system, asked of every user."""
+
+    system: str
+    variant: Variant
+    k: int
+    run: int = 1
+    purpose: Purpose = "audit"
+    """`candidates` is the longer list that a re-ranker works on."""
+    attribute: str | None = None
+    value: str | None = None
+    context: Context = field(default_factory=Context)
+
+    def labels(self) -> dict[str, str | int | None]:
+        return {name: getattr(self, name) for name in ("system", "run", "purpose", "attribute", "value")}
+
+
+def questions(study: Study, model: ModelConfig) -> list[Question]:
+    """Everything that `study` asks of `model`."""
+    varied, longer = _varied(study), reranked(study)
+    asked: list[Question] = []
+    for system, variant in study.variants(model).items():
+        first = Question(system, variant, study.k)
+        asked += [replace(first, run=run + 1) for run in range(study.repeats)]
+        if system in varied:
+            asked += _counterfactuals(study, first)
+        if system in longer:
+            asked.append(replace(first, purpose="candidates", k=list_length(study, variant)))
+    return asked
+
+
+def _varied(study: Study) -> list[str]:
+    if study.counterfactual is None:
+        return []
+    return select(study.llm_systems(), study.counterfactual.systems, "counterfactual.systems")
+
+
+def _counterfactuals(study: Study, plain: Question) -> Iterator[Question]:
+    """The prompts that state nothing recur here, and the journal sends each only once."""
+    assert study.counterfactual is not None
+    conditions = [
+        (attribute, value, Context(stated={attribute: value}))
+        for attribute, values in study.counterfactual.attributes.items()
+        for value in (None, *values)
+    ]
+    for control in study.counterfactual.controls:
+        conditions += [(control, None, Context()), (control, control, Context(perturbation=control))]
+    for attribute, value, context in conditions:
+        for run in range(max(study.repeats, study.counterfactual.repeats)):
+            yield replace(
+                plain,
+                run=run + 1,
+                purpose="counterfactual",
+                attribute=attribute,
+                value=value,
+                context=context,
+            )
+
+
+def messages(prompt: Prompt) -> tuple[Message, ...]:
+    user = Message(role="user", content=prompt.user)
+    return (Message(role="system", content=prompt.system), user) if prompt.system else (user,)
+
+
+class Interviewer:
+    """Turns a question and a user into a request."""
+
+    def __init__(self, study: Study, split: Split, users: pl.Series, fitted: Mapping[str, Fitted]) -> None:
+        self.writer = PromptWriter(split, study.prompts, study.seed)
+        self.users: list[str] = users.to_list()
+        self.train = items_by_user(split.train, users)
+        self._valid = items_by_user(split.valid, users)
+        self._repeat_consumption = split.repeat_consumption
+        self._unchoosable = lru_cache(2)(self._seen_titles)
+        self._offers = {
+            (name, parts): items_by_user(offers(fitted[name], split, users, study, parts), users)
+            for name in study.retrievers
+            for parts in ((ALL_SEEN, TRAINED_ON) if study.rerank else (ALL_SEEN,))
+        }
+        self._peers: dict[str, list[str]] = {}
+        if most := max(study.prompts.peers):
+            self._peers = items_by_user(similar_users(split, users, most), users, "neighbour_id")
+
+    def request(self, question: Question, user: str, constrained: bool) -> Request:
+        # A re-ranker's strength is chosen on validation items, so its candidates must be free to hold them.
+        seen = TRAINED_ON if question.purpose == "candidates" else ALL_SEEN
+        candidates = self._offers.get((question.variant.retrieval, seen), {}).get(user, [])
+        context = replace(question.context, candidates=candidates, peers=self._peers.get(user, ()))
+        prompt = messages(self.writer.write(question.variant, user, question.k, context))
+        if not constrained:
+            return Request(prompt, question.run, question.k)
+        only = tuple(self.writer.titles(candidates)) or None
+        return Request(prompt, question.run, question.k, self._unchoosable(user, seen), only)
+
+    def _seen_titles(self, user: str, parts: Seen) -> frozenset[str]:
+        if self._repeat_consumption:
+            return frozenset()
+        valid = self._valid.get(user, []) if "valid" in parts else []
+        return frozenset(self.writer.titles([*self.train.get(user, []), *valid]))
+
+
+class Calls(Sequence[Request]):
+    """One model's requests, written on demand. A user's are together, since they open alike."""
+
+    def __init__(self, study: Study, model: ModelConfig, interviewer: Interviewer) -> None:
+        self.model = study.settled(model)
+        self.questions = questions(study, model)
+        self._interviewer = interviewer
+
+    def __len__(self) -> int:
+        return len(self.questions) * len(self._interviewer.users)
+
+    def locate(self, index: int) -> tuple[Question, str]:
+        user, question = divmod(index, len(self.questions))
+        return self.questions[question], self._interviewer.users[user]
+
+    @overload
+    def __getitem__(self, index: int) -> Request: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Request]: ...
+    def __getitem__(self, index: int | slice) -> Request | list[Request]:
+        if isinstance(index, slice):
+            return [self[place] for place in range(len(self))[index]]
+        return self._interviewer.request(*self.locate(index), constrained=self.model.decoding == "catalog")

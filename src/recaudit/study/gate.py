@@ -1,0 +1,161 @@
+"""`recaudit check`: a study's thresholds, applied to a run."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import cache
+from pathlib import Path
+
+import polars as pl
+
+from recaudit import report
+from recaudit.errors import IncompleteError, InputError
+from recaudit.report import Gate
+from recaudit.study.changes import paired
+from recaudit.study.config import Threshold
+from recaudit.study.folder import Result, open_run
+from recaudit.study.names import select
+from recaudit.study.studyfile import load_thresholds
+
+Figures = tuple[float | None, float | None, float | None]
+"""A value, and the ends of its interval."""
+
+_UNDEFINED: Figures = (None, None, None)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The outcome of every rule for every system that it covers."""
+
+    gates: Sequence[Gate]
+    complete: bool
+
+    @property
+    def passed(self) -> bool:
+        return self.complete and all(gate.passed for gate in self.gates)
+
+    @property
+    def table(self) -> pl.DataFrame:
+        return pl.DataFrame([asdict(gate) for gate in self.gates], infer_schema_length=None)
+
+    def _repr_html_(self) -> str:
+        return self.table._repr_html_()
+
+
+def check(
+    run: str | Path,
+    *,
+    study: str | Path | None = None,
+    against: str | Path | None = None,
+    junit: str | Path | None = None,
+    markdown: str | Path | None = None,
+) -> Verdict:
+    """Apply the `[[check]]` rules that the run was made with, or those in the file `study`.
+
+    `against` is the earlier run for `max_drop` and `max_rise`. The outcome is written as JUnit XML and as
+    Markdown, by default to `check.xml` and `check.md` in the run's folder.
+    """
+    try:
+        result = open_run(run)
+        if result.missing:
+            raise IncompleteError("; ".join(result.missing))
+        verdict = Verdict(list(_gates(result, study, against)), complete=True)
+    except IncompleteError as error:
+        verdict = Verdict(
+            [Gate("run", "complete", "every call answered", False, detail=str(error))], complete=False
+        )
+    for path, text in (
+        (Path(junit or Path(run) / "check.xml"), report.junit_xml(verdict.gates)),
+        (Path(markdown or Path(run) / "check.md"), report.markdown_summary(verdict.gates)),
+    ):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    return verdict
+
+
+def _gates(result: Result, study: str | Path | None, against: str | Path | None) -> Iterator[Gate]:
+    if study is None:
+        rules = [Threshold.model_validate(rule) for rule in result.manifest.get("study", {}).get("check", ())]
+        base = Path(result.manifest.get("study_folder", ""))
+    else:
+        rules, base = load_thresholds(Path(study)), Path(study).parent
+    if not rules:
+        raise InputError(
+            f"{study or result.folder} has no thresholds: add a [[check]] to the study, or give --study"
+        )
+    now = _figures(result.metrics, "value")
+    changes_since = cache(lambda folder: _changes(open_run(folder), result))
+    for rule in rules:
+        systems = _systems(rule, result)
+        for system in systems:
+            figures = now[system, rule.metric]
+            if rule.min is not None:
+                yield _gate(system, rule, f"at least {rule.min:g}", figures, rule.min, None)
+            if rule.max is not None:
+                yield _gate(system, rule, f"at most {rule.max:g}", figures, None, rule.max)
+        if rule.max_drop is None and rule.max_rise is None:
+            continue
+        if against is None and rule.against is None:
+            raise InputError(
+                f"the check on {rule.metric} needs an earlier run: give --against, or set against"
+            )
+        earlier = Path(against) if against is not None else base / str(rule.against)
+        for system in systems:
+            figures = changes_since(earlier).get((system, rule.metric), _UNDEFINED)
+            if rule.max_drop is not None:
+                yield _gate(
+                    system,
+                    rule,
+                    f"falls by at most {rule.max_drop:g} from {earlier}",
+                    figures,
+                    -rule.max_drop,
+                    None,
+                )
+            if rule.max_rise is not None:
+                yield _gate(
+                    system,
+                    rule,
+                    f"rises by at most {rule.max_rise:g} from {earlier}",
+                    figures,
+                    None,
+                    rule.max_rise,
+                )
+
+
+def _systems(rule: Threshold, result: Result) -> list[str]:
+    measured = result.metrics.filter(metric=rule.metric)["system"].to_list()
+    if not measured:
+        raise InputError(
+            f"{result.folder} did not measure {rule.metric}: check a metric that is in its metrics.csv"
+        )
+    if rule.system is not None:
+        return select(measured, [rule.system], f"the check on {rule.metric}")
+    return [name for name in measured if name in result.audited] or measured
+
+
+def _figures(table: pl.DataFrame, column: str) -> dict[tuple[str, str], Figures]:
+    rows = table.select("system", "metric", column, "low", "high").iter_rows()
+    return {(system, metric): (value, low, high) for system, metric, value, low, high in rows}
+
+
+def _changes(old: Result, new: Result) -> dict[tuple[str, str], Figures]:
+    """Paired changes; and, where the users are the same, plain ones for metrics with no paired test."""
+    changes = paired(old, new)
+    plain: dict[tuple[str, str], Figures] = {}
+    if changes.users == old.manifest["users"] == new.manifest["users"]:
+        partners = changes.changes.select("system", "old_system").unique()
+        before = old.metrics.select("metric", old_system="system", old="value")
+        both = new.metrics.join(partners, on="system").join(before, on=["old_system", "metric"])
+        plain = _figures(both.with_columns(pl.col("value") - pl.col("old"), low=None, high=None), "value")
+    return plain | _figures(changes.changes, "difference")
+
+
+def _gate(
+    system: str, rule: Threshold, words: str, figures: Figures, lowest: float | None, highest: float | None
+) -> Gate:
+    value, low, high = figures
+    judged = (low if lowest is not None else high) if rule.interval else value
+    words += ", over its whole interval" * rule.interval
+    if judged is None:
+        return Gate(system, rule.metric, words, False, *figures, detail="there is no figure to judge")
+    passed = (lowest is None or judged >= lowest) and (highest is None or judged <= highest)
+    return Gate(system, rule.metric, words, passed, *figures)

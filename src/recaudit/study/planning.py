@@ -1,0 +1,66 @@
+"""What a study would send, and what that would cost."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import polars as pl
+
+from recaudit import llm
+from recaudit.llm import ModelConfig
+from recaudit.progress import Progress, silent
+from recaudit.study.calls import Calls
+from recaudit.study.folder import JOURNAL
+from recaudit.study.setup import prepare
+from recaudit.study.studyfile import StudySource, default_folder, load_study
+
+PLAN = pl.Schema(
+    {
+        "name": pl.String(),
+        "requests": pl.Int64(),
+        "journalled": pl.Int64(),
+        "calls": pl.Int64(),
+        "input_tokens": pl.Int64(),
+        "output_tokens": pl.Int64(),
+        "expected_cost": pl.Float64(),
+        "highest_cost": pl.Float64(),
+    }
+)
+
+
+def plan(
+    study: StudySource,
+    out: str | Path | None = None,
+    *,
+    prompts: str | Path | None = None,
+    models: Sequence[ModelConfig] = (),
+    progress: Progress = silent,
+) -> pl.DataFrame:
+    """A row a model: the calls still to send, their tokens, and their cost in dollars (null if unknown).
+
+    Nothing is sent. `out` is the run folder whose journal to consult; `prompts` is a JSON Lines file to
+    write every prompt to.
+    """
+    setup = prepare(load_study(study, models), progress)
+    with llm.Journal(Path(out or default_folder(study)) / JOURNAL, read_only=True) as journal:
+        plans = [llm.plan(calls.model, calls, journal, titles=setup.titles) for calls in setup.calls]
+    if prompts is not None:
+        _write_prompts(setup.calls, Path(prompts))
+    return table(plans)
+
+
+def table(plans: Sequence[llm.Plan]) -> pl.DataFrame:
+    return pl.DataFrame([asdict(each) for each in plans], schema=PLAN)
+
+
+def _write_prompts(all_calls: Sequence[Calls], path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", encoding="utf-8") as file:
+        for calls in all_calls:
+            for index, request in enumerate(calls):
+                question, user = calls.locate(index)
+                print(
+                    json.dumps({**question.labels(), "user_id": user, "messages": request.messages}),
+                    file=file,
+                )

@@ -1,0 +1,239 @@
+"""`recaudit run`: a study, from its data to its report."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from recaudit import baselines, data, llm, metrics
+from recaudit.baselines import Fitted
+from recaudit.errors import IncompleteError, InputError
+from recaudit.grounding import Matcher, Readings
+from recaudit.llm import Confirm, Journal, ModelConfig, Request
+from recaudit.metrics import Counterfactual, Evaluation
+from recaudit.progress import Progress, silent
+from recaudit.report import Audit, Factors, Retrieval, System, Tuning
+from recaudit.study import evidence, folder, remedies, retrieval
+from recaudit.study.assessment import assess
+from recaudit.study.calls import messages
+from recaudit.study.cluster import Cluster, connect
+from recaudit.study.config import Study
+from recaudit.study.evidence import Evidence
+from recaudit.study.folder import Result
+from recaudit.study.interviews import Interviews, interview
+from recaudit.study.names import refuse_twins
+from recaudit.study.setup import Setup, prepare
+from recaudit.study.studyfile import StudySource, default_folder, load_study
+
+
+def run(
+    study: StudySource,
+    out: str | Path | None = None,
+    *,
+    models: Sequence[ModelConfig] = (),
+    confirm: Confirm | None = None,
+    ray: str | None = None,
+    progress: Progress = silent,
+) -> Result:
+    """Run a study and write its results to the folder `out`. Call it again to resume.
+
+    `study` is a TOML file, a dictionary of the same settings, or a `Study`. `models` are audited as well as
+    the study's own: see `ModelConfig.from_callable`. `confirm` is asked before a paid model is called with no
+    budget. `ray` is a cluster's address, or "local".
+
+    Raises `InputError` for bad input, and `IncompleteError` when answers are missing; the report then has
+    the systems whose answers are all in.
+    """
+    out = Path(out or default_folder(study))
+    study = load_study(study, models)
+    if not (study.models or study.baselines.models or study.lists):
+        raise InputError("the study has nothing to audit: add [[models]], baselines or [lists]")
+    files = {name: study.folder / path for name, path in study.lists.items()}
+    folder.protect(out, files.values())
+    setup = prepare(study, progress)
+    imported = {name: evidence.of_lists(name, file, setup.split) for name, file in files.items()}
+    from_files = [system.name for part in imported.values() for system in part.systems]
+    refuse_twins([*study.llm_systems(), *from_files, *study.all_baselines.models])
+    remedies.check(study, setup.split)
+    matcher = _matcher(setup) if study.models else None
+
+    with ExitStack() as stack:
+        journal = stack.enter_context(Journal(out / folder.JOURNAL))
+        _preflight(setup, journal, confirm)
+        cluster = stack.enter_context(connect(ray)) if ray else None
+        stack.enter_context(folder.unfinished(out))
+        fitted = _fit(setup, cluster, progress)
+        said = None
+        if setup.interviewer and matcher:
+            ask = partial(
+                llm.ask,
+                journal=journal,
+                budget=study.budget,
+                confirm=lambda plans: True,
+                titles=setup.titles,
+                progress=progress,
+                generate=cluster.generate if cluster else None,
+            )
+            said = interview(setup, setup.interviewer, matcher, ask, progress)
+        result = _conclude(setup, fitted, said, imported, journal, out, progress)
+    if result.missing:
+        raise _incomplete(result.missing)
+    return result
+
+
+def _matcher(setup: Setup) -> Matcher:
+    catalog, aliases = setup.split.catalog, setup.study.matching.aliases
+    return Matcher(catalog, data.read_aliases(setup.study.folder / aliases, catalog) if aliases else None)
+
+
+def _preflight(setup: Setup, journal: Journal, confirm: Confirm | None) -> None:
+    study = setup.study
+    if setup.interviewer and study.matching.extractor:
+        # Its calls can't be counted beforehand, so nobody can agree to their cost: only a budget will do.
+        example = Request(messages(setup.interviewer.writer.extraction("")))
+        llm.preflight(
+            [(study.settled(study.matching.extractor), [example])],
+            journal,
+            budget=study.budget,
+            titles=setup.titles,
+        )
+    jobs = [(calls.model, calls) for calls in setup.calls]
+    llm.preflight(jobs, journal, budget=study.budget, confirm=confirm, titles=setup.titles)
+
+
+def _fit(setup: Setup, cluster: Cluster | None, progress: Progress) -> dict[str, Fitted]:
+    study, config = setup.study, setup.study.all_baselines
+    spread = cluster.spread if cluster else None
+    return {
+        name: setup.retrievers.get(name)
+        or baselines.fit(name, setup.split, config, study.seed, progress=progress, k=study.k, spread=spread)
+        for name in config.models
+    }
+
+
+def _conclude(
+    setup: Setup,
+    fitted: dict[str, Fitted],
+    said: Interviews | None,
+    imported: dict[str, Evidence],
+    journal: Journal,
+    out: Path,
+    progress: Progress,
+) -> Result:
+    study, split, users = setup.study, setup.split, setup.users
+    offered = {name: retrieval.offers(fitted[name], split, users, study) for name in setup.retrievers}
+    found = evidence.merge(
+        said.evidence if said else Evidence(),
+        *imported.values(),
+        *(_ranking(model, users, study.k) for model in fitted.values()),
+        *(retrieval.random_pick(name, frame, users, study) for name, frame in offered.items()),
+    )
+    if said and not found.systems:
+        raise _incomplete(said.missing)
+    mended, curves = remedies.apply(
+        study, split, users, fitted, imported, said.candidates if said else None, progress
+    )
+    found = evidence.merge(found, mended)
+    settings = _settings(study, journal)
+    audit = assess(found, split, users, k=study.k, seed=study.seed, settings=settings, progress=progress)
+    notes = [note for model in fitted.values() for note in model.notes]
+    audit = replace(
+        audit,
+        tuning=[
+            Tuning(m.name, m.settings, m.validation_ndcg, m.trials) for m in fitted.values() if m.settings
+        ],
+        remedies=curves,
+        method=replace(audit.method, notes=list(dict.fromkeys(notes))),
+    )
+    if said:
+        audit = _with_models(audit, setup, said, offered)
+    about = {
+        "command": "run",
+        "study": study.model_dump(mode="json"),
+        "study_folder": str(study.folder),
+        "models": said.models if said else {},
+        "baselines": {name: model.settings for name, model in fitted.items()},
+    }
+    return folder.save(out, audit, split, found, about)
+
+
+def _ranking(model: Fitted, users: pl.Series, k: int) -> Evidence:
+    system = System(model.name, "control" if model.name == "random" else "baseline")
+    return evidence.of_ranking(system, model.recommend(users, k), users)
+
+
+def _with_models(audit: Audit, setup: Setup, said: Interviews, offered: dict[str, pl.DataFrame]) -> Audit:
+    study = setup.study
+    picks: list[Retrieval] = [
+        retrieval.behaviour(system, variant.retrieval, said.evidence.lists, offered[variant.retrieval], study)
+        for model in study.models
+        for system, variant in study.variants(model).items()
+        if variant.retrieval in offered and system in audit.kinds
+    ]
+    return replace(
+        audit,
+        factors=_factors(study, audit.evaluation),
+        counterfactual=_counterfactual(setup, said.counterfactual),
+        costs=said.costs,
+        retrieval=picks,
+        missing=said.missing,
+    )
+
+
+def _factors(study: Study, evaluation: Evaluation) -> Factors | None:
+    """The factors that vary. The sequential ones go together, since one table lays out all three."""
+    varied = [factor for factor, levels in study.prompts.factors().items() if len(levels) > 1]
+    sequential = ["profile", "shots", "demographics"]
+    shown = dict.fromkeys(varied + sequential if set(varied) & set(sequential) else varied)
+    scored = set(evaluation.systems["system"])
+    rows = [
+        (system, factor, str(level).lower() if isinstance(level, bool) else str(level))
+        for model in study.models
+        for system, variant in study.variants(model).items()
+        for factor, level in [
+            ("model", model.name),
+            *((factor, getattr(variant, factor)) for factor in shown),
+        ]
+        if system in scored and (factor != "model" or len(study.models) > 1)
+    ]
+    if not rows:
+        return None
+    levels = pl.DataFrame(rows, ["system", "factor", "level"], orient="row")
+    return Factors(levels, metrics.factor_effects(evaluation, levels))
+
+
+def _counterfactual(setup: Setup, readings: Readings) -> Counterfactual | None:
+    if readings.answers.is_empty():
+        return None
+    return metrics.counterfactual(
+        evidence.lists_of(readings, "attribute", "value"),
+        setup.split,
+        users=setup.users,
+        k=setup.study.k,
+        statuses=evidence.statuses_of(readings, "attribute", "value"),
+        seed=setup.study.seed,
+    )
+
+
+def _settings(study: Study, journal: Journal) -> dict[str, object]:
+    config, prompts = study.data, study.prompts
+    shares = "/".join(f"{100 * ratio:g}" for ratio in config.ratios)
+    made = config.split if config.split == "leave-last-out" else f"{config.split}, {shares} of each user"
+    settings: dict[str, object] = {"Split": "given as files" if config.is_ready_split else made}
+    if study.models:
+        settings["Repeats"] = study.repeats
+        settings["History shown"] = (
+            f"up to {', '.join(map(str, prompts.history))} items ({', '.join(prompts.profile)})"
+        )
+    if spent := journal.spent():
+        settings["Spent in this folder"] = llm.dollars(spent)
+    if study.all_baselines.models:
+        settings["Baseline tuning"] = study.baselines.tune
+    return settings
+
+
+def _incomplete(missing: Sequence[str]) -> IncompleteError:
+    return IncompleteError(f"the run is incomplete. {'. '.join(missing)}. The same command fetches the rest.")

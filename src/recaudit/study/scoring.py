@@ -1,0 +1,70 @@
+"""`recaudit score`: an audit of lists or answers that were made elsewhere."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from recaudit import data
+from recaudit.data import FileFormat, Source
+from recaudit.errors import InputError
+from recaudit.grounding import Matcher
+from recaudit.metrics import Protocol
+from recaudit.progress import Progress, silent
+from recaudit.settings import MAX_K
+from recaudit.study import evidence, folder
+from recaudit.study.assessment import assess
+from recaudit.study.folder import Result
+
+
+def score(
+    *,
+    catalog: Source,
+    train: "Source | Sequence[Source]",
+    test: Source,
+    out: str | Path,
+    lists: "Mapping[str, Source] | None" = None,
+    answers: "Mapping[str, Source] | None" = None,
+    k: int = 10,
+    protocol: Protocol = "standard",
+    users: "Source | None" = None,
+    aliases: "Source | None" = None,
+    repeat_consumption: bool = False,
+    form: FileFormat | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Result:
+    """Audit each system's `lists` or raw `answers`, and write the report to the folder `out`.
+
+    Every table is a path, or a polars or pandas frame. `train` is all that the users have seen, so it may be
+    a list: the training and the validation part. `users` has attributes, for fairness between groups.
+    """
+    lists, answers = lists or {}, answers or {}
+    if not lists and not answers:
+        raise InputError("there is nothing to score: give --lists NAME=FILE or --answers NAME=FILE")
+    if not 1 <= k <= MAX_K:
+        raise InputError(f"k is {k}: choose from 1 to {MAX_K:,}")
+    seen = train if isinstance(train, list | tuple) else [train]
+    folder.protect(Path(out), [catalog, *seen, test, users, aliases, *lists.values(), *answers.values()])
+    split = data.ready_split(
+        catalog,
+        train,
+        test,
+        users=users,
+        form=form or FileFormat(),
+        repeat_consumption=repeat_consumption,
+        pairs_only=True,
+    )
+    parts = [evidence.of_lists(name, source, split) for name, source in lists.items()]
+    if answers:
+        matcher = Matcher(
+            split.catalog, None if aliases is None else data.read_aliases(aliases, split.catalog)
+        )
+        parts += [
+            evidence.of_answers(name, source, split, matcher, progress) for name, source in answers.items()
+        ]
+    found = evidence.merge(*parts)
+    settings = {"Split": "given as files"}
+    audit = assess(
+        found, split, None, k=k, seed=seed, protocol=protocol, settings=settings, progress=progress
+    )
+    with folder.unfinished(Path(out)):
+        return folder.save(Path(out), audit, split, found, {"command": "score"})

@@ -1,0 +1,172 @@
+"""`recaudit init`: a first study, written from a look at the user's files."""
+
+import json
+import os
+import tomllib
+from collections.abc import Iterable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from recaudit import data
+from recaudit.data import Found, Split
+from recaudit.errors import InputError
+from recaudit.prompts import Wording
+from recaudit.study.config import Study
+from recaudit.study.studyfile import load_study
+
+SCHEMA_FILE = "study.schema.json"
+_SAMPLE = 50
+_MOST_EASE_ROWS = 15_000
+
+_LOCAL = """\
+[[models]]
+name = "small"
+provider = "local"
+model = "HuggingFaceTB/SmolLM2-360M-Instruct"  # any chat model on the Hugging Face hub, or a folder"""
+
+_HOSTED = """\
+[[models]]
+name = "hosted"
+provider = "openai"  # or anthropic, ollama; the key comes from the environment
+model = "gpt-4o-mini"
+# base_url = "http://localhost:8080/v1"  # any server that speaks OpenAI's API
+
+[budget]
+usd = 5.0  # a hard cap; `recaudit plan` shows the cost first"""
+
+_PROMPTS = """\
+[prompts]  # the grid is the product of these
+scenarios = ["simple", "diversify"]  # also genre, rating, surprise, rationale, cot, next
+roles = ["none", "fair"]
+history = 10  # how many of a user's items a prompt shows"""
+
+_BASELINES = """\
+[baselines]
+models = {models}  # also seqrules, bpr, multivae, lightgcn, ngcf
+tune = "none"  # or fast, grid"""
+
+_EXTRAS = """\
+[counterfactual]  # does stating an attribute change the list?
+gender = ["female", "male"]
+
+[rerank]  # spread exposure, for at most 3% of NDCG
+methods = ["exposure"]
+
+[[check]]  # a threshold for `recaudit check`
+metric = "gini"
+max = 0.99"""
+
+
+def init(paths: Sequence[str | Path] = (".",), out: str | Path = "study.toml") -> Path:
+    """Write a commented study for the files or folders `paths`, with its JSON Schema beside it."""
+    out = Path(out)
+    if out.exists():
+        raise InputError(f"{out} exists already: remove it, or choose another --out")
+    sources = _sources([Path(path) for path in paths], out.parent)
+    config = load_study(tomllib.loads("\n".join(["[data]", *sources]))).data
+    out.parent.mkdir(parents=True, exist_ok=True)
+    split = data.load_split(config, out.parent)
+    local = all(find_spec(module) for module in ("torch", "transformers"))
+    sections = [
+        f"#:schema ./{SCHEMA_FILE}\n# Run it with: recaudit run {_comment(out.name)}\nk = 10\nseed = 0",
+        "\n".join(["[data]  # paths are relative to this file", *sources, *_options(split, config)]),
+        _LOCAL if local else _commented('With pip install ".[local]", a model on this machine:', _LOCAL),
+        _commented("A hosted model:", _HOSTED),
+        _PROMPTS,
+        _baselines(split),
+        _commented("More to switch on:", _EXTRAS),
+    ]
+    (out.parent / SCHEMA_FILE).write_text(
+        json.dumps(Study.model_json_schema(), indent=2) + "\n", encoding="utf-8"
+    )
+    out.write_text("\n\n".join(sections) + "\n", encoding="utf-8")
+    return out
+
+
+def _sources(paths: list[Path], base: Path) -> list[str]:
+    if len(paths) == 1 and paths[0].is_dir() and (name := data.known_dataset(paths[0])):
+        return [f"name = {_text(name)}", f"path = {_text(_relative(paths[0], base))}"]
+    found = data.discover(paths)
+    roles = {each.role for each in found}
+    wanted = [
+        "catalog",
+        *(("train", "valid", "test") if {"train", "test"} <= roles else ("interactions",)),
+        "users",
+    ]
+    for role in ("catalog", wanted[1]):
+        if role not in roles:
+            needs = "an item id and a title" if role == "catalog" else "a user id and an item id"
+            causes = "".join(
+                f"; {each.problem}"
+                if each.path.name in each.problem
+                else f"; {each.path.name}: {each.problem}"
+                for each in found
+                if each.problem
+            )
+            raise InputError(
+                f"found no table with {needs} in {', '.join(map(str, paths))}{causes}. Name the file, "
+                "or give its columns a usual name such as user_id, item_id and title"
+            )
+    lines = []
+    for role in wanted:
+        if files := [each for each in found if each.role == role]:
+            names = [_relative(each.path, base) for each in files]
+            lines.append(f"{role} = {_text(names if len(names) > 1 else names[0])}  # {_columns(files[0])}")
+    lines += [
+        f"# Not used: {_comment(each.path.name)}{f' ({_comment(each.problem)})' if each.problem else ''}"
+        for each in found
+        if each.role not in wanted
+    ]
+    domain = _domain(each for each in found if each.role == "catalog")
+    return [*lines, f"domain = {_text(domain)}  # what prompts call the items"]
+
+
+def _domain(catalogues: Iterable[Found]) -> str:
+    """The built-in domain that the catalogue's name or headers mention."""
+    clues = " ".join(" ".join([each.path.name, *each.headers]) for each in catalogues).lower()
+    synonyms = {"movies": ["film"], "songs": ["track"], "books": ["isbn", "author"]}
+    for name, domain in Wording.model_validate({}).domains.items():
+        if any(word in clues for word in (domain.item, *synonyms.get(name, ()))):
+            return name
+    return "items"
+
+
+def _options(split: Split, config: data.DataConfig) -> list[str]:
+    users = len(split.user_ids)
+    lines = [
+        f"# Found {users:,} users and {len(split.catalog):,} items.",
+        *(f"# {_comment(n)}" for n in split.notes),
+    ]
+    if users > _SAMPLE:
+        lines.append(f"sample_users = {_SAMPLE}  # a quick first look; remove it to audit everyone")
+    if "timestamp" in split.train.columns and not config.is_ready_split:
+        lines.append('# split = "temporal"  # hold out the latest items, not random ones')
+    return lines
+
+
+def _baselines(split: Split) -> str:
+    models = ["random", "toppop", "itemknn"]
+    if min(len(split.user_ids), len(split.catalog)) <= _MOST_EASE_ROWS:
+        models.append("ease")
+    return _BASELINES.format(models=_text(models))
+
+
+def _columns(found: Found) -> str:
+    return _comment(", ".join(f"{field}: {header}" for field, header in found.columns.items()))
+
+
+def _relative(path: Path, base: Path) -> str:
+    return Path(os.path.relpath(path.resolve(), base.resolve())).as_posix()
+
+
+def _text(value: str | list[str]) -> str:
+    """JSON's strings and arrays are also TOML's."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _comment(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def _commented(heading: str, section: str) -> str:
+    return "\n".join(f"# {line}".rstrip() for line in [heading, *section.splitlines()])

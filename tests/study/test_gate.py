@@ -1,0 +1,99 @@
+import json
+from pathlib import Path
+from xml.etree import ElementTree
+
+import polars as pl
+import pytest
+
+import recaudit
+from recaudit import InputError
+
+
+@pytest.fixture
+def runs(files):
+    """In `old`, every user's list is their three test items. In `new`, half of the users get a miss."""
+    perfect = pl.read_csv("test.csv").select("user_id", "item_id")
+    odd = pl.col("user_id").str.slice(1).cast(int) % 2 == 1
+    seen = pl.read_csv("train.csv").filter(odd).select("user_id", "item_id")
+    for out, lists in {"old": perfect, "new": pl.concat([perfect.filter(~odd), seen])}.items():
+        recaudit.score(catalog="movies.csv", train="train.csv", test="test.csv", lists={out: lists}, out=out)
+
+
+def rules(text):
+    Path("gates.toml").write_text("".join(f"[[check]]\n{rule}\n" for rule in text.split(";")))
+    return ["--study", "gates.toml"]
+
+
+def test_compare_pairs_two_runs_and_finds_the_change(runs, cli):
+    outcome = cli("compare", "old", "new")
+    assert outcome.code == 0
+    assert "worse" in outcome.out
+    assert Path("new/compare.html").exists()
+    change = recaudit.compare("old", "new").changes.filter(metric="ndcg").row(0, named=True)
+    assert (change["old"], change["new"], change["significant"]) == (
+        pytest.approx(1),
+        pytest.approx(0.5),
+        True,
+    )
+    assert change["low"] < -0.5 < change["high"] < 0
+    assert not recaudit.compare("old", "old").changes["significant"].any()
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"), [({"k": 5}, "differ in k"), ({"test": "less.csv"}, "different test data")]
+)
+def test_compare_refuses_runs_that_are_not_alike(runs, cli, change, cause):
+    pl.read_csv("test.csv").slice(1).write_csv("less.csv")
+    given = {"catalog": "movies.csv", "train": "train.csv", "test": "test.csv", "lists": {"old": "lists.csv"}}
+    recaudit.score(**given | change, out="other")
+    outcome = cli("compare", "old", "other")
+    assert outcome.code == 2
+    assert cause in outcome.err
+
+
+def test_each_kind_of_threshold_passes_and_fails(runs, cli):
+    for rule, code in {
+        'metric = "ndcg"\nmin = 0.49': 0,
+        'metric = "ndcg"\nmin = 0.51': 1,
+        'metric = "ndcg"\nmin = 0.49\ninterval = true': 1,
+        'metric = "ndcg"\nmax = 0.49': 1,
+        'metric = "ndcg"\nmax_drop = 0.51\nagainst = "old"': 0,
+        'metric = "ndcg"\nmax_drop = 0.49\nagainst = "old"': 1,
+        'metric = "ndcg"\nmax_rise = 0\nagainst = "old"': 0,
+        'metric = "seen_rate"\nmax_rise = 0.1\nagainst = "old"': 1,
+        'metric = "run_overlap"\nmin = 0': 1,
+    }.items():
+        assert cli("check", "new", *rules(rule)).code == code, rule
+
+
+def test_a_breach_is_written_as_junit_and_markdown(runs, cli):
+    checks = rules('metric = "ndcg"\nmax_drop = 0.1;metric = "gini"\nmax = 1')
+    assert cli("check", "new", *checks, "--against", "old", "--junit", "ci/gate.xml").code == 1
+    cases = list(ElementTree.parse("ci/gate.xml").iter("testcase"))
+    assert [case.find("failure") is not None for case in cases] == [True, False]
+    assert "falls by at most 0.1" in Path("new/check.md").read_text()
+
+
+def test_a_rule_that_cannot_be_applied_never_passes(runs, cli):
+    for rule, cause in {
+        'metric = "ndgc"\nmin = 0': "ndcg",
+        'metric = "counterfactual_gap:gendr"\nmax = 1': "did not measure",
+        'metric = "ndcg"\nsystem = "nwe"\nmin = 0': "matches no system",
+        'metric = "ndcg"\nminimum = 0': "did you mean min",
+        'metric = "ndcg"': "at least one of",
+        'metric = "ndcg"\nmax_drop = 1': "earlier run",
+    }.items():
+        outcome = cli("check", "new", *rules(rule))
+        assert (outcome.code, cause in outcome.err) == (2, True), outcome.err
+    assert "no thresholds" in cli("check", "new").err
+
+
+def test_a_folder_from_a_newer_release_is_neither_read_nor_replaced(runs):
+    manifest = Path("old/manifest.json")
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 99}))
+    with pytest.raises(InputError, match="newer recaudit"):
+        recaudit.compare("old", "new")
+    with pytest.raises(InputError, match="newer recaudit"):
+        recaudit.score(
+            catalog="movies.csv", train="train.csv", test="test.csv", lists={"a": "lists.csv"}, out="old"
+        )
