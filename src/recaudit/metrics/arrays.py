@@ -18,7 +18,7 @@ def divide(top: Floats | Ints | float, bottom: Floats | Ints) -> Floats:
 
 def ranges(starts: Ints, lengths: Ints) -> Ints:
     """`arange(start, start + length)` for each pair, end to end."""
-    offsets = np.cumsum(lengths) - lengths
+    offsets = np.cumsum(lengths, dtype=starts.dtype) - lengths.astype(starts.dtype)
     places: Ints = np.repeat(starts - offsets, lengths)
     places += np.arange(len(places), dtype=places.dtype)
     return places

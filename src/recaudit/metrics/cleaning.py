@@ -73,7 +73,7 @@ class Run:
 
 
 def as_table(table: Table, name: str, needed: Sequence[str]) -> pl.DataFrame:
-    """`table` in polars, with the `needed` columns as text."""
+    """`table` in polars, with the `needed` columns checked, and as text unless they are ids."""
     frame = table if isinstance(table, pl.DataFrame) else pl.from_pandas(table)
     if missing := [column for column in needed if column not in frame.columns]:
         raise InputError(f"{name} has no column {missing[0]!r}: it needs {', '.join(needed)}")
@@ -84,7 +84,8 @@ def _as_text(column: pl.Series) -> pl.Series:
     # pandas turns whole numbers into floats where one is missing.
     if column.dtype.is_float() and (column.fill_nan(None) % 1 == 0).all():
         column = column.cast(pl.Int64, strict=False)
-    return column if isinstance(column.dtype, pl.Enum | pl.Categorical) else column.cast(pl.String)
+    # Ids are turned into text as they are looked up, which takes less time and memory than all at once.
+    return column if column.name in ("user_id", "item_id") else column.cast(pl.String)
 
 
 def as_tables(lists: Table, statuses: Table | None, *extra: str) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -164,25 +165,31 @@ def _partition(frame: pl.DataFrame, keys: Sequence[str]) -> Iterator[tuple[Key, 
 def _in_order(frame: pl.DataFrame, audience: Audience) -> tuple[Ints, Ints, pl.Series]:
     """The audience's mentions as (row, item code) by row and rank, and the user ids that are unknown."""
     starts, lengths = _stretches(frame, ["user_id"])
-    ids = frame["user_id"].gather(starts).cast(pl.String)
+    ids = frame["user_id"].gather(starts)
     user_codes = audience.split.user_codes(ids)
     owners = audience.row_of[user_codes]
     blocks = np.flatnonzero(owners >= 0)
     blocks = blocks[np.argsort(owners[blocks])]
-    order = ranges(starts[blocks], lengths[blocks])
+    order = ranges(starts[blocks].astype(np.int32), lengths[blocks])
     rows = np.repeat(owners[blocks], lengths[blocks])
-    ranks = frame["rank"].to_numpy()[order] if "rank" in frame.columns else order
-    if ((ranks[1:] <= ranks[:-1]) & (rows[1:] == rows[:-1])).any():
-        order = order[np.lexsort((order, ranks, rows))]
-    return rows, audience.split.item_codes(frame["item_id"])[order], ids.filter(user_codes < 0)
+    # Most files have each list in one stretch and in order, and then no sorting is needed.
+    ranks = frame["rank"].to_numpy() if "rank" in frame.columns else np.arange(frame.height)
+    falls = ranks[1:] < ranks[:-1]
+    falls[starts[1:] - 1] = False
+    if falls.any() or not np.diff(owners[blocks]).all():
+        order = order[np.lexsort((order, ranks[order], rows))]
+    return rows, audience.split.item_codes(frame["item_id"]).take(order), ids.filter(user_codes < 0)
 
 
 def _repeats(rows: Ints, items: Ints, audience: Audience) -> Flags:
     """Whether each mention repeats an earlier one of its list."""
     pairs = rows.astype(np.int64) * audience.n_items + items
     ordered = np.sort(pairs)
+    twice = ordered[1:][ordered[1:] == ordered[:-1]]
+    if not len(twice):
+        return np.zeros(len(rows), bool)
     suspects = np.zeros(audience.size, bool)
-    suspects[ordered[1:][ordered[1:] == ordered[:-1]] // audience.n_items] = True
+    suspects[twice // audience.n_items] = True
     repeats = suspects[rows]
     among = np.flatnonzero(repeats)
     repeats[among[np.unique(pairs[among], return_index=True)[1]]] = False
@@ -199,7 +206,7 @@ def _clean_run(
     mentions = per_user(rows)
     status = np.where(mentions > 0, OK, MISSING).astype(np.int8)
     if statuses.height:
-        owners = audience.row_of[audience.split.user_codes(statuses["user_id"].cast(pl.String))]
+        owners = audience.row_of[audience.split.user_codes(statuses["user_id"])]
         stated = statuses["status"].cast(pl.String).cast(pl.Enum(STATUS_NAMES)).to_physical().to_numpy()
         status[owners[owners >= 0]] = stated[owners >= 0]
 

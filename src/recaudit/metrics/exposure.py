@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse, special
 
-from recaudit.metrics.arrays import Floats, Ints, divide, row_sums
+from recaudit.metrics.arrays import Floats, Ints, column_sums, divide, row_sums
 from recaudit.metrics.intervals import Estimate, around
 from recaudit.metrics.significance import critical
 
@@ -84,13 +84,15 @@ class _Jackknife:
 
     def __init__(self, shown: sparse.csr_array) -> None:
         self._shown = shown
-        counts = np.bincount(shown.indices, shown.data, shown.shape[1]).astype(np.int64)
+        self._by_unit = counts = column_sums(shown).astype(np.int64)
         self.counts = _Counts(counts)
-        self._with = counts[shown.indices]
-        self._without = self._with - shown.data.astype(np.int64)
         self._lengths = row_sums(shown, shown.data).astype(np.float64)
+        # Entries above 1: a provider with several items in one list, or a repeat under the paper protocol.
+        several = np.flatnonzero(shown.data > 1)
+        units, times = shown.indices[several], shown.data[several].astype(np.int64)
+        self._several = np.searchsorted(shown.indptr, several, "right") - 1, counts[units], times
         # Pairs of users who share a unit, by its count. A unit that everyone is shown does not vary.
-        users = np.bincount(shown.indices, minlength=shown.shape[1])
+        users = counts - np.bincount(units, times - 1, len(counts))
         pairs = users * (users - 1) / 2 * (1 - users / shown.shape[0]) ** 2
         self._pairs_at = np.bincount(counts, pairs)
         self.fragile = bool(((users > 0) & (users <= _FEW_USERS)).any())
@@ -99,7 +101,9 @@ class _Jackknife:
         """Each user's influence, and the part of their variance that is counted twice."""
         counts, users = self.counts, len(self._lengths)
         term, terms = counts.terms(form)
-        lost = row_sums(self._shown, term[self._with] - term[self._without])
+        step, (rows, count, times) = np.diff(term, prepend=0), self._several
+        lost = self._shown @ step.take(self._by_unit)
+        lost += np.bincount(rows, term[count] - term[count - times] - times * step[count], users)
         if form.pairwise:
             lost += self._lengths  # a unit has no distance to itself, before or after
         rest = counts.total - self._lengths

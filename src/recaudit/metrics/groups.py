@@ -123,10 +123,8 @@ def _summarise(values: Floats, grouping: _Grouping, bounds: Bounds) -> _Summary:
     users = np.bincount(group_of, minlength=size)
     mean = divide(np.bincount(group_of, values, size), users)
     residuals = values - mean[group_of]
-    squares, cubes = (
-        np.bincount(group_of, power, size).astype(np.float64)
-        for power in (residuals**2, residuals**2 * residuals)
-    )
+    powers = np.square(residuals), np.square(residuals) * residuals
+    squares, cubes = (np.bincount(group_of, power, size).astype(np.float64) for power in powers)
     # The extremes are everyone's: a small group with no hit could still have had one.
     seen = values if len(values) else np.zeros(1)
     ends = extremes(seen.min(keepdims=True), seen.max(keepdims=True), bounds) - mean

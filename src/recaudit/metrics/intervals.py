@@ -44,7 +44,9 @@ class Ratio:
 
     @property
     def by_user(self) -> Floats:
-        return np.where(self.weights > 0, divide(self.totals, self.weights), np.nan).astype(np.float32)
+        """Each user's own value, or NaN."""
+        with np.errstate(invalid="ignore"):
+            return self.totals / self.weights
 
 
 @dataclass(frozen=True)
@@ -88,8 +90,8 @@ class Resampler:
             return Estimate(value, users=users)
         scale = users / ratio.weights.sum()
         residuals = (ratio.totals - value * ratio.weights) * scale
-        observed = ratio.totals[ratio.weights > 0] / ratio.weights[ratio.weights > 0]
-        ends = extremes(observed.min(keepdims=True), observed.max(keepdims=True), bounds)[:, 0] - value
+        least, most = (end.reduce(ratio.by_user, keepdims=True) for end in (np.fmin, np.fmax))
+        ends = extremes(least, most, bounds)[:, 0] - value
         if self._users > MOST_RESAMPLED_USERS:
             squares = residuals * residuals
             low, high = margins(np.array(users), squares.sum(), squares @ residuals, ends)
@@ -106,7 +108,7 @@ class Resampler:
 def mean_interval(
     values: Floats, bounds: Bounds = (None, None), seed: int = 0
 ) -> tuple[float, float, float] | None:
-    """The mean of `values`, one for each user, and its interval. None with fewer than two; NaN is left out."""
+    """The mean of `values`, one for each user, and its interval. None with under two; NaN is left out."""
     known = np.asarray(values, np.float64)[~np.isnan(values)]
     found = Resampler(len(known), seed).estimate(Ratio.mean(known), bounds)
     if found.value is None or found.low is None or found.high is None:

@@ -129,7 +129,7 @@ class Scorer:
             pooled = sum(ratios[1:], ratios[0])
             estimate = self.resampler.estimate(pooled, bounds)
             if name in GROUP_METRICS:
-                estimate = replace(estimate, by_user=pooled.by_user)
+                estimate = replace(estimate, by_user=pooled.by_user.astype(np.float32))
             values = [ratio.value for ratio in ratios if len(runs) > 1]
         known = [value for value in values if value is not None]
         return replace(estimate, run_sd=float(np.std(known, ddof=1))) if len(known) > 1 else estimate
