@@ -41,7 +41,9 @@ class MultiVae:
         self.places = np.argsort(np.concatenate(groups))
 
         self.first, self.last = (ops.xavier(rng, items, hidden, device) for _ in range(2))
-        self.last_bias = torch.zeros(items, device=device)
+        # Starting from the items' popularity saves the epochs that would be spent on learning it.
+        popularity = np.log1p(data.history.sum(axis=0))
+        self.last_bias = torch.from_numpy(popularity - popularity.mean()).to(device)
         inner = [ops.xavier(rng, 2 * latent, hidden, device), ops.xavier(rng, hidden, latent, device)]
         biases = [torch.zeros(size, device=device) for size in (hidden, 2 * latent, hidden)]
         self.inner = [weight.requires_grad_() for weight in (*inner, *biases)]

@@ -53,7 +53,7 @@ def xavier(rng: np.random.Generator, rows: int, columns: int, device: str) -> Te
 
 
 class Sparse:
-    """A sparse matrix that multiplies dense ones, through `embedding_bag`: it is fast, and repeats exactly."""
+    """A sparse matrix that multiplies dense ones, through `embedding_bag`: fast, and repeatable."""
 
     def __init__(self, matrix: sparse.csr_array, device: str) -> None:
         self.starts = torch.from_numpy(matrix.indptr[:-1].astype(np.int32)).to(device)
