@@ -1,6 +1,7 @@
 """Lists to numbers, intervals and tests."""
 
 from recaudit.metrics.accuracy import ndcg, ndcg_by_user
+from recaudit.metrics.auc import auc_interval
 from recaudit.metrics.changes import compare
 from recaudit.metrics.comparisons import factor_effects
 from recaudit.metrics.counterfactuals import counterfactual
@@ -36,6 +37,7 @@ __all__ = [
     "Metric",
     "Protocol",
     "attack",
+    "auc_interval",
     "compare",
     "counterfactual",
     "describe",

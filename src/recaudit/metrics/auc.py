@@ -1,8 +1,10 @@
 """The area under the ROC curve, with its sampling error."""
 
 import numpy as np
+from scipy import special
 
 from recaudit.metrics.arrays import Floats, Ints
+from recaudit.metrics.intervals import ALPHA
 
 
 def _share_below(scores: Floats, others: Floats) -> Floats:
@@ -24,3 +26,19 @@ def macro_auc(scores: Floats, labels: Ints) -> tuple[float, float]:
         influence[member] += (wins - wins.mean()) / np.sqrt(len(wins) * max(len(wins) - 1, 1))
         influence[~member] -= (losses - losses.mean()) / np.sqrt(len(losses) * max(len(losses) - 1, 1))
     return float(total / classes), float(influence @ influence / classes**2)
+
+
+def auc_interval(scores: Floats, labels: Ints, attackers: int = 1) -> tuple[float, float, float, float]:
+    """The mirrored macro AUC, its bounds and its p-value against chance, as one of `attackers`.
+
+    `scores` is users × classes, and `labels` has each user's class, from 0.
+    """
+    auc, variance = macro_auc(scores, labels)
+    auc = max(auc, 1 - auc)
+    # Wilson's interval, for the number of trials that would give this variance, stays honest near 1.
+    trials = auc * (1 - auc) / variance if variance > 1e-15 else float(np.bincount(labels).min())
+    pull = special.ndtri(ALPHA / 2 / attackers) ** 2 / trials
+    centre, reach = auc + pull / 2, np.sqrt(pull * (auc * (1 - auc) + pull / 4))
+    low, high = np.clip(np.array([centre - reach, centre + reach]) / (1 + pull), 0.5, 1)
+    p = 2 * attackers * special.ndtr(-(2 * auc - 1) * np.sqrt(trials))
+    return auc, float(low), max(float(high), auc), min(float(p), 1.0)

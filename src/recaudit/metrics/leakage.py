@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
-from scipy import sparse, special
+from scipy import sparse
 
 from recaudit.errors import InputError
-from recaudit.metrics.arrays import Floats, Ints, divide, row_shares
-from recaudit.metrics.auc import macro_auc
+from recaudit.metrics.arrays import Ints, divide, row_shares
+from recaudit.metrics.auc import auc_interval
 from recaudit.metrics.audience import HAS_YEAR, NOVELTY, YEAR, Audience
 from recaudit.metrics.intervals import ALPHA, Estimate
 from recaudit.metrics.results import LEAKAGE, Attack, Evaluation, Leakage, metric_table, stack
@@ -49,7 +49,7 @@ def attack(
     from recaudit.metrics.attackers import guesses  # scikit-learn takes a second to import
 
     scores = guesses(features[fit], classes[fit], features[test], seed, thorough)
-    judged = {name: _judge(found, classes[test], len(scores)) for name, found in scores.items()}
+    judged = {name: auc_interval(found, classes[test], len(scores)) for name, found in scores.items()}
     aucs, lows, highs, ps = zip(*judged.values(), strict=True)
     return Attack(
         auc=max(aucs),
@@ -74,19 +74,6 @@ def _classes(labels: pl.Series, fit: Ints, test: Ints) -> tuple[Ints, int]:
     class_of = np.full(sizes.shape[1], -1)
     class_of[kept] = np.arange(len(kept))
     return class_of[ranks], int(sizes[:, class_of < 0].sum())
-
-
-def _judge(scores: Floats, labels: Ints, attackers: int) -> tuple[float, float, float, float]:
-    """The mirrored AUC, its bounds and its p-value against chance, as one of `attackers`."""
-    auc, variance = macro_auc(scores, labels)
-    auc = max(auc, 1 - auc)
-    # Wilson's interval, for the number of trials that would give this variance, stays honest near 1.
-    trials = auc * (1 - auc) / variance if variance > 1e-15 else float(np.bincount(labels).min())
-    pull = special.ndtri(ALPHA / 2 / attackers) ** 2 / trials
-    centre, reach = auc + pull / 2, np.sqrt(pull * (auc * (1 - auc) + pull / 4))
-    low, high = np.clip(np.array([centre - reach, centre + reach]) / (1 + pull), 0.5, 1)
-    p = 2 * attackers * special.ndtr(-(2 * auc - 1) * np.sqrt(trials))
-    return auc, float(low), max(float(high), auc), min(float(p), 1.0)
 
 
 def list_features(top: Ints, n_items: int) -> sparse.csr_array:
@@ -134,3 +121,6 @@ def list_leakage(
         (s, f"leakage:{name}", Estimate(a.auc, a.low, a.high)) for (s, name), a in found.items()
     )
     return Leakage(stack([pl.DataFrame(rows, LEAKAGE, orient="row")], LEAKAGE), table)
+
+
+_judge = auc_interval
