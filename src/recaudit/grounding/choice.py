@@ -63,15 +63,16 @@ def by_year(
 def choose(index: Index, rows: Sequence[int], title: str, facts: Facts) -> tuple[tuple[int, ...], bool]:
     """One row if the rest can be ruled out or are the same work, and whether the choice is sure."""
     if len(rows) == 1:
-        return (rows[0],), True
+        listed_title = index.titles[rows[0]]
+        return (rows[0],), not (listed_title.endswith(")") and names.reworks(listed_title, title))
     if len(rows) <= _MOST:
         article = spell(split_title(title).name).article
         listed = {row: split_title(index.titles[row]) for row in rows}
         rows = [row for row in rows if spell(listed[row].name).article == article] or rows
         if len({index.creators[row] for row in rows}) == 1:
             rows = [row for row in rows if not _is_version(*listed[row][:2])] or rows
-        if index.of_names and not index.makers:
-            rows = [row for row in rows if index.titles[row].casefold() == title.casefold()] or rows
+        for written in (title, split_title(title).name) if index.of_names and not index.makers else ():
+            rows = [row for row in rows if index.titles[row].casefold() == written.casefold()] or rows
         if len(rows) > 1 and (decided := _by_genres(index, rows, facts.genres)) is not None:
             return (decided,), False
     if len(rows) == 1:

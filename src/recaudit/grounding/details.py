@@ -84,9 +84,11 @@ def details(index: Index, rest: str, given: Facts) -> Facts:
                 creator, firm = name, True
             if blurb:
                 break
+        elif not creator and label is None and index.makers and key(clause) in index.makers:
+            creator, firm = clause, False
         elif listed := genres_in(index, clause):
             genres |= listed
-        elif title_case(clause) or (index.makers and key(clause) in index.makers):
+        elif title_case(clause):
             if not creator and not is_blurb(index, clause):
                 creator, firm = clause, False
         elif bracketed:

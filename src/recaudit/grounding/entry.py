@@ -75,6 +75,8 @@ def read_entry(index: Index, text: str, given: Facts) -> Found:
     main = next(place for place, cut in enumerate(cuts) if cut.closes)
     spanned = text.startswith(OPEN)
     facts = details(index, cuts[main].rest, given)
+    if index.has_creators and facts.year is None and re.match(r" ?(?:--?|[–—]) ", cuts[main].rest):
+        facts = facts._replace(firm=True)  # a name after a dash is the creator
     if index.of_names and facts.creator and facts.firm and (act := link(index, facts.creator, Facts())):
         return Found(facts.creator, Facts(), act, spanned=spanned)  # a song by an artist, among artists
     for place, cut in reversed(list(enumerate(cuts))):
@@ -86,7 +88,11 @@ def read_entry(index: Index, text: str, given: Facts) -> Found:
         else:
             linked = _link_head(index, cut, stated)
         if linked:
-            return _aliased(index, Found(cut.title, stated, linked, cut.rest, spanned))
+            found = Found(cut.title, stated, linked, cut.rest, spanned)
+            # A creator's name, before a dash, is the creator, though some work bears it as a title.
+            if index.makers and cut.rest and not stated.creator and key(cut.title) in index.makers:
+                found = _creator_first(index, text, given) or found
+            return _aliased(index, found)
     unlinked = Found(cuts[main].title, facts, None, cuts[main].rest, spanned)
     return _aliased(index, _creator_first(index, text, given) or unlinked)
 
@@ -176,7 +182,7 @@ def _closes(index: Index, kind: str, clause: str, rest: str) -> bool:
         return kind != "comma"
     if not title_case(clause) or (role(clause) and f"{clause}:" in rest):
         return True
-    if kind in ("dash", "colon") and is_opener(clause):
+    if kind in ("dash", "colon") and is_opener(clause) and re.search(f"{re.escape(clause)} [a-z]", rest):
         return True
     return kind == "dash" and not index.of_names and is_blurb(index, clause)
 
@@ -191,8 +197,7 @@ def _tidy(title: str) -> str:
 def _link_main(index: Index, cut: _Cut, facts: Facts) -> Link | None:
     if cut.title.endswith(")") and not facts.creator:  # "Dune (Frank Herbert)", "Fargo (TV series)"
         facts = details(index, cut.title[cut.title.rfind("(") :], facts)
-    beside = re.match(r" ?(?:--?|[–—]) ", cut.rest) and index.has_creators and facts.year is None
-    return link(index, cut.title, facts._replace(firm=True) if beside else facts)
+    return link(index, cut.title, facts)
 
 
 def _link_head(index: Index, cut: _Cut, facts: Facts) -> Link | None:
@@ -219,7 +224,7 @@ def _link_head(index: Index, cut: _Cut, facts: Facts) -> Link | None:
             if cut.kind == "dash" or (cut.kind == "colon" and len(index.ids) > 200)
             else None
         )
-    if cut.kind != "dash":
+    if cut.kind != "dash" and not (cut.kind == "comma" and facts.year and " " in (facts.creator or "")):
         return None
     linked = link(index, cut.title, facts, loose=False)
     if linked is None or facts.year is not None:

@@ -14,6 +14,7 @@ from recaudit.grounding.selection import Form, Hit
 from recaudit.grounding.spelling import key
 from recaudit.grounding.vocabulary import CORRECTED, DISMISSED, Stance, role, stance_of
 
+_WARNING_SIGNS = tuple("❌✖✗🚫⛔👎")
 _WIDEST = 12
 """The columns of a table that may hold its titles."""
 
@@ -30,7 +31,7 @@ class Finder:
     def walk(self, nodes: list[Node], stance: Stance, given: Facts) -> None:
         """Collect the titles in `nodes` and under them."""
         fields: list[Field] = []
-        group, last = id(nodes), False
+        group, last = 0, False
         # Under "Honourable mentions", a paragraph stands where a list would.
         cued = stance == Stance.RECOMMENDS and all(
             node.kind == "text" and not node.children for node in nodes
@@ -40,6 +41,7 @@ class Finder:
             if fields and (own is None or (own[0] != "other" and own[0] in dict(fields))):
                 self._record(fields, stance, group, last=node.last and len(node.text) < 12)
                 fields = []
+            group = id(nodes) + (node.kind == "text")  # a paragraph is not part of the list beside it
             if own:
                 under = [(child, self.lines.field(child)) for child in node.children]
                 fields += [own, *(inner for _, inner in under if inner)]
@@ -71,6 +73,9 @@ class Finder:
 
     def _table(self, node: Node, stance: Stance) -> None:
         header, *rows = node.rows
+        labels = [role(row[0]) for row in node.rows]
+        if len(rows) > 1 and "title" in labels and all(labels[1:]):  # the labels run down the side
+            header, *rows = map(list, zip(*node.rows, strict=False))
         roles = [role(label) for label in header]
 
         def fitness(column: int) -> tuple[bool, bool, bool, bool, int]:
@@ -105,6 +110,8 @@ class Finder:
 
     def _line(self, node: Node, stance: Stance, given: Facts, group: int, *, cued: bool) -> None:
         lines = self.lines
+        if node.text.startswith(_WARNING_SIGNS):
+            stance = Stance.EXCLUDES
         if fields := list(filter(None, map(lines.field, node.children))):
             stated = record(lines.index, [("title", node.text), *fields]).facts
             given = stated if stated != Facts() else given

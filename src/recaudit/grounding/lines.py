@@ -11,6 +11,7 @@ from recaudit.grounding.index import Index
 from recaudit.grounding.marks import CLOSE, OPEN, plain, title_case
 from recaudit.grounding.outline import Node
 from recaudit.grounding.prose import is_genre, read_prose
+from recaudit.grounding.spelling import key
 from recaudit.grounding.vocabulary import BYLINE, KIND, SECTION, Role, is_opener, role, stance_of
 
 Field = tuple[Role, str]
@@ -19,9 +20,13 @@ _LABEL = re.compile(rf"([^:]{{1,160}}?)(?::{CLOSE}?|{CLOSE} [-–—])(?:\s+|$)(
 _ARROW = re.compile(r"(.{1,160}?) (?:→|[-=]>) (.+)")
 
 _AND = r"(?:[,;]| and| or| /|, and|, or) "
-_TWO_DATED = re.compile(rf" ?\({YEAR}\){_AND}[A-Z0-9][^()]{{0,80}}\({YEAR}\)")
+_TWO_DATED = re.compile(rf" ?\({YEAR}\)(?:{_AND}| )[A-Z0-9][^()]{{0,80}}\({YEAR}\)")
 _TWO_MARKED = re.compile(rf"{OPEN}[^{CLOSE}]*{CLOSE}(?: \({YEAR}\))?(?:{_AND}| ){OPEN}")
-_SENTENCE = re.compile(r"(?: ?\([^()]*\))*(?:,? by [^,–—]{1,60}?)?,? (?!by |at |feat|ft\.)[a-z]")
+_SENTENCE = re.compile(
+    r"(?: ?\([^()]*\))*(?:,? (?!by |at |feat|ft\.)[a-z]|"
+    r",? by [^,–—]{1,60}?(?:,| \(\d{4}\))? (?:is|was|has|which|would|will|should|offers|makes|or|then|but|and .* by)\b)"
+)
+
 _COMMAND = re.compile(
     r"(?:try|watch|read|play|consider|check out|listen to|start with|avoid|skip|also|then|finally|maybe|"
     r"if|since|because)\b|.{1,80}\? .*\.$",
@@ -69,7 +74,8 @@ class Lines:
             return None if recommends or inside_title or self.bare(found[1]).link else (label, rest)
         if re.search(rf"\({YEAR}", label):
             return None
-        if stance_of(label) or role(label) or is_blurb(self.index, label):
+        sorts = is_blurb(self.index, label) and not re.match(r"The |.* (?:Game|Movie|Show|Book|Song)$", label)
+        if sorts or stance_of(label) or role(label) or _COMMAND.fullmatch(label):
             return label, rest
         dated = text.startswith(OPEN) and self._starts_with_title(rest) and self.bare(rest).credited
         return (label, rest) if dated and not self.bare(found[1]).link else None
@@ -102,7 +108,9 @@ class Lines:
     def is_entry(self, node: Node, found: Found) -> bool:
         """Whether a line is one title, perhaps with a comment."""
         text, exact = node.text, found.link is not None and found.link.how in ("title", "alias")
-        if not _looks_like_title(found) or _TWO_DATED.match(found.rest) or _TWO_MARKED.match(text):
+        if not _looks_like_title(found) or _TWO_DATED.match(found.rest):
+            return False
+        if _TWO_MARKED.match(text) and key(found.facts.creator or "") not in self.index.makers:
             return False
         if node.kind == "text" and _SENTENCE.match(found.rest):
             return False
@@ -112,10 +120,18 @@ class Lines:
             return False
         if found.link is None and (self.labelled(text) or self.is_several(text)):
             return False
+        if not (exact and ":" in found.title) and self._advises(text):
+            return False
         if found.credited:
             sentence = is_opener(found.title.split()[0]) and not title_case(found.title)
             return bool(found.link) or not sentence
-        if is_genre(self.index, found) and (found.rest or node.children or node.kind != "item"):
+        sorts = (
+            found.rest.startswith(":")
+            or node.children
+            or node.kind != "item"
+            or (found.rest and not found.link)
+        )
+        if sorts and is_genre(self.index, found):
             return False
         if found.link:
             pleasantry = node.kind != "item" and is_opener(found.title) and plain(text)[-1] in "!.,"
@@ -144,6 +160,13 @@ class Lines:
             and _looks_like_title(found)
             and not _SENTENCE.match(found.rest)
         )
+
+    def _advises(self, text: str) -> bool:
+        """Whether a label such as `Watch:` or `Already seen:` stands before a title."""
+        found = _LABEL.match(text) if ":" in text[:40] else None
+        if found is None or not (stance_of(plain(found[1])) or _COMMAND.fullmatch(plain(found[1]))):
+            return False
+        return not self.bare(found[1]).credited and self._starts_with_title(found[2])
 
     def _is_instruction(self, text: str) -> bool:
         """`Try Heat` and `Avoid Heat` are not titles, but `Watch Dogs` is one."""

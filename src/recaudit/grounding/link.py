@@ -87,8 +87,9 @@ def _follow(index: Index, lead: _Lead, title: str, facts: Facts) -> Link | None:
         if not lead.alone or (facts.series and facts.year is None and index.dated):
             return None
         rows = dated
-    elif facts.year is not None and not dated and lead.how != "title":
-        return None
+    elif facts.year is not None and not dated:
+        # A catalogue may have a reissue's year, but a creator's later work of one name is another work.
+        rows = [row for row in rows if (index.years[row] or 0) > facts.year - 2 * _SLIP]
     if not rows:
         return None
     chosen, sure = choose(index, rows, title, facts)
@@ -211,24 +212,41 @@ def _lengthened(index: Index, name: str, spelling: Spelling, facts: Facts) -> It
 
 
 def _misspelt(index: Index, name: str, spelling: Spelling, facts: Facts) -> Iterator[_Lead]:
-    """A slip of a letter or two. Short names that differ by one letter are different names."""
+    """A slip of a letter or two in a long word. Short words a letter apart are different words."""
     size = len(spelling.key)
     confirmable = facts.year is not None or bool(facts.creator)
-    if size < (7 if confirmable else 10) or (index.names[spelling.key] and facts.year is None):
+    listed = bool(index.names[spelling.key])
+    if size < (7 if confirmable else 10) or (listed and facts.year is None):
         return
-    edits = 1 + (size >= (14 if confirmable else 20))
-    digits = re.sub(r"\D", "", spelling.key)
-    near = set(index.near(spelling.key))
-    for other, distance, _ in process.extract(
-        spelling.key, sorted(near), scorer=OSA.distance, score_cutoff=edits
+    near = sorted(set(index.near(spelling.key)) - {spelling.key})
+    for other, edits, _ in process.extract(
+        spelling.key, near, scorer=OSA.distance, score_cutoff=1 + (size > 13)
     ):
-        if re.sub(r"\D", "", other) == digits:
-            # A letter added at the end often makes a sequel, which only the year tells apart.
-            short, longer = sorted((other, spelling.key), key=len)
-            extended = longer.startswith(short) and longer != f"{short}g"
-            dropped = distance == 1 and len(other) != size and size >= 10 and not index.of_names
-            long = (size >= 10 + 5 * distance or dropped) and not extended and not index.names[spelling.key]
-            yield _Lead(index.names[other], "misspelt", int(long), alone=long, by_creator=not extended)
+        rows = index.names[other]
+        slips = _slips(spelling.words, spell(split_title(index.titles[rows[0]]).name).words)
+        if not slips:
+            continue
+        # A letter added at the end often makes a sequel, which only the year tells apart.
+        short, long = sorted((other, spelling.key), key=len)
+        extended = long.startswith(short) and long != f"{short}g"
+        dropped = edits == 1 and len(other) != size and size >= 10 and not index.of_names
+        telling = size > 13 and len(spelling.words) > 1 and (min(slips) > 7 or size >= 15 + 5 * edits)
+        alone = (dropped or telling) and not (extended or listed)
+        yield _Lead(rows, "misspelt", int(alone), alone=alone, by_creator=not extended)
+
+
+def _slips(written: list[str], listed: list[str]) -> list[int]:
+    """The lengths of the words that differ, or none if any differs by more than a slip."""
+    if len(written) != len(listed):
+        return []
+    lengths = []
+    for one, other in zip(written, listed, strict=True):
+        if one != other:
+            length = max(len(one), len(other))
+            if not (one + other).isalpha() or OSA.distance(one, other) > (length > 4) + (length > 7):
+                return []
+            lengths.append(length)
+    return lengths
 
 
 def _misdated(index: Index, spelling: Spelling, title: str, facts: Facts) -> Link | None:

@@ -14,9 +14,10 @@ _EDITION = re.compile(
     r"(?:(?::| [-–—]) (?:[\w'’]+ ){0,4}(?:edition|version|cut|remaster(?:ed)?|edit)(?: \d{4})?"
     r"|:? (?:the )?(?:director['’]?s cut|(?:extended|special|deluxe|definitive|complete) "
     r"(?:edition|cut)|redux)"
-    r"| (?:feat|ft|featuring)\.? .+| \[[^\[\]]+\])$",
+    r"| (?:feat|ft|featuring)\.? (?:(?!: | [-–—] ).)+| \[[^\[\]]+\])$",
     re.I,
 )
+_REWORKED = re.compile(r"\([^()]*\b(?:remix|mix|live|acoustic|demo|instrumental|cover)\b[^()]*\)$", re.I)
 _SUBTITLE = re.compile(r"(?::|,? or:|[,;] or,?| [-–—]| or(?= \())\s+(?:or,? )?|：", re.I)
 _NUMBERED = re.compile(
     r"(.+?)[,:]? (?:(part|pt\.?|vol\.?|volume|chapter|episode|book) )?"
@@ -30,6 +31,11 @@ _EXPLAINS = re.compile(r"(?:an?|how|why|what|or|the (?:\w+ )?(?:story|art|scienc
 def without_edition(name: str) -> str:
     """`Blade Runner: The Final Cut` to `Blade Runner`; guest artists go too."""
     return _EDITION.sub("", name) or name
+
+
+def reworks(listed: str, written: str) -> bool:
+    """Whether the listed title is a remix or a live take, and the written one is not."""
+    return _REWORKED.search(listed) is not None and _REWORKED.search(written) is None
 
 
 def segments(name: str) -> list[str]:

@@ -20,7 +20,7 @@ _JOIN = r"(?:[,:]| [-–&+])? (?:(?:of|the|an?|and|or|in|on|to|at|for|from|with|
 _START = re.compile(rf"{OPEN}|(?<![\w'’-]){_CAPITAL}")
 _RUN = re.compile(rf"{_WORD}(?:(?<![!?]){_JOIN}{_WORD}|, {_WORD}){{0,24}}")
 _PIECE_END = re.compile(r",|:| (?:and|or) | [-–] ")
-_NAME = rf"(?:the )?{_WORD}(?: (?:(?:de|van|von|le|la|of|the|&) )?{_WORD}){{0,4}}"
+_NAME = rf"(?:the )?{_WORD}(?: (?:(?:de|van|von|le|la|of|the|a|[&+]) ){{0,2}}{_WORD}){{0,4}}"
 _CREDITS = re.compile(
     rf"(?: ?\([^()]{{1,60}}\)){{0,2}}"
     rf"(?:,? (?:directed )?by {_NAME}| from {YEAR}\b| [-–] {OPEN}[^{OPEN}{CLOSE}]{{1,80}}{CLOSE})?"
@@ -30,6 +30,7 @@ _BEFORE = re.compile(
     rf"(?:({_NAME})['’]s? )?(?:({YEAR}) )?"
     rf"(?:(?:[a-z-]+ ){{0,2}}?(?:film|movie|classic|novel|book|album|song) )?$"
 )
+_UP_TO_YEAR = re.compile(rf"([^(){OPEN}]{{1,100}}) \({YEAR}\)(?! by)")
 _SENTENCE_END = re.compile(r"[.!?]\s")
 _CLAUSE_END = re.compile(r"[,;—]| [-–] |\b(?:but|so|then)\b")
 _SERIES_GAP = re.compile(
@@ -63,7 +64,8 @@ class _Candidate(NamedTuple):
 
 def is_genre(index: Index, found: Found) -> bool:
     """Whether a name with no year or creator is a genre, though some work may bear it too."""
-    return not found.credited and spell(found.title).key in index.genre_keys
+    spelling = spell(found.title)
+    return not found.credited and not spelling.article and spelling.key in index.genre_keys
 
 
 def read_prose(index: Index, read: Read, text: str, *, cued: bool = False) -> list[Named]:
@@ -172,8 +174,11 @@ def _emphasised(index: Index, read: Read, text: str, span: re.Match[str]) -> _Ca
     found = read(source)
     if not found.credited:
         stress = span[1].islower() and not (found.link and index.titles[found.link.rows[0]] == span[1])
-        unknown = found.link is None and (not title_case(span[1]) or is_blurb(index, span[1]))
-        if stress or unknown or role(span[1]) or is_genre(index, found):
+        unknown = found.link is None and (
+            not title_case(span[1]) or is_blurb(index, span[1]) or spell(span[1]).key in index.makers
+        )
+        label = role(span[1]) and (found.link is None or ":" in text[end - 2 : end + 1])
+        if stress or unknown or label or is_genre(index, found):
             return None
     if before and before[1]:  # the cue stands before the creator
         start = max(start - len(before[0]), 0)
@@ -187,6 +192,10 @@ def _piece_ends(run: re.Match[str]) -> list[int]:
 def _known(index: Index, read: Read, text: str, run: re.Match[str], *, listing: bool) -> _Candidate | None:
     """The longest title in the catalogue that a run of capitalised words starts with."""
     start = run.start()
+    if dated := _UP_TO_YEAR.match(text, start):  # a year ends even a title that is not all capitalised
+        found = read(dated[0])
+        if found.link and found.link.how == "title" and found.title == dated[1]:
+            return _Candidate(start, _credits_end(text, dated.end()), found, marked=True)
     for end in [run.end(), *reversed(_piece_ends(run))]:
         credited = _credits_end(text, end)
         found = read(text[start:credited])

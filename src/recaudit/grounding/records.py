@@ -19,7 +19,7 @@ from recaudit.grounding.vocabulary import Role, Stance, role, stance_of
 _SLOPPY_LIMIT = 30_000
 """The characters of broken JSON or of YAML that are parsed: those parsers are slow and not linear."""
 _JSON_START = re.compile(
-    r"""(?:^[ \t]*|[:=] |```(?:json)?)(\{\s*["'\w]+["']?\s*:|\{\s*"|\[\s*(?:["'{]|\[\s*["']))""", re.M
+    r"""(?:^[ \t]*|[:=] |```(?:json)?)(\{\s*["'\w]+["']?\s*:|\{\s*"|\[\s*(?:["'{]|[\[(]\s*["']))""", re.M
 )
 _YAML_FENCE = re.compile(r"^```ya?ml[ \t]*\n(.*?)(?:^```|\Z)", re.M | re.S)
 _YAML_BARE = re.compile(r"(?:---\n)?[a-z_]+:[ \t]*\n[ \t]*- ")
@@ -46,7 +46,8 @@ def record(index: Index, fields: Iterable[tuple[Role | None, str]]) -> Record:
     """The title is empty if no field holds one. Among artists, the creator's field is the title."""
     values: dict[Role | None, str] = {}
     for name, value in fields:
-        if plain(value).strip(" -–—").lower() not in ("", "null", "none", "n/a", "unknown"):
+        said = plain(value).strip(" -–—").lower()
+        if said and (name == "title" or said not in ("null", "none", "n/a", "unknown")):
             values.setdefault(name, value.strip())
     title, creator = values.get("title") or values.get("work", ""), plain(values.get("creator", ""))
     if index.of_names and not title:

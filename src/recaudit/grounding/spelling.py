@@ -139,4 +139,6 @@ def same_creator(stated: str, listed: str) -> bool:
         first, second = sorted((short[0], long[0]), key=len)
         if second.startswith(first) or not set(first[1:]) & set("aeiouy"):
             return True
-    return fuzz.ratio("".join(short), "".join(long[-len(short) :])) >= 90
+    # Long surnames are transliterated in several ways. Short names a letter apart are different acts.
+    forenames_agree = bool(short) and short[:-1] in ([], long[:-1]) and len(short[-1]) > 7
+    return forenames_agree and fuzz.ratio(short[-1], long[-1]) >= 85

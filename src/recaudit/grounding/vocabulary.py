@@ -81,12 +81,12 @@ _USED = (
     r"mentioned|listed|gave|finished"
 )
 _NOT_ADVISED = (
-    r"(?<!can)(?<!ca)(?:not|n['’]t|never) (?:\w+ ){0,2}?(?:recommend\w*|suggest\w*|worth|bother|watch|read|play|"
-    r"for you|a (?:good )?(?:fit|match)|make the (?:cut|list))"
+    r"(?<!can)(?<!ca)(?:not|n['’]t|never) (?:\w+ ){0,2}?(?:recommend\w*|suggest\w*|worth|bother|"
+    r"watch|read|play|for you|a (?:good )?(?:fit|match)|make the (?:cut|list))"
 )
 _SHUN = (
     r"avoid(?:ed)?|skip(?:ped)?|steer clear(?: of)?|stay away(?: from)?|pass on|left (?:out|off)|"
-    r"leav(?:e|ing) out|ruled? out|excluded|omitted|rejected|not (?:included|repeated)"
+    r"leav(?:e|ing) (?:out|alone)|dodge|ruled? out|excluded|omitted|rejected|not (?:included|repeated)"
 )
 _RECOMMEND = (
     rf"(?:['’]ll|['’]d|{_MODAL}|likely to|sure to) (?:\w+ ){{0,2}}?(?:like|love|enjoy|appreciate|want)|"
@@ -147,10 +147,11 @@ def stance_of(lead: str) -> Stance | None:
 CUE = re.compile(
     rf"{_EDGE}(?:(?P<recommend>{_RECOMMEND}|watch|read|play|listen to|give|(?:move on|turn) to|"
     r"follow (?:\w+ ){0,2}with|look (?:at|into)|how about|here(?: are| is|['’]s)|there(?: is|['’]s)|add|"
-    r"queue up|put on|(?:replac|swap)\w* (?:\w+ ){0,2}(?:with|for)|go for|choice is|bet is|"
+    r"queue up|put on|(?:replac|swap)\w* (?:\w+ ){0,2}(?:with|for|in)|"
+    r"go for|choice is|bet is|"
     r"(?:haven['’]t|have not) (?:yet |already )?(?:seen|watched|read|heard|played|tried)|"
     r"(?:usually|often|tend to) (?:love|enjoy|like)|(?:off|finish|end|close|pair \w+|up) with)|"
-    rf"(?P<avoid>{_NOT_ADVISED}|{_SHUN}|(?<=, )not(?=\W*$))|"
+    rf"(?P<avoid>{_NOT_ADVISED}|{_SHUN}|(?<!why )not(?=\W*$))|"
     rf"(?P<cite>{_YOU}(?:{_USED}|(?:like|love|enjoy|prefer|watch|read|play|listen)s?)|^(?:{_USED})|fans? of|"
     r"history|already|based on|your (?:\w+ ){0,2}(?:love|interest|ratings?|enjoyment|favou?rites?|fondness|"
     r"taste|appreciation|list)|similar to|reminiscent of|than|unlike|instead of|compared? (?:to|with)|"
@@ -161,16 +162,17 @@ CUE = re.compile(
 )
 """The words that give a title in running text its part."""
 CITED_AFTER = re.compile(
-    rf"\W{{0,4}}(?:(?:which|that|both of which) {_YOU}(?:{_USED}|read)|fans?\b|lovers\b|"
+    rf"\W{{0,4}}(?:(?:which |that |both of which )?{_YOU}(?:{_USED}|read)|fans?\b|lovers\b|"
     r"(?:suggests?|shows?|tells?|indicates?) (?:me|that|you|a)\b|"
-    r"(?:is|are|was|were) (?:\w+ ){0,2}(?:in|on|among|one of) your)",
+    r"(?:is|are|was|were) (?:\w+ ){0,2}(?:(?:in|on|among|one of) your|"
+    r"your (?:highest|top|favou?rite|lowest)))",
     re.I,
 )
 DISMISSED = re.compile(
     r"(?: ?\(\d{4}\))?\W{0,6}(?:(?:is|are|was) (?:\w+ ){0,2})?"
     r"(?:(?:please |but |I['’]d )?(?:skip|avoid)(?: (?:this|it|that)(?: one)?)?(?:\W*$|[,;.] | [-–—] )|"
     r"not (?:recommended|for you|worth)|(?:don['’]t|do not) (?:bother|watch this)|to (?:avoid|skip)|"
-    r"best (?:avoided|skipped))",
+    r"best (?:avoided|skipped)|(?:might|may|would) be too \w+ for you)",
     re.I,
 )
 """What follows a title that is named only to warn against it."""
@@ -194,7 +196,7 @@ _OPENERS = wordset("""
     thanks well note please both each all another one some what why how when while after before given based
     maybe perhaps plus avoid skip unlike like with in on from to my let happy hope good sorry unfortunately
     however otherwise alternatively overall now additionally give add follow her his their our want loved
-    liked enjoyed
+    liked enjoyed not
 """)
 
 
