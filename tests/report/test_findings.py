@@ -134,6 +134,13 @@ def test_the_best_choice_is_the_most_accurate_that_meets_the_aim(reranked):
     assert "no re-ranker" in advice(reranked, max_gini=0.01)
 
 
+def test_a_cap_on_gini_is_not_answered_with_a_remedy_for_something_else(reranked):
+    cap = Audit(reranked).values("gini")["cf+harsh"]
+    remedies = [Remedy("cf+mild", "cf", max_ndcg_loss=0.5), Remedy("cf+harsh", "cf", max_gini=cap)]
+    audit = Audit(reranked, [System("random", "control"), System("cf+harsh", "reranked")], remedies=remedies)
+    assert "best choice is “cf+harsh”" in about(audit, "For the aim")
+
+
 def test_a_remedy_that_costs_too_much_or_does_nothing_is_not_advised(reranked):
     assert "best choice is “cf+mild”" in advice(reranked, max_ndcg_loss=0.05)
     assert "no re-ranker" in advice(reranked, ["cf+harsh", "cf+idle"], max_ndcg_loss=0.05)

@@ -35,7 +35,7 @@ class Finding:
 class Text:
     kind: ClassVar = "text"
     text: str
-    style: Literal["", "heading", "note", "warning"] = ""
+    style: Literal["", "heading", "note"] = ""
 
 
 @dataclass(frozen=True)

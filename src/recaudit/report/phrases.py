@@ -28,7 +28,7 @@ CHANCE = 0.5
 _TASTE = ("mean_popularity", "year_shift", "intra_list_diversity")
 
 Contrast = Mapping[str, Row]
-"""By metric: `value`, `reference_value`, `difference` and `significant`."""
+"""By metric: `value`, `reference_value`, `difference`, `p_adjusted` and `significant`."""
 
 
 def detected(contrast: Contrast, metrics: Sequence[str]) -> Row | None:
@@ -36,6 +36,12 @@ def detected(contrast: Contrast, metrics: Sequence[str]) -> Row | None:
     return next(
         (contrast[name] for name in metrics if name in contrast and contrast[name]["significant"]), None
     )
+
+
+def tested(contrast: Contrast) -> list[str]:
+    """The aspects that there was enough to test."""
+    testable = {metric for metric, row in contrast.items() if row["p_adjusted"] is not None}
+    return [aspect for aspect, metrics in ASPECTS.items() if testable & set(metrics)]
 
 
 def name_of(metric: str) -> str:
@@ -77,7 +83,7 @@ def compared(section: str, subject: str, other: str, contrast: Contrast) -> Find
     rows = list(filter(None, found.values())) or list(filter(None, [detected(contrast, _TASTE)]))
     if not rows:
         return None
-    same = [name for name, metrics in ASPECTS.items() if not found[name] and set(metrics) & set(contrast)]
+    same = [aspect for aspect in tested(contrast) if not found[aspect]]
     text = f"{sentence(subject)} {' and '.join(map(_clause, rows))} than {other}"
     text += f", with no detectable difference in {' or '.join(same)}" * bool(same)
     return Finding(section, text, "; ".join(map(figures, rows)))

@@ -85,7 +85,9 @@ def findings(audit: Audit) -> Iterator[Finding]:
     idle = [key for key in fairness if key not in found] if found else [*fairness, *contrasts]
     if idle:
         tried = listed(list(dict.fromkeys(_called(key[0], key[1]) for key in idle)))
-        yield Finding(_KEY, f"{sentence(tried)} made no detectable difference in accuracy or exposure")
+        aspects = [a for a in phrases.ASPECTS if all(a in phrases.tested(contrasts[key]) for key in idle)]
+        scope = f" in {' or '.join(aspects)}" * bool(aspects)
+        yield Finding(_KEY, f"{sentence(tried)} made no detectable difference{scope}")
     notes = {system.name: system.note for system in audit.systems}
     for key in effective[:_MOST_FINDINGS]:
         levels = audit.factors.levels.filter(pl.col("level").cast(pl.String) == key[1], factor=key[0])

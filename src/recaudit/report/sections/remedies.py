@@ -11,9 +11,9 @@ from recaudit.report.audit import Audit, Remedy, Row
 from recaudit.report.blocks import Block, Chart, Finding, Section, Table, Text
 from recaudit.report.charts import PALETTE
 from recaudit.report.numbers import DECIMAL, PERCENT, pair
-from recaudit.report.scatter import Axis, Trace, scatter
+from recaudit.report.scatter import Trace, scatter
 from recaudit.report.sections.scores import MARKS
-from recaudit.report.sections.tradeoff import ndcg_axis, point
+from recaudit.report.sections.tradeoff import axes, point
 from recaudit.report.selection import by_accuracy, subjects, unbeaten
 from recaudit.report.text import listed, quoted
 
@@ -106,6 +106,8 @@ def _advice(opening: str, outcome: _Outcome) -> Finding:
 
 def findings(audit: Audit) -> Iterator[Finding]:
     outcomes = _outcomes(audit)
+    # A cap is the user's aim, though a method that can't pursue it (calibration) has its own.
+    outcomes = [one for one in outcomes if one.remedy.max_gini is not None] or outcomes
     if not outcomes:
         return
     best = _best(audit, outcomes)
@@ -185,16 +187,15 @@ def _chart(audit: Audit, metric: str, remedies: list[Remedy]) -> Iterator[Chart]
             traces.append(Trace([(end.x, end.y) for end in ends]))
     on_curves = [place for trace in traces for place in trace.points]
     label, is_gini = describe(metric).label, metric.endswith("gini")
-    xs = [*(p.x for p in points), *(x for x, _ in on_curves)]
     cap = drawn[0].max_gini if is_gini else None
-    x = Axis.over(
-        f"{label} (better to the right)", xs if cap is None else [*xs, cap], falling=True, gini=is_gini
-    )
-    y = ndcg_axis(points, [ndcg for _, ndcg in on_curves])
+    on_curves += [] if cap is None else [(cap, points[0].y)]
+    x, y = axes(f"{label} (better to the right)", points, on_curves, gini=is_gini)
     caption = (
-        "Each line starts at a system as it is, and follows a re-ranker as its strength grows, through the "
-        "point chosen for the aim. A ring marks a system that nothing beats on both NDCG and Gini."
+        "Each line follows a re-ranker as its strength grows. Its two points are the system as it is, and "
+        "the strength chosen for the aim. A ring marks a system that nothing beats on both NDCG and Gini."
     )
+    if any(audit.kinds[remedy.base] == "llm" for remedy in drawn):
+        caption += " An LLM is asked for a longer list to re-rank, so its line may start elsewhere."
     if cap is not None:
         traces.append(Trace([(cap, y.low), (cap, y.high)]))
         caption += " The upright dashed line is the aim."

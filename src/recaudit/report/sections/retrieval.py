@@ -32,7 +32,8 @@ def findings(audit: Audit) -> Iterator[Finding]:
         contrast = audit.contrast(best.system, other)
         if row := phrases.detected(contrast, phrases.ACCURACY):
             verdicts.append(f"{relative(row['value'], row['reference_value'])} accurate than {called}")
-        elif row := contrast.get("ndcg"):
+        elif "accuracy" in phrases.tested(contrast):
+            row = contrast.get("ndcg")
             verdicts.append(f"not detectably different in accuracy from {called}")
         figures += [phrases.figures(row)] if row else []
     if verdicts:

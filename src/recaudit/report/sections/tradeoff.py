@@ -19,8 +19,6 @@ KINDS: dict[Kind, tuple[str, str]] = {
     "reranked": ("Re-ranked", GREEN),
     "control": ("Control", SOFT),
 }
-GINI_AXIS = "Gini of exposure (more even to the right)"
-NDCG_AXIS = "NDCG (more accurate upwards)"
 _KEY = "tradeoff"
 _HEADLINE = ("ndcg", "hit_rate", "gini", "coverage", "mean_popularity", "long_tail_share", "list_length")
 _MOST_POINTS = 600
@@ -52,11 +50,7 @@ def _leader(audit: Audit, names: Sequence[str]) -> str:
 
 def _duel(audit: Audit, names: tuple[str, str], called: tuple[str, str]) -> Finding:
     contrast = audit.contrast(*names)
-    tested = [
-        aspect
-        for aspect, metrics in phrases.ASPECTS.items()
-        if any(contrast[metric]["p_adjusted"] is not None for metric in metrics if metric in contrast)
-    ]
+    tested = phrases.tested(contrast)
     if not tested:
         return Finding(_KEY, f"There is too little to test {' against '.join(called)}")
     found = phrases.compared(_KEY, *called, contrast)
@@ -64,11 +58,14 @@ def _duel(audit: Audit, names: tuple[str, str], called: tuple[str, str]) -> Find
         text = f"No detectable difference in {' or '.join(tested)} between {' and '.join(called)}"
         figures = [phrases.figures(contrast[metric]) for metric in ("ndcg", "coverage") if metric in contrast]
         return Finding(_KEY, text, "; ".join(figures))
-    # Short lists lower accuracy and coverage by themselves, which a reader has to know.
+    return found.noting(_lengths(audit, names))
+
+
+def _lengths(audit: Audit, names: tuple[str, str]) -> str | None:
+    """Short lists lower accuracy and coverage by themselves, which a reader has to know."""
     first, second = (audit.values("list_length").get(name, 0) for name in names)
-    if min(first, second) < _SHORTER * max(first, second):
-        return found.noting(f"lists of {first:.1f} items against {second:.1f}")
-    return found
+    uneven = min(first, second) < _SHORTER * max(first, second)
+    return f"lists of {first:.1f} items against {second:.1f}" if uneven else None
 
 
 def _alone(audit: Audit, name: str) -> Finding:
@@ -104,13 +101,15 @@ def _ranking(audit: Audit, own: Sequence[str], aspect: str, metric: str, among: 
     best, worst = ranked[0], ranked[-1]
     behind = set(audit.against(best).filter("significant", metric=metric)["system"])
     high, low = pair(describe(metric), values[best], values[worst])
-    figures = f"{phrases.name_of(metric)} {high}, down the ranking to {low} for {quoted(worst)}"
+    figures = f"{phrases.name_of(metric)} {high} against {low} for the last, {quoted(worst)}"
     if level := [quoted(name) for name in ranked[1:] if name not in behind]:
         text = f"{sentence(among)} differ in {aspect}: {quoted(best)} scored best"
-        return Finding(_KEY, f"{text}, though not detectably ahead of {listed(level, 3)}", figures)
-    merit = "was the most accurate" if aspect == "accuracy" else "spread exposure the most evenly"
-    merit = "showed the most of the catalogue" if metric == "coverage" else merit
-    return Finding(_KEY, f"Of {among}, {quoted(best)} {merit}", figures)
+        text += f", though not detectably ahead of {listed(level, 3)}"
+    else:
+        merit = "was the most accurate" if aspect == "accuracy" else "spread exposure the most evenly"
+        merit = "showed the most of the catalogue" if metric == "coverage" else merit
+        text = f"Of {among}, {quoted(best)} {merit}"
+    return Finding(_KEY, text, figures).noting(_lengths(audit, (best, worst)))
 
 
 def point(audit: Audit, name: str, series: int, metric: str = "gini", *, ringed: bool = False) -> Point:
@@ -132,9 +131,16 @@ def point(audit: Audit, name: str, series: int, metric: str = "gini", *, ringed:
     )
 
 
-def ndcg_axis(points: Sequence[Point], more: Sequence[float] = ()) -> Axis:
-    ends = [end for point in points for end in (point.y, *point.y_span) if end is not None]
-    return Axis.over(NDCG_AXIS, [*ends, *more])
+def axes(
+    title: str, points: Sequence[Point], more: Sequence[tuple[float, float]] = (), *, gini: bool
+) -> tuple[Axis, Axis]:
+    """Room for the points with their intervals, and for `more` places."""
+    xs = [x for p in points for x in (p.x, *p.x_span) if x is not None and (x < 1 or x == p.x or not gini)]
+    ys = [y for p in points for y in (p.y, *p.y_span) if y is not None]
+    return (
+        Axis.over(title, [*xs, *(x for x, _ in more)], falling=True, gini=gini),
+        Axis.over("NDCG (more accurate upwards)", [*ys, *(y for _, y in more)]),
+    )
 
 
 def headline_table(audit: Audit) -> Table:
@@ -183,8 +189,7 @@ def _chart(audit: Audit) -> Iterator[Block]:
         scatter(
             points,
             [KINDS[kind] for kind in kinds],
-            Axis.over(GINI_AXIS, [p.x for p in points], falling=True, gini=True),
-            ndcg_axis(points),
+            *axes("Gini of exposure (more even to the right)", points, gini=True),
             [edge],
         ),
     )

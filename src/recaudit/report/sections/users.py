@@ -46,7 +46,9 @@ def group_findings(audit: Audit) -> Iterator[Finding]:
     elif gaps.height:
         single = gaps.filter(~_INTERSECTION)["attribute"].unique(maintain_order=True)
         by = listed(list(map(_spoken, single)), 6)
-        yield Finding("groups", f"No detectable gap in accuracy between groups of users by {by}", quiet=True)
+        tested = listed([quoted(name) for name in gaps["system"].unique(maintain_order=True)], 3)
+        text = f"No detectable gap in accuracy between groups of users by {by}"
+        yield Finding("groups", text, f"for {tested}", quiet=True)
 
 
 def _gap(audit: Audit, fairness: GroupFairness, gap: Row) -> Finding:
@@ -103,6 +105,7 @@ def groups(audit: Audit) -> Section:
 
 def _group_chart(audit: Audit, fairness: GroupFairness) -> Iterator[Chart]:
     frame = fairness.groups.filter(~_INTERSECTION, metric="ndcg", too_small=False)
+    frame = frame.filter(pl.col("group").n_unique().over("attribute") > 1)
     rows = frame.select("attribute", "group").unique(maintain_order=True).head(MOST_ROWS).rows()
     found = {(r["system"], r["attribute"], r["group"]): r for r in frame.iter_rows(named=True)}
     systems = [name for name in by_interest(audit) if name in set(frame["system"])][:_MOST_PANELS]
