@@ -89,7 +89,7 @@ def test_concurrency_falls_to_what_the_service_allows(server, journal):
 
 def test_the_default_timeout_follows_the_answers():
     quick, slow = pace.Pace(1), pace.Pace(1)
-    assert quick.timeout() == 300
+    assert quick.timeout() == 600
     for _ in range(289):
         quick.answered(0.2)
         slow.answered(40)

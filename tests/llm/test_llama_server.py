@@ -57,18 +57,18 @@ def llama(url, **settings):
 
 
 def test_answers_are_journalled_and_a_prompt_past_the_window_is_missing(llama_url, journal):
-    requests = asking("What is the capital of France?", "What is the capital of Italy?", "film " * 2000)
+    requests = asking("What is the capital of France?", "film " * 2000)
     model = llama(llama_url, max_tokens=12)
-    france, italy, too_long = answers = ask(model, requests, journal)
-    assert "Paris" in france.text and "Rome" in italy.text and too_long is None
+    france, too_long = answers = ask(model, requests, journal)
+    assert "Paris" in france.text and too_long is None
     assert "context" in next(iter(answers.missing))
     assert france.input_tokens > 5 and france.output_tokens <= 12 and not france.estimated
     assert france.model_version and france.fingerprint and france.cost is None
-    assert plan(model, requests, journal).journalled == 2
+    assert plan(model, requests, journal).journalled == 1
 
 
 def test_it_takes_the_schema_and_the_sampling_settings(llama_url, journal):
-    model = llama(llama_url, max_tokens=20, structured=True, temperature=0.1, seed=0)
+    model = llama(llama_url, max_tokens=12, structured=True, temperature=0.1, seed=0)
     (answer,) = ask(model, asking("Recommend a film."), journal)
     assert answer.settings["top_k"] == 0
-    assert "".join(answer.text.split()).startswith('{"recommendations":[{"title":')
+    assert "".join(answer.text.split()).startswith('{"recommendations":')

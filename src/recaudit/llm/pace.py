@@ -38,7 +38,7 @@ class Pace:
 
     def timeout(self) -> float:
         """Ten times the slowest answer, and generous while there are few answers to judge by."""
-        return max(10 * self._slowest, 10 + 290 / (1 + self.answers))
+        return max(10 * self._slowest, 10 + 290 / (1 + self.answers)) if self.answers else 600
 
     def answered(self, latency: float) -> None:
         self.answers += 1
