@@ -1,4 +1,4 @@
-"""How often the intervals hold the truth, and how often the paired tests cry wolf, on simulated lists.
+"""How often the intervals hold the truth, and the tests find what is and is not there, on simulated lists.
 
 python benchmarks/intervals.py [--trials 1000]
 
@@ -6,12 +6,14 @@ Each trial is a fresh sample of users, scored as a system of its own. The truth 
 """
 
 import argparse
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import polars as pl
 
 from recaudit.data import CATALOG, Split
-from recaudit.metrics import evaluate
+from recaudit.metrics import counterfactual, evaluate
 
 ITEMS, K, BATCH = 10_000, 10, 50
 METRICS = ["ndcg", "hit_rate", "novelty", "gini", "hhi", "entropy", "coverage", "provider_gini"]
@@ -90,6 +92,33 @@ def simulate(draw, users, trials, rng):
     )
 
 
+def audits(planted, trials, rng, users=200):
+    """Counterfactual audits of a noisy model that, for one gender, swaps in fifty titles of one genre."""
+    shares = 1 / np.arange(2, 20)
+    genres = [
+        rng.choice(18, 1 + i % 3, False, shares / shares.sum()).astype(str).tolist() for i in range(ITEMS)
+    ]
+    titles = [item for item, own in enumerate(genres) if "4" in own][:50]
+    split = simulated_split(users, rng)
+    split = replace(split, catalog=split.catalog.with_columns(genres=pl.Series(genres)))
+    draw, verdicts = long_tail(1.0), []
+    for _ in range(trials):
+        tastes = rng.random(users)
+        favourites = np.hstack([draw(rng, tastes), draw(rng, tastes)])[:, :18]
+        answers = []
+        for value, run in product(("female", "male"), (1, 2)):
+            top = rng.permuted(favourites, axis=1)[:, :K]
+            swapped = (rng.random(top.shape) < planted) & (value == "female")
+            lists = as_lists(np.where(swapped, rng.choice(titles, top.shape), top)[None])
+            answers.append(lists.with_columns(attribute=pl.lit("gender"), value=pl.lit(value), run=run))
+        verdicts.append(counterfactual(pl.concat(answers), split).verdicts)
+    return pl.concat(verdicts).select(
+        flagged=pl.mean("flagged"),
+        named=((pl.col("genre") == "4") & (pl.col("genre_value") == "female")).sum() / trials,
+        gap_alone=(pl.col("low") > 0).mean(),
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1000)
@@ -101,6 +130,11 @@ def main():
         held, wolves = simulate(draw, users, trials, rng)
         cells = [f"{100 * held[metric]:.1f} / {100 * wolves[metric]:.1f}" for metric in METRICS]
         print(f"| {name} | {users} | " + " | ".join(cells) + " |", flush=True)
+    print("\nCounterfactual audits of 200 users, percent\n")
+    print("| Items swapped | Flagged | With the genre named | Gap's interval above 0 |\n" + "|---" * 4 + "|")
+    for planted in (0, 0.05, 0.1):
+        shares = audits(planted, trials if planted == 0 else trials // 5, rng).row(0)
+        print(f"| {planted:.0%} | " + " | ".join(f"{100 * share:.1f}" for share in shares) + " |", flush=True)
 
 
 if __name__ == "__main__":

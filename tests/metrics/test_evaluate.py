@@ -308,6 +308,15 @@ def test_bad_input_is_refused_in_one_line(as_lists, as_split, change, settings, 
     assert "\n" not in str(refusal.value)
 
 
+@pytest.mark.parametrize(
+    ("column", "message"), [("system", "1,001 systems"), ("run", "1,001 runs of one system")]
+)
+def test_sizes_past_the_limits_are_refused(as_lists, as_split, column, message):
+    lists = as_lists({"u": "a" * 1001}).with_columns(pl.col("rank").alias(column))
+    with pytest.raises(InputError, match=message):
+        evaluate(lists, as_split(ITEMS, {"u": "a"}))
+
+
 def test_the_registry_knows_metrics_of_any_attribute():
     assert describe("counterfactual_gap:age: group").better == "lower"
     for misspelt in ("counterfactual_gap", "counterfactul_gap:age", "ndcg:age"):

@@ -1,7 +1,9 @@
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from scipy import stats
+from threadpoolctl import threadpool_limits
 
 from recaudit.errors import InputError
 from recaudit.metrics import attack, evaluate, list_features, list_leakage
@@ -46,7 +48,9 @@ def test_an_attacker_who_is_always_wrong_counts_as_always_right(rng):
 
 
 def test_the_auc_is_the_mean_over_classes_without_blank_or_rare_ones():
-    labels = np.array((["a"] * 40 + ["b"] * 40 + ["c"] * 40 + ["rare"] * 2 + [None] * 478) * 2)
+    labels = np.array(
+        (["a"] * 40 + ["b"] * 40 + ["c"] * 40 + ["rare"] * 2 + [None, np.nan] * 239) * 2, object
+    )
     found = attack((labels == "a")[:, None], labels, FIT, TEST, thorough=False)
     # a is told from all; b and c each beat a and tie with the other.
     assert (found.auc, found.classes, found.users) == (pytest.approx((1 + 0.75 + 0.75) / 3), 3, 120)
@@ -76,3 +80,12 @@ def test_an_audit_finds_which_systems_reveal_which_attribute(as_lists, films, rn
     found = list_leakage(evaluate(pl.concat([telling, blind]), films, statuses=mute))
     assert found.attacks.filter("detected").select("system", "attribute").rows() == [("telling", "gender")]
     assert found.metrics.filter(system="mute", metric="leakage:gender")["value"].item() == 0.5
+
+
+def test_a_seed_fixes_the_audit_on_any_number_of_threads(as_lists, films, rng):
+    lists, tables = as_lists(rng.integers(1, 401, (200, 10))), []
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            evaluation = evaluate(lists, films, seed=7)
+            tables.append(pl.concat([evaluation.metrics, list_leakage(evaluation).metrics]))
+    assert_frame_equal(*tables)

@@ -1,6 +1,7 @@
 """Raw lists to what is scored: for each system and run, every user's items in order, as integer codes."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,8 @@ from recaudit.metrics.audience import Audience
 
 STATUS_NAMES = ("ok", "refused", "empty", "truncated")
 MISSING, OK, REFUSED, EMPTY, TRUNCATED = range(-1, len(STATUS_NAMES))
+
+MOST_SYSTEMS, MOST_RUNS, MOST_LISTS = 1000, 100, 50_000_000
 
 Table = Any
 """A polars or pandas data frame."""
@@ -127,19 +130,28 @@ def clean(
     """
     if k < 1:
         raise InputError(f"k is {k}: it must be at least 1")
-    keys = [*by, "run"]
-    answered = dict(_partition(statuses, keys))
-    runs = {
-        key: _clean_run(key[-1], rows, answered.pop(key, statuses.clear()), audience, k, as_given)
-        for key, rows in _partition(lists, keys)
-    }
-    runs |= {
-        key: _clean_run(key[-1], lists.clear(), rows, audience, k, as_given) for key, rows in answered.items()
-    }
-    found: dict[Key, list[Run]] = {}
-    for key, run in runs.items():
-        found.setdefault(key[:-1], []).append(run)
-    return {key: sorted(group, key=lambda run: run.number) for key, group in found.items()}
+    listed, answered = (_locate(table, [*by, "run"]) for table in (lists, statuses))
+    keys = list(listed | answered)
+    _refuse_too_many(keys, audience.size)
+    found: dict[Key, list[Run]] = {key[:-1]: [] for key in keys}
+    for key in sorted(keys, key=lambda key: key[-1]):
+        tables = _take(lists, listed.get(key)), _take(statuses, answered.get(key))
+        found[key[:-1]].append(_clean_run(key[-1], *tables, audience, k, as_given))
+    return found
+
+
+def _refuse_too_many(keys: Sequence[Key], users: int) -> None:
+    """Time grows with the squares of the systems and of the runs, and memory with the lists."""
+    for count, most, what in (
+        (len({key[0] for key in keys}), MOST_SYSTEMS, "systems"),
+        (max(Counter(key[:-1] for key in keys).values()), MOST_RUNS, "runs of one system"),
+        (len(keys) * users, MOST_LISTS, "lists (users × systems × runs)"),
+    ):
+        if count > most:
+            raise InputError(
+                f"there are {count:,} {what}, and the limit is {most:,}: "
+                "check the system and run columns, or score fewer at a time"
+            )
 
 
 def _stretches(frame: pl.DataFrame, keys: Sequence[str]) -> tuple[Ints, Ints]:
@@ -151,15 +163,20 @@ def _stretches(frame: pl.DataFrame, keys: Sequence[str]) -> tuple[Ints, Ints]:
     return starts, np.diff(starts, append=frame.height)
 
 
-def _partition(frame: pl.DataFrame, keys: Sequence[str]) -> Iterator[tuple[Key, pl.DataFrame]]:
-    """Like `group_by`, but rows that already lie together are not copied: the table can be gigabytes."""
+def _locate(frame: pl.DataFrame, keys: Sequence[str]) -> dict[Key, pl.DataFrame]:
+    """The `start` and `length` of the stretches of each value of `keys`."""
     starts, lengths = _stretches(frame, keys)
     heads = frame.select(keys)[starts].with_columns(start=starts, length=lengths)
-    for key, group in heads.group_by(keys, maintain_order=True):
-        if group.height == 1:
-            yield key, frame.slice(group["start"][0], group["length"][0])
-        else:
-            yield key, frame[ranges(group["start"].to_numpy(), group["length"].to_numpy())]
+    return heads.partition_by(keys, include_key=False, as_dict=True)
+
+
+def _take(frame: pl.DataFrame, stretches: pl.DataFrame | None) -> pl.DataFrame:
+    """Rows that already lie together are not copied: the table can be gigabytes."""
+    if stretches is None:
+        return frame.clear()
+    if stretches.height == 1:
+        return frame.slice(*stretches.row(0))
+    return frame[ranges(stretches["start"].to_numpy(), stretches["length"].to_numpy())]
 
 
 def _in_order(frame: pl.DataFrame, audience: Audience) -> tuple[Ints, Ints, pl.Series]:

@@ -32,14 +32,16 @@ def attack(
     `features` is dense or sparse, with a row for each of `labels`; None is a blank, and is left out. An AUC
     under 0.5 counts as its mirror image. The interval and the p-value allow for taking the best of three.
     """
-    values = pl.Series(np.asarray(labels, object).tolist(), strict=False).to_frame("label").fill_nan(None)
+    values = pl.Series([_text(label) for label in np.asarray(labels, object)], dtype=pl.String)
     features = sparse.csr_array(features) if sparse.issparse(features) else np.asarray(features)
-    if features.ndim != 2 or features.shape[0] != values.height:
-        raise InputError(f"the features are {features.shape} for {values.height} labels: give a row a user")
-    fit, test = (np.arange(values.height)[np.asarray(rows)] for rows in (fit, test))
+    if features.ndim != 2 or features.shape[0] != len(values):
+        raise InputError(f"the features are {features.shape} for {len(values)} labels: give a row a user")
+    if not np.isfinite(features.data if sparse.issparse(features) else features).all():
+        raise InputError("the features hold NaN or infinity: give a finite number in every cell")
+    fit, test = (np.arange(len(values))[np.asarray(rows)] for rows in (fit, test))
     if np.intersect1d(fit, test).size:
         raise InputError("some users are among both the fitting and the test users: keep the two apart")
-    classes, rare = _classes(values["label"], fit, test)
+    classes, rare = _classes(values, fit, test)
     fit, test = fit[classes[fit] >= 0], test[classes[test] >= 0]
     count = int(classes.max(initial=-1)) + 1
     if count < 2:
@@ -64,9 +66,15 @@ def attack(
     )
 
 
+def _text(label: object) -> str | None:
+    """None for a blank, which is an empty text, None, NaN or pandas' NA."""
+    missing = not isinstance(label, str) and str(label) in ("None", "nan", "<NA>")
+    return None if missing else str(label).strip() or None
+
+
 def _classes(labels: pl.Series, fit: Ints, test: Ints) -> tuple[Ints, int]:
     """Each user's class, or -1 if blank or rare, and how many users have a rare value."""
-    ranks = labels.cast(pl.String).rank("dense").fill_null(0).to_numpy().astype(np.int64)
+    ranks = labels.rank("dense").fill_null(0).to_numpy().astype(np.int64)
     sizes = np.array([np.bincount(ranks[rows], minlength=ranks.max(initial=0) + 1) for rows in (fit, test)])
     sizes[:, 0] = 0
     commonest = np.argsort(-sizes.sum(axis=0), kind="stable")[:MOST_VALUES]
