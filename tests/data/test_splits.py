@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from recaudit.data import (
     DataConfig,
     Dataset,
+    codes,
     fingerprint,
     load_dataset,
     load_split,
@@ -180,3 +181,12 @@ def test_fingerprints_follow_content_and_not_format(tmp_path):
 def test_settings_that_contradict_each_other_are_refused(settings):
     with pytest.raises(ValidationError):
         DataConfig(**settings)
+
+
+@pytest.mark.parametrize("size", [0, 1, 20_000])
+def test_codes_are_positions_and_unknown_ids_have_none(size):
+    known = [f"{'long-identifier-' * (n % 2)}{n}" for n in range(size)]
+    asked = [None, "", "00", *reversed(known), *map(str, range(size + 50))]
+    place = {one: at for at, one in enumerate(known)}
+    found = codes(pl.Series(asked), pl.Series(known, dtype=pl.String))
+    assert found.tolist() == [place.get(one, -1) for one in asked]

@@ -69,7 +69,8 @@ def test_an_llms_ranks_lose_unmatched_repeated_and_seen_items():
     )
     result = remedy("exposure", answer, answer, SPLIT, pl.Series(["u0", "u1"]))
     assert result.lists.rows() == [("u0", 1, fresh[0]), ("u0", 2, fresh[1])]
-    assert "own scores" in result.notes[0]
+    assert "nothing to choose from" in result.notes[0]
+    assert "own scores" in result.notes[1]
 
 
 @pytest.mark.parametrize("method", METHODS)

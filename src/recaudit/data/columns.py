@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from typing import Any
 
 
 @lru_cache(maxsize=4096)
@@ -28,7 +29,7 @@ class Role:
     mappable: bool = False
     """Whether the study's `columns` setting applies."""
 
-    def renamed(self, columns: Mapping[str, Sequence[str]]) -> "Role":
+    def renamed(self, columns: Mapping[Any, Sequence[str]]) -> "Role":
         """This role with the user's names first. A name other than an id's must then be in the file."""
         fields, required = dict(self.fields), list(self.required)
         for name in (name for name in self.fields if name in columns):

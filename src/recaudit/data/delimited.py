@@ -72,14 +72,14 @@ def scan(content: Content, path: Path, role: Role, label: str) -> tuple[pl.LazyF
         quoted = delimiter != "\t"
         if quoted:
             content = _requote(content, delimiter, label)
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    rows = [next(csv.reader([line], delimiter=delimiter, quoting=quoting), []) for line in _head(content)]
+    quote = '"' if quoted else None
+    rows = [next(csv.reader([line], delimiter=delimiter, quotechar=quote), []) for line in _head(content)]
     names, skipped = locate(rows, role, label)
     frame = pl.scan_csv(
         content if isinstance(content, bytes) else path,
         has_header=False,
         separator=delimiter,
-        quote_char='"' if quoted else None,
+        quote_char=quote,
         skip_lines=skipped,
         schema=dict.fromkeys([*map(str, range(len(names))), OVERFLOW], pl.String),
         missing_columns="insert",

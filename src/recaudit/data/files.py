@@ -1,6 +1,7 @@
 """Catalogues, interactions, users and aliases, from files or frames."""
 
 import re
+from pathlib import PurePath
 
 import polars as pl
 
@@ -30,7 +31,9 @@ _SAME_ATTRIBUTE = {"sex": "gender", "age_group": "age"}
 def note(notes: list[str] | None, label: str, count: int, what: str) -> None:
     """Record that `count` rows of a file were dropped or merged, if any were."""
     if count and notes is not None:
-        notes.append(f"{label}: {count:,} {what}")
+        # Notes end up in reports, which get shared, so they leave the folders out.
+        files = " + ".join(PurePath(path).name for path in label.split(" + "))
+        notes.append(f"{files}: {count:,} {what}")
 
 
 def with_ids(frame: pl.DataFrame, label: str, notes: list[str] | None, *ids: str) -> pl.DataFrame:

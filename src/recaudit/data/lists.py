@@ -123,6 +123,7 @@ def _list_rows(table: Table, split: Split | None, notes: list[str]) -> pl.DataFr
     columns = {name: table.text(fields[name]) for name in ("system", "run", "user_id") if name in fields}
     slots = {int(found[1]): name for name in table.schema if (found := _SLOT.fullmatch(plain(name)))}
     numbers = ["rank"] if "rank" in fields else ["score"]
+    items: pl.Expr
     if "item_id" not in fields:
         if len(slots) < 2:
             raise missing_column(table.label, "item_id", table.schema.names(), RANKINGS)
@@ -181,7 +182,7 @@ def _one_row_each(frame: pl.DataFrame, label: str, notes: list[str]) -> pl.DataF
         rows = frame.group_by(keys).len()["len"]
         run = pl.lit(1, pl.Int32)
         if rows.n_unique() == 1 and rows[0] > 1:
-            notes.append(f"{label}: every user has {rows[0]} rows, which are read as {rows[0]} runs")
+            note(notes, label, rows[0], "rows for every user, which are read as that many runs")
             run = pl.int_range(1, pl.len() + 1, dtype=pl.Int32).over(keys)
         frame = frame.with_columns(run=run)
     kept = frame.unique([*keys, "run"], keep="first", maintain_order=True)

@@ -13,7 +13,7 @@ import polars as pl
 from recaudit.data import delimited
 from recaudit.data.columns import Role, plain
 from recaudit.data.delimited import OVERFLOW
-from recaudit.data.text import Content, as_utf8, read_bytes
+from recaudit.data.text import Content, as_utf8, read_bytes, refuse_if_large
 from recaudit.errors import InputError
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class Table:
                 f"{self.where(pl.col(OVERFLOW).str.strip_chars() != '')} has more cells than the header: "
                 "put quotes around cells that contain the separator"
             )
-        texts = frame.select(pl.selectors.string()) if self.is_text else []
+        texts = frame.select(pl.selectors.string()).get_columns() if self.is_text else []
         guarded = [cells for cells in texts if cells.str.starts_with("'").any()]
         return frame.drop(OVERFLOW, strict=False).with_columns(c.str.replace(_GUARDED, "$1") for c in guarded)
 
@@ -189,6 +189,7 @@ def _sheet(content: bytes, role: Role, label: str) -> tuple[pl.LazyFrame, list[s
 
 def _records(content: Content, label: str) -> list[dict[str, Any]]:
     """The objects of JSON Lines, or of a JSON array."""
+    refuse_if_large(content, label)
     text = content[:].decode("utf-8-sig")
     decoder, gap = json.JSONDecoder(strict=False), re.compile(r"[\s,\ufeff]*")
     records: list[Any] = []
@@ -232,9 +233,9 @@ def _as_polars(source: Any, label: str) -> pl.LazyFrame:
     columns = []
     for header, (_, column) in zip(_distinct(list(map(str, source.columns))), source.items(), strict=True):
         try:
-            columns.append(pl.from_pandas(column).alias(header))
+            columns.append(pl.Series(header, pl.from_pandas(column)))
         except (TypeError, ValueError, OverflowError):  # mixed types, such as the title 1984 among text
-            columns.append(pl.from_pandas(column.astype("string")).alias(header))
+            columns.append(pl.Series(header, pl.from_pandas(column.astype("string"))))
     return pl.LazyFrame(columns)
 
 

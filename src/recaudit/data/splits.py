@@ -150,7 +150,8 @@ def _row_hashes(rows: pl.DataFrame, of_user: NDArray[np.uint64], dataset: Datase
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):  # SplitMix64's finaliser
         state ^= state >> shift
         state *= factor
-    return state ^ (state >> 31)
+    state ^= state >> 31
+    return state
 
 
 def _hashes(ids: pl.Series, salt: str) -> NDArray[np.uint64]:

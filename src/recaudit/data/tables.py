@@ -10,6 +10,8 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy import sparse
 
+from recaudit.data.ids import IdIndex
+
 Part = Literal["train", "valid", "test"]
 PARTS: tuple[Part, ...] = ("train", "valid", "test")
 Pairs = tuple[NDArray[np.int32], NDArray[np.int32]]
@@ -88,11 +90,11 @@ class Split:
     def user_codes(self, ids: pl.Series) -> NDArray[np.int32]:
         """The code of each id, or -1 for an unknown one."""
         heads, lengths = _runs(ids)
-        return np.repeat(_positions(heads, self._user_type), lengths)
+        return np.repeat(self._user_index.positions(heads), lengths)
 
     def item_codes(self, ids: pl.Series) -> NDArray[np.int32]:
         """The code of each id, or -1 for an unknown or null one."""
-        return _positions(ids, self._item_type)
+        return self._item_index.positions(ids)
 
     def pairs(self, part: Part) -> Pairs:
         """The user code and the item code of each row of `part`. They are kept, and so are read-only."""
@@ -123,7 +125,10 @@ class Split:
             present[users] = True
         if present.all():
             vars(kept).update(
-                _pairs=pairs, user_ids=self.user_ids, _user_type=self._user_type, _item_type=self._item_type
+                _pairs=pairs,
+                user_ids=self.user_ids,
+                _user_index=self._user_index,
+                _item_index=self._item_index,
             )
         return kept
 
@@ -132,24 +137,17 @@ class Split:
         return {}
 
     @cached_property
-    def _user_type(self) -> pl.Enum:
-        return pl.Enum(self.user_ids)
+    def _user_index(self) -> IdIndex:
+        return IdIndex(self.user_ids)
 
     @cached_property
-    def _item_type(self) -> pl.Enum:
-        return pl.Enum(self.item_ids)
+    def _item_index(self) -> IdIndex:
+        return IdIndex(self.item_ids)
 
 
 def codes(ids: pl.Series, known: pl.Series) -> NDArray[np.int32]:
     """The position of each of `ids` in `known`, or -1."""
-    return _positions(ids, pl.Enum(known))
-
-
-def _positions(ids: pl.Series, known: pl.Enum) -> NDArray[np.int32]:
-    position = pl.first().cast(pl.String).cast(known, strict=False).to_physical().cast(pl.Int32).fill_null(-1)
-    return (
-        ids.to_frame().lazy().select(position).collect(engine="streaming").to_series().to_numpy().copy()
-    )
+    return IdIndex(known.cast(pl.String)).positions(ids)
 
 
 def _runs(ids: pl.Series) -> tuple[pl.Series, NDArray[np.intp]]:

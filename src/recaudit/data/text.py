@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import io
 import mmap
 import zlib
 from pathlib import Path
@@ -10,7 +11,7 @@ from recaudit.errors import InputError
 
 MAX_FILE_BYTES = 16 * 2**30
 MAX_UNPACKED_BYTES = 2 * 2**30
-"""Gzipped files, and those that are not UTF-8, are held in memory whole."""
+"""Gzipped and JSON files, and those that are not UTF-8, are held in memory whole."""
 
 Content = bytes | mmap.mmap
 
@@ -33,9 +34,9 @@ def read_bytes(path: str | Path) -> Content:
             # A pipe has no size, and can't be mapped.
             content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if size else stream.read()
         if content[:2] == b"\x1f\x8b":
-            with gzip.open(file) as unpacked:
+            with gzip.open(io.BytesIO(content)) as unpacked:
                 content = unpacked.read(MAX_UNPACKED_BYTES + 1)
-            _refuse_if_large(content, str(path))
+            refuse_if_large(content, str(path))
     except FileNotFoundError:
         raise InputError(f"{path} does not exist: check the path") from None
     except IsADirectoryError:
@@ -50,7 +51,7 @@ def as_utf8(content: Content, label: str) -> Content:
     if not _is_utf8(content):
         from bs4.dammit import UnicodeDammit
 
-        _refuse_if_large(content, label)
+        refuse_if_large(content, label)
         # Statistical detectors turn the few accents of a Western file into other alphabets' letters.
         decoded = UnicodeDammit(content[:], user_encodings=["windows-1252", "latin-1"]).unicode_markup
         content = (decoded or "").encode()
@@ -69,9 +70,10 @@ def _is_utf8(content: Content) -> bool:
     return True
 
 
-def _refuse_if_large(content: Content, label: str) -> None:
+def refuse_if_large(content: Content, label: str) -> None:
+    """Refuse what is too large to be held in memory whole."""
     if len(content) > MAX_UNPACKED_BYTES:
         raise InputError(
             f"{label} is over the limit of {MAX_UNPACKED_BYTES >> 30} GiB for a file that must be unpacked "
-            "or converted: save it as Parquet, or as plain UTF-8"
+            "or converted: save it as Parquet, or as plain UTF-8 CSV"
         )

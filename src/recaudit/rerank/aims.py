@@ -89,9 +89,13 @@ def remedy(
 
     pool, labels = pool_of(test, "train", "valid"), split.matrix("valid")[rows]
     trial = None if validation is None else pool_of(validation, "train")
-    before = np.full(len(users), np.nan) if trial is None else ndcg_by_user(trial.top(trial.plain), labels)
+    before = np.full(len(users), np.nan)
+    if trial is not None:
+        before[:] = ndcg_by_user(trial.top(trial.plain), labels)
     problem = _problem(method, pool, split, config, before)
     notes = []
+    if (np.diff(pool.starts) <= k).all():
+        notes.append(f"No user has more than {k} candidates, so there is nothing to choose from.")
     by_gini = config.max_gini if method != "calibrated" else None
     loss = DEFAULT_NDCG_LOSS if config.max_ndcg_loss is None else config.max_ndcg_loss
     choice = None

@@ -15,7 +15,7 @@ _METRICS = {
     "years": "year_miscalibration",
 }
 _RESTART_WORK = 10_000_000  # swaps tried from fresh starts, over all users: about a tenth of a second
-_MOST_RESTARTS = 60
+_MOST_RESTARTS = 300
 
 
 def classes_of(catalog: pl.DataFrame, popularity: Floats, by: Trait) -> sparse.csr_array:

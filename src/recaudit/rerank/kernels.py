@@ -191,9 +191,9 @@ def serve(
         bonus = strength * np.exp(totals[1] / max(totals[2], 1.0))
         respond(utility, units, k, size, chosen, counts, bonus, max(totals[0] / len(counts), 1.0))
     ranked = np.empty(len(chosen), np.int64)
-    for place in chosen:
+    for one in chosen:
         rank = 0
         for other in chosen:
-            rank += other < place
-        ranked[rank] = index[place]
+            rank += int(other < one)
+        ranked[rank] = index[one]
     return ranked

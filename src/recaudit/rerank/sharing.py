@@ -115,7 +115,8 @@ class TwoSided(Exposure):
         return max(tried, key=lambda one: self._objective(one, strength))
 
     def _kept(self, choice: Ints) -> Floats:
-        return np.bincount(self._group_of, self.pool.worth(choice)[self._members], len(self._sizes)) + 1e-12
+        worth = np.bincount(self._group_of, self.pool.worth(choice)[self._members], len(self._sizes))
+        return worth.astype(np.float64) + 1e-12
 
     def _above_mean(self, choice: Ints) -> Floats:
         accuracy = self._levels * self._kept(choice) / self._best
