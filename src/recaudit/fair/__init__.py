@@ -1,0 +1,101 @@
+"""UP5: a text-to-text recommender, what it reveals about its users, and prompts that let each turn that off.
+
+PyTorch is loaded when a function is called, so this package imports without the `fair` extra.
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from recaudit.data import Dataset
+from recaudit.errors import require
+from recaudit.fair.choices import attribute_names
+from recaudit.fair.config import ProtectConfig, TrainConfig
+from recaudit.fair.results import Assessment
+from recaudit.progress import Progress, silent
+
+if TYPE_CHECKING:
+    from recaudit.fair.model import Model
+    from recaudit.fair.serving import Recommender
+
+__all__ = [
+    "Assessment",
+    "ProtectConfig",
+    "TrainConfig",
+    "assess",
+    "load",
+    "probe",
+    "protect",
+    "recommend",
+    "train",
+]
+
+
+def train(
+    dataset: Dataset, folder: str | Path, config: TrainConfig | None = None, progress: Progress = silent
+) -> pl.DataFrame:
+    """Train a recommender into `folder`, or resume it there, and return its accuracy on the last items.
+
+    No user's last item is learned from, here or in `protect`.
+    """
+    _require()
+    from recaudit.fair import assessing, training
+
+    return assessing.accuracy(training.train(dataset, Path(folder), config or TrainConfig(), progress))
+
+
+def probe(
+    folder: str | Path, attributes: str | Iterable[str] = (), progress: Progress = silent
+) -> pl.DataFrame:
+    """What the unprotected model reveals of `attributes` (by default, all): the paper's probes, and attacks."""
+    model = _model(folder)
+    from recaudit.fair import assessing
+
+    return assessing.probe(model, attribute_names(attributes) or None, progress)
+
+
+def protect(
+    folder: str | Path,
+    attributes: str | Iterable[str],
+    config: ProtectConfig | None = None,
+    progress: Progress = silent,
+) -> pl.DataFrame:
+    """Let users hide `attributes`, besides those protected before. Returns the validation curve over λ."""
+    model = _model(folder)
+    from recaudit.fair import protecting
+
+    return protecting.protect(model, attribute_names(attributes), config or ProtectConfig(), progress)
+
+
+def assess(folder: str | Path, *, brief: bool = False, progress: Progress = silent) -> Assessment:
+    """Leakage and accuracy before and after protection. `brief` attacks only what each method aims to hide."""
+    model = _model(folder)
+    from recaudit.fair import assessing
+
+    return assessing.assess(model, brief, progress)
+
+
+def load(folder: str | Path) -> "Recommender":
+    """The model in `folder`, ready for many calls of `recommend`."""
+    model = _model(folder)
+    from recaudit.fair.serving import Recommender
+
+    return Recommender(model)
+
+
+def recommend(folder: str | Path, hide: str | Iterable[str] = (), **options: Any) -> pl.DataFrame:
+    """Every user's list. The options are those of `load(folder).recommend`."""
+    return load(folder).recommend(hide, **options)
+
+
+def _model(folder: str | Path) -> "Model":
+    _require()
+    from recaudit.fair import model
+
+    return model.load(folder)
+
+
+def _require() -> None:
+    require("fair", "torch", "transformers", "concept_erasure", purpose="recaudit fair")

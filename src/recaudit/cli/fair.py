@@ -1,0 +1,178 @@
+"""The `recaudit fair` commands. Each is one call of the function of the same name in `recaudit.fair`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from recaudit.cli import output
+from recaudit.cli.terminal import progress_bars, say
+
+if TYPE_CHECKING:
+    import polars as pl
+
+app = typer.Typer(
+    help="Find what a recommender reveals about its users, and let each turn it off.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+
+class Task(StrEnum):
+    sequential = "sequential"
+    direct = "direct"
+
+
+class Mode(StrEnum):
+    strict = "strict"
+    paper = "paper"
+
+
+class Split(StrEnum):
+    all = "all"
+    test = "test"
+
+
+Model = Annotated[Path, Argument(help="The model's folder.")]
+
+
+@app.command()
+def train(
+    out: Annotated[Path, Option(help="The model's folder. Run again to resume.")],
+    data: Annotated[str | None, Option(help="A known data set, such as ml-1m, ml-100k or insurance.")] = None,
+    path: Annotated[str | None, Option(help="Its folder or archive. [default: download it]")] = None,
+    catalog: Annotated[str | None, Option(help="Your items: an id and a title.")] = None,
+    interactions: Annotated[str | None, Option(help="Your interactions: user, item and time.")] = None,
+    users: Annotated[str | None, Option(help="Your users: an id, and a column an attribute.")] = None,
+    repeats: Annotated[
+        bool | None, Option("--repeat-consumption", help="Users return to items, as with songs.")
+    ] = None,
+    task: Annotated[Task | None, Option(help="[default: sequential if the data have times]")] = None,
+    checkpoint: Annotated[
+        str | None, Option(help="A pretrained T5, such as google-t5/t5-small. [default: a compact new one]")
+    ] = None,
+    epochs: Annotated[int | None, Option(help="[default: 8, and more on small data]")] = None,
+    width: Annotated[int | None, Option(help="The compact model's width. [default: 64]")] = None,
+    seed: Annotated[int, Option(help="Seeds training, protection and the choice of test users.")] = 0,
+) -> None:
+    """Train the text-to-text recommender."""
+    from recaudit import fair
+    from recaudit.study.fair import read_data
+
+    config = _settings(
+        fair.TrainConfig, task=task, checkpoint=checkpoint, epochs=epochs, width=width, seed=seed
+    )
+    files = {"catalog": catalog, "interactions": interactions, "users": users}
+    dataset = read_data({"name": data, "path": path, "repeat_consumption": repeats, **files})
+    for note in dataset.notes:
+        say(f"Note: {note}")
+    with progress_bars() as progress:
+        accuracy = fair.train(dataset, out, config, progress)
+    print(_table(accuracy, ["metric"], ["value", "low", "high"]))
+    say(f"Wrote {out}. See what it reveals: recaudit fair probe {out}")
+
+
+@app.command()
+def probe(
+    model: Model,
+    attributes: Annotated[str, Option(help="Such as gender,age. [default: all]", show_default=False)] = "",
+    out: Annotated[Path | None, Option(help="Also write the table, as .csv or .parquet.")] = None,
+) -> None:
+    """Measure how well attributes can be read from the unprotected model (AUC; 0.5 is chance)."""
+    from recaudit import fair
+    from recaudit.study.fair import write_table
+
+    with progress_bars() as progress:
+        leakage = fair.probe(model, attributes, progress)
+    print(_table(leakage.sort("attribute", maintain_order=True), ["attribute", "surface", "attacker"], _AUC))
+    for name, note in leakage.select("attribute", "note").drop_nulls().unique(maintain_order=True).rows():
+        say(f"Note: {name}: {note}")
+    if out:
+        write_table(leakage, out)
+
+
+@app.command()
+def protect(
+    model: Model,
+    attributes: Annotated[str, Option(help="What users may hide, such as gender,age.")],
+    mode: Annotated[
+        Mode, Option(help="paper protects the user tokens; strict, the lists too.")
+    ] = Mode.strict,
+    lambdas: Annotated[
+        list[float] | None,
+        Option("--lambda", help="A strength to choose from; repeat it. [default: 1, 2.5, 8]"),
+    ] = None,
+    steps: Annotated[int | None, Option(help="Updates for each strength. [default: 150]")] = None,
+) -> None:
+    """Train the prompts that hide attributes, and choose their strength on validation."""
+    from recaudit import fair
+
+    config = _settings(fair.ProtectConfig, mode=mode, lambdas=lambdas, steps=steps)
+    with progress_bars() as progress:
+        curve = fair.protect(model, attributes, config, progress)
+    figures = ["strength", *_AUC, "hit_rate", "relative", "chosen"]
+    print(_table(curve, ["attribute", "method", "surface"], figures))
+    say(f"These are validation figures. Measure on unseen users: recaudit fair report {model}")
+
+
+@app.command()
+def recommend(
+    model: Model,
+    out: Annotated[Path, Option(help="The lists to write, as .parquet or .csv.")],
+    hide: Annotated[list[str] | None, Option(help="What everyone hides, such as gender,age.")] = None,
+    choices: Annotated[Path | None, Option(help="A file of users, with a column of what each hides.")] = None,
+    column: Annotated[str, Option(help="That column.")] = "hide",
+    mode: Annotated[Mode | None, Option(help="[default: strict, unless only paper mode was trained]")] = None,
+    split: Annotated[Split, Option(help="test leaves out each user's last item.")] = Split.all,
+    k: Annotated[int, Option("-k", help="Items a list.")] = 10,
+    histories: Annotated[
+        Path | None, Option(help="Interactions to serve in place of the training data's.")
+    ] = None,
+    candidates: Annotated[Path | None, Option(help="The items to choose among: user, item.")] = None,
+) -> None:
+    """Write every user's list."""
+    from recaudit import fair
+    from recaudit.study.fair import write_table
+
+    files = {"choices": choices, "histories": histories, "candidates": candidates}
+    with progress_bars() as progress:
+        lists = fair.recommend(
+            model, hide or (), column=column, mode=mode, split=split, k=k, progress=progress, **files
+        )
+    write_table(lists, out)
+    if lists["system"].str.contains("+paper", literal=True).any():
+        say("Note: paper mode hides attributes from the user tokens; these lists still reveal them.")
+    say(f"Wrote {out}: lists for {lists['user_id'].n_unique():,} users.")
+
+
+@app.command()
+def report(
+    model: Model,
+    out: Annotated[Path | None, Option(help="The report's folder. [default: MODEL/report]")] = None,
+    brief: Annotated[bool, Option("--brief", help="Attack only what each method aims to hide.")] = False,
+) -> None:
+    """Report leakage and accuracy before and after protection, beside popularity, λ = 0 and LEACE."""
+    from recaudit.study.fair import write_report
+
+    with progress_bars() as progress:
+        findings, page = write_report(model, out, brief=brief, progress=progress)
+    print(output.findings(findings, page))
+
+
+_AUC = ["auc", "low", "high"]
+
+
+def _settings(kind: Any, **options: object) -> Any:
+    from recaudit.study.studyfile import validated
+
+    return validated(kind, {name: value for name, value in options.items() if value is not None}, "options")
+
+
+def _table(frame: "pl.DataFrame", labels: list[str], figures: list[str]) -> str:
+    def cell(value: object) -> object:
+        return f"{value:.3f}" if isinstance(value, float) else "yes" if value is True else value or "-"
+
+    rows = [list(map(cell, row)) for row in frame.select(*labels, *figures).rows()]
+    return output.table([*labels, *figures], rows, left=len(labels))

@@ -1,0 +1,141 @@
+"""Training prompts on L_rec − λ·L_dis, against the paper's classifier on the user token."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from recaudit.fair.attributes import Attribute
+from recaudit.fair.learning import RecommendationLoss, descend
+from recaudit.fair.model import Model
+from recaudit.fair.network import Prefix
+from recaudit.fair.prompts import Mixture, as_prefix, blank_prompt
+
+Tick = Callable[[], None]
+"""Called after every update."""
+
+_WINDOWS, _LABELLED = 32, 512
+_LOUD = 10.0
+
+
+def perceptron(sizes: Sequence[int]) -> nn.Sequential:
+    """An MLP with one layer fewer than `sizes` has numbers."""
+    layers: list[nn.Module] = []
+    for inputs, outputs in itertools.pairwise(sizes):
+        linear = nn.Linear(inputs, outputs)
+        nn.init.kaiming_uniform_(linear.weight, nonlinearity="relu")
+        layers += [linear, nn.LeakyReLU()]
+    return nn.Sequential(*layers[:-1])
+
+
+def classifier(width: int, classes: int) -> nn.Sequential:
+    """The paper's 7-layer classifier, on standardised states."""
+    scaler = nn.BatchNorm1d(width, affine=False, track_running_stats=False)
+    return nn.Sequential(scaler, nn.Dropout(0.1), perceptron([width, *[64] * 6, classes]))
+
+
+class _Discriminator:
+    """L_dis for one attribute: the classifier's loss, and that of the best linear one.
+
+    A prompt can fool one classifier and hide nothing from the next. The linear one is solved afresh on every
+    batch, so it can't be led astray.
+    """
+
+    def __init__(self, model: Model, attribute: Attribute) -> None:
+        self.model, self.attribute = model, attribute
+        self.histories = model.histories.before("valid")
+        self.shares = model.network.tensor(attribute.shares)
+        self.classifier = classifier(model.network.width, len(attribute.values)).to(model.network.device)
+        self.optimiser = torch.optim.AdamW(self.classifier.parameters(), 1e-3, weight_decay=0.1, fused=True)
+
+    def __call__(self, prefix: Prefix, rng: np.random.Generator) -> Tensor:
+        """Update the classifier on a batch, and return L_dis, less its value for a blind guess."""
+        network = self.model.network
+        users = rng.permutation(self.attribute.fit)[:_LABELLED]
+        earlier = self.histories.lately(users, rng).windows().earlier
+        states = network.encode(network.question(users, earlier), prefix).user
+        labels = network.tensor(self.attribute.labels[users])
+
+        def loss(inputs: Tensor) -> Tensor:
+            return functional.cross_entropy(self.classifier(inputs) + self.shares.log(), labels)
+
+        descend(self.optimiser, loss(states.detach()))
+        # Making the classifier worse than a blind guess would reveal the attribute again, upside down.
+        deep = (loss(states) + self.shares.log()[labels].mean()).clamp(max=0)
+        targets = functional.one_hot(labels, len(self.shares)) / self.shares.sqrt()
+        return (deep - explained(states, targets) / 2) / (len(self.shares) - 1) ** 0.5
+
+
+def explained(states: Tensor, targets: Tensor) -> Tensor:
+    """The variance of `targets` that a linear function of `states` explains: twice the log-loss that it saves."""
+    centred = states - states.mean(0)
+    scaled = centred * (centred.square().mean(0) + 1e-8).rsqrt()
+    moments = scaled.T @ targets / len(states)
+    covariance = scaled.T @ scaled / len(states) + 0.01 * torch.eye(states.shape[1], device=states.device)
+    total: Tensor = (moments * torch.linalg.solve(covariance, moments)).sum()
+    return total
+
+
+def train_prompt(
+    model: Model, attribute: Attribute, strength: float, steps: int, start: Tensor | None, tick: Tick
+) -> Tensor:
+    """One attribute's prompt at λ = `strength`, going on from `start` if that is given."""
+    if start is None:
+        start = blank_prompt(model.network)
+        if strength:
+            # From a prompt that takes the encoder's attention, L_rec wins back what it needs. From a quiet one,
+            # L_dis tends to find a prompt that scrambles the attribute, and leaves it in.
+            start[: model.network.t5.config.num_layers, ..., -1] = _LOUD
+    prompt = nn.Parameter(start.clone())
+    _contest(model, [attribute], [prompt], lambda _: (as_prefix(prompt[None]), [strength]), steps, 0.1, tick)
+    return prompt.detach()
+
+
+def train_mixture(
+    model: Model,
+    mixture: Mixture,
+    attributes: list[Attribute],
+    strengths: list[float],
+    steps: int,
+    tick: Tick,
+) -> None:
+    """Train `mixture` on random subsets of two attributes or more."""
+
+    def draw(rng: np.random.Generator) -> tuple[Prefix, list[float]]:
+        hidden = rng.permutation(len(attributes)) < rng.integers(2, len(attributes) + 1)
+        return mixture(model.network.tensor(hidden[None])), list(hidden * strengths / hidden.sum())
+
+    _contest(model, attributes, list(mixture.parameters()), draw, steps, 0.03, tick)
+
+
+def _contest(
+    model: Model,
+    attributes: list[Attribute],
+    parameters: list[nn.Parameter],
+    draw: Callable[[np.random.Generator], tuple[Prefix, list[float]]],
+    steps: int,
+    rate: float,
+    tick: Tick,
+) -> None:
+    """Alternate updates of fresh classifiers and of `parameters`. `draw` gives a prefix and each one's λ."""
+    network, histories = model.network, model.histories.before("valid")
+    rng = np.random.default_rng(int(torch.randint(2**32, ())))
+    recommendation_loss = RecommendationLoss(network, histories, model.repeats)
+    discriminators = [_Discriminator(model, attribute) for attribute in attributes]
+    optimiser = torch.optim.Adam(parameters, rate, betas=(0.9, 0.95), fused=True)
+    active = np.flatnonzero(histories.lengths)
+    for step in range(steps):
+        optimiser.param_groups[0]["lr"] = rate * min(1, 2 * (1 - step / steps))
+        prefix, strengths = draw(rng)
+        moments = histories.lately(rng.choice(active, _WINDOWS), rng)
+        windows = replace(moments, sizes=moments.sizes - 1).windows()
+        loss = recommendation_loss(network.read(windows, windows.users, prefix)[1], windows, rng)
+        for strength, discriminator in zip(strengths, discriminators, strict=True):
+            if strength:
+                loss = loss - strength * discriminator(prefix, rng)
+        descend(optimiser, loss)
+        tick()

@@ -1,0 +1,69 @@
+"""The two sizes of the recommender, before training."""
+
+from collections.abc import Iterable
+
+import polars as pl
+import torch
+from tokenizers import Tokenizer, models, pre_tokenizers
+from transformers import AutoConfig, AutoTokenizer, T5Config, T5Model
+
+from recaudit.errors import InputError
+from recaudit.fair.config import Task
+from recaudit.fair.network import WORDING, Network
+
+_EMBEDDING_SCALE = 0.3
+
+
+def compact(task: Task, items: int, users: int, width: int, texts: Iterable[str]) -> Network:
+    """A small T5 with random weights, whose words are those of its prompts and of `texts`."""
+    words = dict.fromkeys(["<pad>", "<unk>", *WORDING.values(), *" ".join(texts).split()])
+    tokenizer = Tokenizer(models.WordLevel({word: n for n, word in enumerate(words)}, unk_token="<unk>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    config = T5Config(
+        vocab_size=len(words) + items,
+        d_model=width,
+        d_kv=width // 2,
+        d_ff=2 * width,
+        num_heads=2,
+        num_layers=1,
+        num_decoder_layers=2,
+        dropout_rate=0.0,
+    )
+    t5 = T5Model(config)
+    with torch.no_grad():
+        for name, weight in t5.named_parameters():
+            # Each block starts near the identity, and the decoder by looking at the latest items.
+            if name.endswith((".o.weight", ".wo.weight")):
+                weight *= 0.2
+            elif name.startswith("decoder") and "relative_attention_bias" in name:
+                weight.copy_(-torch.arange(len(weight))[:, None] * torch.tensor([0.3, 0.03]))
+        t5.shared.weight *= _EMBEDDING_SCALE
+    return _with_users(t5, tokenizer, task, items, users)
+
+
+def pretrained(task: Task, titles: pl.Series, users: int, checkpoint: str) -> Network:
+    """A pretrained T5. Each item's token starts as the mean of its title's words."""
+    try:
+        if AutoConfig.from_pretrained(checkpoint).model_type != "t5":
+            raise ValueError("it is not a T5")
+        t5 = T5Model.from_pretrained(checkpoint, use_safetensors=True, dtype=torch.float32)
+        tokenizer = AutoTokenizer.from_pretrained(checkpoint).backend_tokenizer
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"checkpoint {checkpoint!r} can't be loaded ({str(error).splitlines()[0]}): "
+            "name a T5 with safetensors weights, such as google-t5/t5-small"
+        ) from error
+    words = t5.config.vocab_size
+    t5.resize_token_embeddings(words + len(titles), mean_resizing=False)
+    with torch.no_grad():
+        table = t5.shared.weight
+        table[words:] = torch.stack(
+            [table[text.ids].mean(0) for text in tokenizer.encode_batch(list(titles))]
+        )
+    return _with_users(t5, tokenizer, task, len(titles), users)
+
+
+def _with_users(t5: T5Model, tokenizer: Tokenizer, task: Task, items: int, users: int) -> Network:
+    network = Network(t5, tokenizer, task, items, users)
+    network.user_vectors.mul_(network.item_vectors.detach().std())
+    return network

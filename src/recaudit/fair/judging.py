@@ -1,0 +1,111 @@
+"""What a treatment does to accuracy, and what honest attackers still find."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from recaudit.fair.answering import Treatment, answer, batch_size, best
+from recaudit.fair.attributes import Attribute
+from recaudit.fair.histories import NOTHING, Ints, Moments
+from recaudit.fair.model import Model
+from recaudit.fair.results import DECODER, ENCODER, HIT_RATE, LISTS, USER_TOKENS
+from recaudit.metrics import Attack, attack, list_features
+
+_K, _NEGATIVES, _TRAITS = 10, 100, 32
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Each user's features on each surface, and their hits by each metric (NaN if they are not scored)."""
+
+    surfaces: dict[str, Any]
+    hits: dict[str, Any]
+
+    @property
+    def hit_rate(self) -> float:
+        scored = self.hits[HIT_RATE][~np.isnan(self.hits[HIT_RATE])]
+        return float(scored.sum() / max(len(scored), 1))
+
+
+class Judge:
+    """Judges treatments on the validation or on the last items, with the same users and candidates for all."""
+
+    def __init__(self, model: Model, cut: Literal["valid", "test"]) -> None:
+        self.model, self.cut = model, cut
+        self.moments = model.histories.before(cut).now()
+        self.targets = model.histories.held_out(cut)
+
+    def outcome(self, treatment: Treatment) -> Outcome:
+        parts = []
+        for batch in self.moments.batches(batch_size(self.model.network)):
+            found = answer(self.model, batch, treatment)
+            rank = self._sampled_rank(found.scores, batch) if self.cut == "test" else found.scores[:, 0]
+            parts.append((found.encoded.pooled, found.decoder, best(found.scores, _K), rank))
+        pooled, decoder, top, rank = (torch.cat(part).cpu().numpy() for part in zip(*parts, strict=True))
+        hits = {HIT_RATE: (top == self.targets[:, None]).any(1)}
+        if self.cut == "test":
+            hits |= {f"hit@{k} of {_NEGATIVES + 1}": rank < k for k in (1, 3, 10)}
+        surfaces = {
+            USER_TOKENS: pooled[:, : decoder.shape[1]],
+            ENCODER: pooled,
+            DECODER: decoder,
+            LISTS: self._described(top),
+        }
+        scored = self.targets != NOTHING
+        return Outcome(surfaces, {metric: np.where(scored, hit, np.nan) for metric, hit in hits.items()})
+
+    def leakage(self, outcome: Outcome, attribute: Attribute, surface: str) -> Attack:
+        """On validation the attack stays among the `fit` users, so that choosing λ never sees a test user."""
+        fit, test = attribute.fit, attribute.test
+        if self.cut == "valid":
+            fit, test = np.split(fit, [2 * len(fit) // 3])
+        labels = np.where(attribute.labels == NOTHING, None, attribute.labels)  # type: ignore[call-overload]
+        return attack(outcome.surfaces[surface], labels, fit, test, seed=self.model.seed)
+
+    def _described(self, top: Ints) -> Any:
+        """Lists as their items, and as the model's own view of those, which carries over between items."""
+        items = list_features(top, self.model.network.items)
+        traits = items @ self.model.network.item_vectors.cpu().numpy()
+        traits -= traits.mean(0)
+        traits = traits @ np.linalg.eigh(traits.T @ traits)[1][:, -_TRAITS:]
+        return sparse.hstack([items, 0.3 * traits / (traits.std(0) + 1e-6)], format="csr")
+
+    def _sampled_rank(self, scores: torch.Tensor, batch: Moments) -> torch.Tensor:
+        """How many of 100 random items that the user could be given score at least as high as the target."""
+        targets = self.model.network.tensor(self.targets[batch.users].clip(0))[:, None]
+        generator = torch.Generator().manual_seed(self.model.seed + int(batch.users[0]))
+        lots = torch.rand(scores.shape, generator=generator).to(scores.device)
+        lots.masked_fill_(scores == -torch.inf, -1).scatter_(1, targets, -1)
+        drawn, negatives = lots.topk(min(_NEGATIVES, lots.shape[1]), sorted=False)
+        own = scores.gather(1, targets)
+        ahead = ((scores.gather(1, negatives) >= own) & (drawn >= 0)).sum(1)
+        return ahead.masked_fill(own[:, 0] == -torch.inf, _NEGATIVES)
+
+
+class Validation:
+    """Measures points of the curve of accuracy against leakage."""
+
+    def __init__(self, model: Model) -> None:
+        self.judge = Judge(model, "valid")
+        self.unprotected = self.judge.outcome(Treatment()).hit_rate
+
+    def rows(
+        self,
+        attribute: Attribute,
+        method: str,
+        strength: float,
+        treatment: Treatment,
+        surfaces: Iterable[str],
+    ) -> list[dict[str, Any]]:
+        outcome = self.judge.outcome(treatment)
+        relative = outcome.hit_rate / self.unprotected if self.unprotected else None
+        about = {"attribute": attribute.name, "method": method, "strength": strength, "chosen": False}
+        about |= {"hit_rate": outcome.hit_rate, "relative": relative}
+        attacks = {surface: self.judge.leakage(outcome, attribute, surface) for surface in surfaces}
+        return [
+            about | {"surface": s, "auc": a.auc, "low": a.low, "high": a.high} for s, a in attacks.items()
+        ]

@@ -1,0 +1,90 @@
+"""A trained recommender with the data that it serves, and how it lies in its folder."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+import torch
+from tokenizers import Tokenizer
+from transformers import T5Config, T5Model
+
+from recaudit.errors import InputError
+from recaudit.fair import files
+from recaudit.fair.histories import Histories
+from recaudit.fair.network import Network
+
+
+@dataclass(frozen=True)
+class Model:
+    """Users' attributes are not part of it: serving does without them."""
+
+    folder: Path
+    network: Network
+    histories: Histories
+    user_ids: pl.Series
+    item_ids: pl.Series
+    data: str
+    repeats: bool
+    seed: int
+
+    @property
+    def signature(self) -> str:
+        """Ties a protection to the weights that it was trained on."""
+        return hashlib.sha256(self.network.item_bias.detach().cpu().numpy().tobytes()).hexdigest()
+
+    def describe(self, origin: dict[str, object]) -> None:
+        """Write everything but the weights. `origin` tells whether a later run may resume this one."""
+        arrays = {"items": self.histories.items, "starts": self.histories.starts}
+        tensors = {name: torch.tensor(values) for name, values in arrays.items()}
+        files.write_tensors(self.folder / files.HISTORIES, tensors, {})
+        description = {
+            "origin": origin,
+            "data": self.data,
+            "task": self.network.task,
+            "repeats": self.repeats,
+            "seed": self.seed,
+            "t5": self.network.t5.config.to_diff_dict() | {"_name_or_path": ""},
+            "tokenizer": self.network.tokenizer.to_str(),
+            "user_ids": self.user_ids.to_list(),
+            "item_ids": self.item_ids.to_list(),
+        }
+        files.write_json(self.folder / files.DESCRIPTION, description)
+
+
+def device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def load(folder: str | Path) -> Model:
+    """The trained model in `folder`, frozen."""
+    folder = Path(folder)
+    if not (folder / files.DESCRIPTION).is_file():
+        raise InputError(f"{folder} holds no model: make one with recaudit fair train")
+    if not (folder / files.WEIGHTS).exists():
+        raise InputError(f"{folder} is not fully trained: run the same recaudit fair train again to resume")
+    model = untrained(folder)
+    restore(model.network, folder / files.WEIGHTS)
+    model.network.requires_grad_(False).eval()
+    return model
+
+
+def untrained(folder: Path) -> Model:
+    """The model that `folder` describes, with random weights."""
+    told = files.read_json(folder / files.DESCRIPTION)
+    arrays, _ = files.read_tensors(folder / files.HISTORIES)
+    with files.reading(folder / files.DESCRIPTION), torch.random.fork_rng():
+        users, items = (pl.Series(name, told[f"{name}s"], pl.String) for name in ("user_id", "item_id"))
+        t5, tokenizer = T5Model(T5Config.from_dict(told["t5"])), Tokenizer.from_str(told["tokenizer"])
+        network = Network(t5, tokenizer, told["task"], len(items), len(users)).to(device())
+        histories = Histories(arrays["items"].numpy(), arrays["starts"].numpy(), len(items))
+        return Model(folder, network, histories, users, items, told["data"], told["repeats"], told["seed"])
+
+
+def restore(network: Network, path: Path) -> dict[str, torch.Tensor]:
+    """Give `network` the weights in `path`, and return the file's other tensors."""
+    tensors, _ = files.read_tensors(path)
+    with files.reading(path), torch.no_grad():
+        for name, weight in network.named_parameters():
+            weight.copy_(tensors.pop(name).view_as(weight))
+    return tensors

@@ -1,0 +1,155 @@
+"""Lists for users who each choose what to hide."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from typing import get_args
+
+import numpy as np
+import polars as pl
+import torch
+from scipy import sparse
+
+from recaudit.data import LISTS, Source, codes, read_interactions
+from recaudit.data.reader import label_of
+from recaudit.errors import InputError
+from recaudit.fair.answering import Treatment, answer, batch_size, best
+from recaudit.fair.choices import attribute_names, read_choices
+from recaudit.fair.config import Cut, Mode
+from recaudit.fair.histories import NOTHING, Histories, Ints, Moments, in_order
+from recaudit.fair.model import Model
+from recaudit.fair.protection import Protection, load_protection
+from recaudit.progress import Progress, silent
+
+
+class Recommender:
+    """A trained model and its protection, loaded once. It never reads users' attributes."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    @cached_property
+    def _protection(self) -> Protection:
+        return load_protection(self._model)
+
+    def recommend(
+        self,
+        hide: str | Iterable[str] = (),
+        *,
+        choices: Source | None = None,
+        column: str = "hide",
+        mode: Mode | None = None,
+        split: Cut = "all",
+        k: int = 10,
+        histories: Source | None = None,
+        candidates: Source | None = None,
+        progress: Progress = silent,
+    ) -> pl.DataFrame:
+        """The top `k` of every user, as one system's lists.
+
+        Everyone hides the attributes in `hide`, and a user in `choices` those in their `column` too. `mode` is
+        strict unless all of those are protected in paper mode only. `split="test"` leaves out each user's last
+        item. `histories` (user, item, time) replaces the training data's, and may have new users.
+        `candidates` (user, item) limits each user's list to their rows.
+        """
+        if k < 1:
+            raise InputError(f"k is {k}: ask for at least 1 item")
+        for name, value, allowed in (
+            ("split", split, get_args(Cut)),
+            ("mode", mode or "strict", get_args(Mode)),
+        ):
+            if value not in allowed:
+                raise InputError(f"{name} is {value!r}: choose among {', '.join(allowed)}")
+        user_ids, moments = self._requests(histories, split)
+        everyone = attribute_names(hide)
+        own = {} if choices is None else read_choices(choices, column, user_ids)
+        mode, subsets = self._subsets(everyone, own, user_ids, mode)
+        offered = None if candidates is None else self._offered(candidates, user_ids)
+        top = self._top(moments, subsets, mode, min(k, self._model.network.items), offered, progress)
+
+        system = "up5"
+        if subsets.any():
+            system += f"+{mode}" + ("" if own else f":{','.join(sorted(everyone))}")
+        rows, places = np.nonzero(top != NOTHING)
+        lists = {"user_id": user_ids.gather(rows), "rank": places + 1}
+        lists["item_id"] = self._model.item_ids.gather(top[rows, places])
+        return (
+            pl.DataFrame(lists).with_columns(system=pl.lit(system), run=1).select(LISTS.names()).cast(LISTS)
+        )
+
+    def _requests(self, source: Source | None, split: Cut) -> tuple[pl.Series, Moments]:
+        model = self._model
+        if source is None:
+            return model.user_ids, model.histories.before(split).now()
+        events = in_order(self._known_items(source, "histories"))
+        user_ids = events["user_id"].unique().sort()
+        moments = Histories.of(events, user_ids, model.item_ids).before(split).now()
+        tokens = codes(user_ids, model.user_ids).astype(np.int64)
+        return user_ids, replace(moments, tokens=np.where(tokens < 0, model.network.stranger, tokens))
+
+    def _known_items(self, source: Source, what: str) -> pl.DataFrame:
+        rows = read_interactions(source)
+        unknown = rows.filter(codes(rows["item_id"], self._model.item_ids) < 0)
+        if unknown.height:
+            raise InputError(
+                f"{label_of(source, what)} has {unknown.height:,} row(s) with items that the model lacks, "
+                f"such as {unknown['item_id'][0]!r}: remove them, or train with the new catalogue"
+            )
+        return rows
+
+    def _offered(self, source: Source, user_ids: pl.Series) -> sparse.csr_array:
+        rows = self._known_items(source, "candidates")
+        users, items = codes(rows["user_id"], user_ids), codes(rows["item_id"], self._model.item_ids)
+        if (users < 0).any():
+            raise InputError(
+                f"{label_of(source, 'candidates')} has users with no history, such as "
+                f"{rows['user_id'].filter(users < 0)[0]!r}: correct or remove them"
+            )
+        shape = (len(user_ids), len(self._model.item_ids))
+        return sparse.csr_array((np.ones(len(users), bool), (users, items)), shape=shape)
+
+    def _subsets(
+        self, everyone: list[str], own: Mapping[str, list[str]], user_ids: pl.Series, mode: Mode | None
+    ) -> tuple[Mode, Ints]:
+        """The mode that serves, and what each user hides."""
+        asked = set(everyone).union(*own.values())
+        if not asked:
+            return "strict", np.zeros(len(user_ids), np.int64)
+        protection, folder = self._protection, self._model.folder
+        if mode is None:
+            only_paper = asked <= set(protection.names("paper")) - set(protection.names("strict"))
+            mode = "paper" if only_paper else "strict"
+        if missing := ",".join(sorted(asked - set(protection.names(mode)))):
+            raise InputError(
+                f"{folder} can't hide {missing} in {mode} mode: check the spelling, or first run "
+                f"recaudit fair protect {folder} --attributes {missing} --mode {mode}"
+            )
+        subsets = np.full(len(user_ids), protection.subset(everyone))
+        users = codes(pl.Series(list(own), dtype=pl.String), user_ids)
+        subsets[users] |= np.array([protection.subset(names) for names in own.values()], np.int64)
+        return mode, subsets
+
+    def _top(
+        self,
+        moments: Moments,
+        subsets: Ints,
+        mode: Mode,
+        k: int,
+        offered: sparse.csr_array | None,
+        progress: Progress,
+    ) -> Ints:
+        network = self._model.network
+        treated = lru_cache(1)(lambda *hidden: self._protection.treatment(np.array(hidden), mode))
+        top, done = np.full((len(moments), k), NOTHING), 0
+        # Those who hide nothing have batches of their own, and so the very arithmetic of the unprotected model.
+        order = np.argsort(subsets, kind="stable")
+        for group in np.split(order, [np.count_nonzero(subsets == 0)]):
+            for start in range(0, len(group), batch_size(network)):
+                rows = group[start : start + batch_size(network)]
+                treatment = treated(*subsets[rows].tolist()) if subsets[rows[0]] else Treatment()
+                scores = answer(self._model, moments[rows], treatment).scores
+                if offered is not None:
+                    scores.masked_fill_(network.tensor(~offered[rows].toarray()), -torch.inf)
+                top[rows] = best(scores, k).cpu().numpy()
+                progress("Recommending", done := done + len(rows), len(moments))
+        return top

@@ -1,0 +1,109 @@
+"""Training the recommender, with a checkpoint after every epoch."""
+
+import hashlib
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from recaudit.data import Dataset
+from recaudit.errors import InputError
+from recaudit.fair import architecture, files, learning
+from recaudit.fair.config import TrainConfig
+from recaudit.fair.histories import Histories, in_order
+from recaudit.fair.model import Model, device, load, restore, untrained
+from recaudit.fair.questions import spoken_words
+from recaudit.progress import Progress
+
+_BATCH = 96
+_EPOCHS, _MOST_EPOCHS, _FEWEST_STEPS = 8, 40, 600
+
+
+def train(dataset: Dataset, folder: Path, config: TrainConfig, progress: Progress) -> Model:
+    events = in_order(dataset.interactions)
+    user_ids, item_ids = events["user_id"].unique().sort(), dataset.catalog["item_id"]
+    histories = Histories.of(events, user_ids, item_ids)
+    if histories.lengths.max(initial=0) < 3:
+        raise InputError(f"no user in {dataset.name} has 3 interactions, so there is nothing to learn from")
+    people = user_ids.to_frame().join(dataset.users, "user_id", "left", maintain_order="left")
+    attributes = people.drop("user_id").to_dict(as_series=False)
+    task = config.task or ("sequential" if "timestamp" in events.columns else "direct")
+    told = [user_ids.to_list(), item_ids.to_list(), attributes, dataset.repeat_consumption, task]
+    digest = hashlib.sha256(
+        json.dumps(told).encode() + histories.items.tobytes() + histories.starts.tobytes()
+    )
+    origin: dict[str, object] = {"data": digest.hexdigest(), "settings": config.model_dump(mode="json")}
+
+    with files.sole_writer(folder), torch.random.fork_rng():
+        if (folder / files.DESCRIPTION).exists():
+            if files.read_json(folder / files.DESCRIPTION).get("origin") != origin:
+                raise InputError(f"{folder} holds a model with other data or settings: choose a new folder")
+            if (folder / files.WEIGHTS).exists():
+                return load(folder)
+        elif any(folder.glob("*.safetensors")):
+            raise InputError(f"{folder} holds weights, but no {files.DESCRIPTION}: choose a new folder")
+
+        if (folder / files.CHECKPOINT).exists():
+            model = untrained(folder)
+        else:
+            torch.manual_seed(config.seed)
+            if config.checkpoint:
+                titles = dataset.catalog["title"].fill_null(item_ids)
+                network = architecture.pretrained(task, titles, len(user_ids), config.checkpoint)
+            else:
+                words = spoken_words(attributes)
+                network = architecture.compact(task, len(item_ids), len(user_ids), config.width, words)
+            about = dataset.name, dataset.repeat_consumption, config.seed
+            model = Model(folder, network.to(device()), histories, user_ids, item_ids, *about)
+            model.describe(origin)
+            files.write_json(folder / files.ATTRIBUTES, {"attributes": attributes})
+        _fit(model, config, progress)
+    return load(folder)
+
+
+def _fit(model: Model, config: TrainConfig, progress: Progress) -> None:
+    network, known = model.network.train(), model.histories.before("valid")
+    optimiser = learning.optimiser(network, pretrained=config.checkpoint is not None)
+    checkpoint = model.folder / files.CHECKPOINT
+    steps = math.ceil(len(known.stretches(np.random.default_rng(0))[0]) / _BATCH)
+    epochs = config.epochs or min(_MOST_EPOCHS, max(_EPOCHS, _FEWEST_STEPS // steps))
+
+    for epoch in range(_resume(model, optimiser) if checkpoint.exists() else 0, epochs):
+        # Seeded by epoch, so that a resumed run ends with the weights of an unbroken one.
+        rng = np.random.default_rng([config.seed, epoch])
+        torch.manual_seed(int(rng.integers(2**32)))
+        histories = known.shuffled(rng) if network.task == "direct" else known
+        recommendation_loss = learning.RecommendationLoss(network, histories, model.repeats)
+        batches = zip(*(np.array_split(part, steps) for part in histories.stretches(rng)), strict=True)
+        for step, (users, first, length) in enumerate(batches, epoch * steps):
+            learning.schedule(optimiser, step / (epochs * steps))
+            windows = histories.windows(users, first, length)
+            loss = recommendation_loss(network.read(windows, users)[1], windows, rng)
+            learning.descend(optimiser, loss)
+            progress("Training", step + 1, epochs * steps, f"epoch {epoch + 1}, loss {loss.item():.2f}")
+        moments = {
+            f"{index}:{name}": tensor
+            for index, state in optimiser.state_dict()["state"].items()
+            for name, tensor in state.items()
+        }
+        done = {"epochs": torch.tensor(epoch + 1)}
+        files.write_tensors(checkpoint, dict(network.named_parameters()) | moments | done, {})
+
+    files.write_tensors(model.folder / files.WEIGHTS, dict(network.named_parameters()), {})
+    checkpoint.unlink()
+
+
+def _resume(model: Model, optimiser: torch.optim.Optimizer) -> int:
+    """Restore the weights and the optimiser, and return the number of epochs done."""
+    path = model.folder / files.CHECKPOINT
+    tensors = restore(model.network, path)
+    with files.reading(path):
+        epochs = int(tensors.pop("epochs"))
+        state: dict[int, dict[str, torch.Tensor]] = {}
+        for key, tensor in tensors.items():
+            index, name = key.split(":")
+            state.setdefault(int(index), {})[name] = tensor
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+    return epochs

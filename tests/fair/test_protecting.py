@@ -1,0 +1,103 @@
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
+
+from recaudit import fair
+from recaudit.errors import InputError
+from recaudit.fair.protecting import choose
+
+
+def revealed(lists, planted, attribute):
+    """The AUC of an attacker that shares no code with the package, over all users."""
+    marks = np.zeros((planted.users.height, planted.catalog.height))
+    marks[lists["user_id"].cast(int), lists["item_id"].cast(int)] = 1
+    auc = cross_val_score(
+        LogisticRegression(C=0.1), marks, planted.users[attribute].to_list(), scoring="roc_auc"
+    )
+    return max(auc.mean(), 1 - auc.mean())
+
+
+@pytest.fixture(scope="module")
+def assessment(protected):
+    return fair.assess(protected, brief=True)
+
+
+def auc(assessment, system, attribute, surface):
+    return assessment.leakage.filter(system=system, attribute=attribute, surface=surface)["auc"].item()
+
+
+@pytest.mark.parametrize("hide", [["gender"], ["age"], ["gender", "age"]])
+def test_strict_lists_stop_revealing_just_what_is_hidden(protected, planted, hide):
+    lists = fair.recommend(protected, hide, split="test")
+    for attribute in ("gender", "age"):
+        found = revealed(lists, planted, attribute)
+        assert found < 0.58 if attribute in hide else found > 0.7
+
+
+def test_fresh_attackers_find_the_planted_attribute_until_it_is_hidden(assessment):
+    for system, surface in [("paper", "user tokens"), ("strict", "decoder state"), ("strict", "lists")]:
+        assert auc(assessment, "unprotected", "gender", surface) > 0.66
+        assert auc(assessment, f"{system}:gender", "gender", surface) < 0.62
+        assert auc(assessment, f"{system}:gender,age", "gender", surface) < 0.62
+        assert auc(assessment, "unprotected", "shoe", surface) < 0.6
+
+
+def test_reported_accuracy_is_that_of_the_served_lists(assessment, protected, planted):
+    last = planted.interactions.group_by("user_id").last()
+    rates = {}
+    for system, hide in [("unprotected", ""), ("strict:gender", "gender")]:
+        hits = fair.recommend(protected, hide, split="test").join(last, ["user_id", "item_id"])
+        rates[system] = hits.height / last.height
+    figures = assessment.accuracy.filter(metric="hit@10")
+    strict = figures.row(by_predicate=pl.col("system") == "strict:gender", named=True)
+    assert strict["value"] == pytest.approx(rates["strict:gender"])
+    assert strict["relative"] == pytest.approx(rates["strict:gender"] / rates["unprotected"])
+    assert strict["relative_low"] < strict["relative"] < strict["relative_high"]
+    assert strict["value"] > 2 * figures.filter(system="popularity")["value"].item()
+    # With fewer than 100 other items, the candidates are the whole catalogue.
+    assert figures["value"].equals(assessment.accuracy.filter(metric="hit@10 of 101")["value"])
+
+
+def test_protecting_again_keeps_what_is_there(protected, tmp_path):
+    folder = shutil.copytree(protected, tmp_path / "model")
+    curve = fair.protect(folder, ["age"], fair.ProtectConfig(mode="paper", lambdas=[2.5], steps=30))
+    assert curve.filter("chosen")["method"].unique().sort().to_list() == ["paper", "strict"]
+    assert fair.recommend(folder, "gender,age").equals(fair.recommend(protected, "gender,age"))
+
+
+def test_paper_mode_never_stands_in_for_strict(protected, tmp_path):
+    folder = shutil.copytree(protected, tmp_path / "model")
+    (folder / "protection.safetensors").unlink()
+    fair.protect(folder, "age", fair.ProtectConfig(mode="paper", lambdas=[1], steps=1))
+    assert fair.recommend(folder, "age")["system"][0] == "up5+paper:age"
+    with pytest.raises(InputError, match="can't hide age in strict mode"):
+        fair.recommend(folder, "age", mode="strict")
+
+
+@pytest.mark.parametrize(
+    ("points", "chosen"),
+    [
+        ([(0.99, 0.53, 0.52), (0.97, 0.51, 0.50)], 0),
+        ([(0.99, 0.60, 0.52), (0.97, 0.53, 0.52), (0.96, 0.51, 0.51)], 1),
+        ([(0.99, 0.60, 0.52), (0.97, 0.57, 0.52), (0.90, 0.51, 0.51)], 1),
+        ([(0.99, 0.70, 0.65), (0.85, 0.57, 0.53), (0.80, 0.51, 0.51)], 1),
+        ([(0.99, 0.70, 0.65), (0.85, 0.67, 0.63)], 1),
+        ([(0.99, None, None), (0.85, None, None)], 1),
+    ],
+)
+def test_lambda_is_the_weakest_that_hides_and_fair_lists_come_before_accuracy(points, chosen):
+    trials = [
+        [{"relative": kept, "surface": s, "auc": a} for s, a in [("decoder state", state), ("lists", lists)]]
+        for kept, state, lists in points
+    ]
+    assert choose(trials, "strict") == chosen
+
+
+@pytest.mark.parametrize(("names", "message"), [("gendre", "choose among gender, age"), ("", "no attribute")])
+def test_unknown_attributes_are_refused(trained, names, message):
+    with pytest.raises(InputError, match=message):
+        fair.protect(trained, names)

@@ -1,0 +1,136 @@
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from recaudit import fair
+from recaudit.errors import InputError
+from recaudit.fair import model as models
+from recaudit.fair.attributes import read_attributes
+from recaudit.fair.histories import NOTHING, Histories
+
+QUICK = fair.TrainConfig(epochs=3, width=16)
+
+
+def same_tensors(first, second, name):
+    ours, theirs = load_file(first / name), load_file(second / name)
+    return ours.keys() == theirs.keys() and all(torch.equal(ours[key], theirs[key]) for key in ours)
+
+
+def test_last_items_and_test_users_attributes_reach_neither_training_nor_protection(plant, tmp_path):
+    data, config = plant(users=90), fair.ProtectConfig(lambdas=[1], steps=2)
+    fair.train(data, tmp_path / "a", QUICK)
+    (gender,) = read_attributes(models.load(tmp_path / "a"), ["gender"])
+    swapped = (
+        data.users["gender"].clone().scatter(gender.test, data.users["gender"].gather(gender.test[::-1]))
+    )
+    events = pl.concat(
+        [data.interactions.head(-90), data.interactions.tail(90).with_columns(item_id=pl.lit("3"))]
+    )
+    fair.train(
+        replace(data, interactions=events, users=data.users.with_columns(swapped)), tmp_path / "b", QUICK
+    )
+    first, second = (fair.protect(tmp_path / name, "gender", config) for name in "ab")
+    assert first.equals(second)
+    for name in ("weights.safetensors", "protection.safetensors"):
+        assert same_tensors(tmp_path / "a", tmp_path / "b", name)
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(plant, tmp_path):
+    def interrupt(task, done, total, detail=""):
+        if done == total:
+            raise KeyboardInterrupt
+
+    data, steps = plant(users=90), []
+    with pytest.raises(KeyboardInterrupt):
+        fair.train(data, tmp_path / "a", QUICK, interrupt)
+    with pytest.raises(InputError, match="not fully trained"):
+        fair.load(tmp_path / "a")
+    with pytest.raises(InputError, match="other data or settings"):
+        fair.train(plant(users=91), tmp_path / "a", QUICK)
+    fair.train(data, tmp_path / "a", QUICK, lambda task, done, total, detail="": steps.append(done / total))
+    fair.train(data, tmp_path / "b", QUICK)
+    assert min(steps) > 2 / 3
+    assert same_tensors(tmp_path / "a", tmp_path / "b", "weights.safetensors")
+
+
+def test_data_without_times_gets_the_direct_task_and_is_learned(planted, tmp_path):
+    data = replace(planted, interactions=planted.interactions.drop("timestamp"))
+    accuracy = fair.train(data, tmp_path, fair.TrainConfig(epochs=8, width=16))
+    assert models.load(tmp_path).network.task == "direct"
+    assert accuracy.filter(metric="hit@10")["low"].item() > 10 / 53
+
+
+def assert_states_are_t5s(network):
+    tokens = network.question(np.array([0, 1]), np.array([[3, 5, 7], [2, NOTHING, NOTHING]]))
+    answer = network.item_tokens(np.array([[NOTHING, 4, 6], [1, 8, 9]]))
+    encoded = network.encode(tokens)
+    words = network.t5.shared(torch.tensor(tokens[:, 1:]))
+    expected = network.t5(
+        inputs_embeds=torch.cat([network.user_vectors[:2, None], words], 1),
+        attention_mask=torch.tensor([[1] * tokens.shape[1], [1] * (tokens.shape[1] - 2) + [0, 0]]),
+        decoder_input_ids=torch.tensor(answer),
+    )
+    ours = network.decode(encoded, answer) * network.width**0.5
+    torch.testing.assert_close(ours, expected.last_hidden_state, atol=1e-3, rtol=1e-3)
+
+
+def test_the_compact_model_computes_what_transformers_does(trained):
+    assert_states_are_t5s(models.load(trained).network)
+
+
+def test_the_pretrained_model_trains_and_takes_prompts(plant, tmp_path):
+    from huggingface_hub import hf_hub_download
+
+    from recaudit.fair.adversarial import train_prompt
+    from recaudit.fair.probes import manual
+
+    try:
+        hf_hub_download("google-t5/t5-small", "model.safetensors")
+    except OSError:
+        pytest.skip("needs google-t5/t5-small from the Hugging Face Hub")
+    data, losses = plant(users=45, per_user=4), []
+    config = fair.TrainConfig(checkpoint="google-t5/t5-small", epochs=2)
+    fair.train(data, tmp_path, config, lambda task, done, total, detail="": losses.append(detail.split()[-1]))
+    assert float(losses[-1]) < float(losses[0])
+    model = models.load(tmp_path)
+    assert_states_are_t5s(model.network)
+    (gender,) = read_attributes(model, ["gender"])
+    assert train_prompt(model, gender, 1, 1, None, lambda: None).isfinite().all()
+    assert np.exp(manual(model, gender, with_history=True)).sum(1) == pytest.approx(1)
+    shutil.rmtree(tmp_path)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_epoch_predicts_each_item_once_from_earlier_items_only(seed):
+    rng = np.random.default_rng(seed)
+    starts = np.r_[0, np.cumsum(rng.integers(0, 90, 30))]
+    histories = Histories(np.arange(starts[-1]), starts, starts[-1])
+    windows = histories.windows(*histories.stretches(rng))
+    assert sorted(windows.targets[windows.targets != NOTHING]) == list(range(starts[-1]))
+    given = windows.recent != NOTHING
+    assert (windows.recent[given] == windows.targets[given] - 1).all()
+    own = windows.earlier >= starts[windows.users, None]
+    assert ((windows.earlier == NOTHING) | (own & (windows.earlier < windows.targets[:, :1]))).all()
+
+
+@pytest.mark.parametrize(
+    "name", ["model.json", "histories.safetensors", "weights.safetensors", "protection.safetensors"]
+)
+def test_a_damaged_file_is_named(protected, tmp_path, name):
+    folder = shutil.copytree(protected, tmp_path / "model")
+    (folder / name).write_bytes((folder / name).read_bytes()[:-9])
+    with pytest.raises(InputError, match=f"{name} is damaged"):
+        fair.recommend(folder, "age")
+
+
+def test_a_later_format_is_refused(trained, tmp_path):
+    path = shutil.copytree(trained, tmp_path / "model") / "model.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    with pytest.raises(InputError, match="has format 2"):
+        fair.load(path.parent)
