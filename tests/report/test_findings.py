@@ -157,3 +157,20 @@ def test_findings_are_few_and_safe_for_a_terminal():
     found = report.findings(everything(HOSTILE))
     assert len(found) <= 7
     assert all(text.isprintable() for text in found)
+
+
+@pytest.mark.parametrize(
+    ("placebo_seed", "said"), [(1, "more than a harmless rewording did"), (3, "need not be a stereotype")]
+)
+def test_a_deterministic_model_is_set_beside_its_placebo(placebo_seed, said):
+    asked = [(None, None, 1), ("gender", "female", 1), ("gender", "male", 2), ("placebo", "on", placebo_seed)]
+    parts = [
+        lists("m", seed, run=run).with_columns(
+            attribute=pl.lit(name, pl.String), value=pl.lit(value, pl.String)
+        )
+        for (name, value, seed), run in itertools.product(asked, (1, 2))
+    ]
+    result = metrics.counterfactual(pl.concat(parts), SPLIT)
+    finding = about(Audit(evaluate(lists("m", 1), metrics=["ndcg"]), counterfactual=result), "stated gender")
+    assert said in finding
+    assert ("not detectably more" in finding) == (placebo_seed == 3)

@@ -1,5 +1,8 @@
 """Tables for papers."""
 
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
+
 from recaudit.report.blocks import Cell, Table
 from recaudit.report.text import line
 
@@ -25,15 +28,15 @@ _ESCAPES = str.maketrans(
 
 def tabular(table: Table) -> str:
     """A booktabs `tabular`, to `\\input` under a caption of one's own."""
-    rows = [" & ".join(map(_cell, row)) + r" \\" for row in table.rows(_MOST_ROWS)]
+    rows = [row for cells in table.rows(_MOST_ROWS) for row in _lines(cells)]
     alignment = "".join("r" if column.numeric else "l" for column in table.columns)
-    part = f" The first {len(rows):,} of {table.frame.height:,} rows." * (len(rows) < table.frame.height)
+    part = f" The first {_MOST_ROWS:,} of {table.frame.height:,} rows." * (table.frame.height > _MOST_ROWS)
     return "\n".join(
         [
             f"% {_escaped(table.title)}.{part} Needs the booktabs package.",
             rf"\begin{{tabular}}{{{alignment}}}",
             r"\toprule",
-            " & ".join(_escaped(column.heading) for column in table.columns) + r" \\",
+            _row(_escaped(column.heading) for column in table.columns),
             r"\midrule",
             *rows,
             r"\bottomrule",
@@ -42,11 +45,21 @@ def tabular(table: Table) -> str:
     )
 
 
-def _cell(cell: Cell) -> str:
+def _lines(cells: Sequence[Cell]) -> Iterator[str]:
+    """Intervals have a row of their own, which keeps a table narrow and makes them easy to delete."""
+    yield _row(map(_value, cells))
+    for details in zip_longest(*(cell.details for cell in cells)):
+        yield _row(rf"{{\scriptsize {_escaped(detail)}}}" if detail else "" for detail in details)
+
+
+def _row(cells: Iterable[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _value(cell: Cell) -> str:
     if cell.tone == "repeat":
         return ""
-    text = rf"\textbf{{{_escaped(cell.text)}}}" if cell.tone else _escaped(cell.text)
-    return rf"{text} {{\scriptsize ({_escaped('; '.join(cell.details))})}}" if cell.details else text
+    return rf"\textbf{{{_escaped(cell.text)}}}" if cell.tone else _escaped(cell.text)
 
 
 def _escaped(text: str) -> str:
