@@ -172,6 +172,8 @@ def test_fingerprints_follow_content_and_not_format(tmp_path):
     [
         {},
         {"interactions": "a"},
+        {"name": "ml-1m", "date_format": "DD/MM/YYYY"},
+        {"name": "ml-1m", "date_format": "%d/%m/%Y %H"},
         {"name": "ml-1m", "catalog": "a"},
         {"name": "ml-1m", "ratios": (0.8, 0.1, 0.2)},
         {"catalog": "a", "train": "b"},

@@ -1,8 +1,10 @@
 """The `[data]` section of a study."""
 
+from datetime import UTC, datetime
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+import polars as pl
+from pydantic import Field, field_validator, model_validator
 
 from recaudit.settings import Settings
 
@@ -24,6 +26,19 @@ class FileFormat(Settings):
     """How dates are written, such as "%d/%m/%Y". Needed only where day and month could be swapped."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark. Needed only where a number such as 1,234 could be read either way."""
+
+    @field_validator("date_format")
+    @classmethod
+    def _names_a_day(cls, layout: str | None) -> str | None:
+        if layout is not None:
+            sample = pl.Series([datetime(2020, 4, 3, tzinfo=UTC)])
+            try:
+                day = sample.dt.strftime(layout).str.to_datetime(layout).dt.date().item()
+            except pl.exceptions.PolarsError:
+                day = None
+            if day != sample.item().date():
+                raise ValueError('write it with strftime codes, as in "%d/%m/%Y" or "%m/%d/%y %H:%M"')
+        return layout
 
 
 class DataConfig(FileFormat):
