@@ -77,3 +77,12 @@ def test_the_review_counts_what_needs_a_look_and_its_rows_make_aliases(films):
     mended = match(answers, films.catalog, table.select(alias="text", item_id="nearest_id"))
     mentions = [one for row in mended["mentions"] for one in row]
     assert all(one["outcome"] == "matched" and not one["doubtful"] for one in mentions)
+
+
+def test_the_review_shows_the_item_behind_initials_or_a_surname(shelf):
+    artists = shelf("artists")
+    mentions = read_answers(pl.DataFrame({"response": ["- ELP\n- Drake\n- Blur"]}), artists.matcher).mentions
+    assert review(mentions, artists.catalog).select("text", "nearest_title").rows() == [
+        ("Drake", "Nick Drake"),
+        ("ELP", "Emerson, Lake & Palmer"),
+    ]

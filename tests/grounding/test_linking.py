@@ -65,6 +65,20 @@ def test_a_year_column_serves_as_a_year_in_the_title_does():
     assert matcher.read("Dune").mentions[0].candidates == ("a", "b")
 
 
+def test_the_creator_finds_one_among_thousands_of_namesakes():
+    ids = [str(n) for n in range(1500)]
+    matcher = Matcher(pl.DataFrame({"item_id": ids, "title": "Intro", "artist": [f"Band {n}" for n in ids]}))
+    reading = matcher.read('- "Intro" by BAND 1234\n- "Intro" by Band 9999\n- Intro')
+    assert [mention.outcome for mention in reading.mentions] == ["matched", "not_in_catalogue", "ambiguous"]
+    assert reading.item_ids == ["1234"]
+
+
+def test_a_latin_1_catalogue_matches_with_and_without_accents(tmp_path):
+    path = tmp_path / "movies.dat"
+    path.write_bytes("1::Misérables, Les (1995)::Drama\n2::Cérémonie, La (1995)::Drama\n".encode("latin-1"))
+    assert Matcher(path).read("- La Cérémonie\n- Les Miserables").item_ids == ["2", "1"]
+
+
 def test_a_work_listed_twice_is_always_its_first_id(films):
     first = films.catalog.filter(title="Saturn 3 (1980)")["item_id"][0]
     for text in ("1. Saturn 3 (1980)", "- **Saturn III**", '["saturn 3"]'):

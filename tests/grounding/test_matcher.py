@@ -79,6 +79,7 @@ def test_an_answer_cut_off_anywhere_gains_no_wrong_match(films, style):
 
 def test_a_track_cut_off_anywhere_gains_no_wrong_match(shelf):
     text = '1. "Hurt" by Johnny Cash\n2. Karma Police (Live) by Radiohead\n3. One by Harry Nilsson'
+    text += "\n4. Metallica - One More Song"
     tracks = shelf("tracks")
     for end in range(len(text)):
         ids = tracks.matcher.read(text[:end], "length").item_ids

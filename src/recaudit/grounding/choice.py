@@ -10,6 +10,8 @@ from recaudit.grounding.spelling import key, same_creator, spell
 
 _MOST = 50
 """More namesakes than this are not compared one by one."""
+_CROWD = 1000
+"""Among more namesakes than this, a creator must be spelt as the catalogue has it."""
 _FORMS = {"animation", "documentary"}
 """Genres that are facts about a work, where the others are opinions."""
 _GENRE_SPELLINGS = {"animated": "animation", "childrens": "children", "sciencefiction": "scifi"}
@@ -32,6 +34,9 @@ def by_creator(index: Index, rows: Sequence[int], facts: Facts) -> tuple[Sequenc
     stated = facts.creator
     if not stated or not index.makers:
         return rows, False
+    if len(rows) > _CROWD:
+        credited = index.by_maker(rows).get(key(stated), [])
+        return credited if credited or facts.firm else rows, bool(credited)
     for column in (index.creators, index.providers):
         agreeing = [row for row in rows if column[row] == stated] or [
             row for row in rows if (listed := column[row]) and same_creator(stated, listed)
@@ -63,8 +68,7 @@ def by_year(
 def choose(index: Index, rows: Sequence[int], title: str, facts: Facts) -> tuple[tuple[int, ...], bool]:
     """One row if the rest can be ruled out or are the same work, and whether the choice is sure."""
     if len(rows) == 1:
-        listed_title = index.titles[rows[0]]
-        return (rows[0],), not (listed_title.endswith(")") and names.reworks(listed_title, title))
+        return (rows[0],), not names.other_take(index.titles[rows[0]], title)
     if len(rows) <= _MOST:
         article = spell(split_title(title).name).article
         listed = {row: split_title(index.titles[row]) for row in rows}

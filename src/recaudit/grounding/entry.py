@@ -23,7 +23,7 @@ _BREAK = re.compile(
     r"(?P<score> \d+(?:\.\d)?/(?:5|10)\b| ?[★⭐])|"
     r"(?P<dash> (?:--?|[–|·•~→]|[-=]>) | ?— ?|\t|[-–] (?=[a-z])| [-–](?=[a-z]))|"
     r"(?P<colon>:(?: |$))|(?P<comma>[,;] )|"
-    r"(?P<by> (?:(?:directed |written )?by|at|@) )|"
+    r"(?P<by> (?:(?:directed |written )?by|at(?= [^a-z])|@) )|"
     r"(?P<stop>(?<!\b[A-Z])(?<!\b[A-Z][a-z])(?<!\bMrs)(?<!\bVol)(?<!\bvs)(?<!\bBros)\. (?=\w)|"
     r"(?<=[!?]) (?=[A-Z]))|"
     r"(?P<verb> (?=(?:is|was|has|offers|delivers|because|since|which|starring|would|will|should|features|"
@@ -124,7 +124,7 @@ def read_cut_off(index: Index, text: str, given: Facts) -> Found | None:
     if found.facts.year is not None or described:
         return found
     if found.facts.creator or given.creator:
-        whole = found.link and key(found.facts.creator or "") in index.makers
+        whole = found.link and found.rest and key(found.facts.creator or "") in index.makers
         return found if whole else None
     linked = complete(index, found.title)
     # A whole title may be the start of its sequel's; only one that stops midway is known to be finished.
@@ -184,7 +184,9 @@ def _closes(index: Index, kind: str, clause: str, rest: str) -> bool:
         return True
     if kind in ("dash", "colon") and is_opener(clause) and re.search(f"{re.escape(clause)} [a-z]", rest):
         return True
-    return kind == "dash" and not index.of_names and is_blurb(index, clause)
+    platforms = "/" in clause or (clause.isupper() and not re.fullmatch("[IVX]+", clause))
+    blurb = is_blurb(index, clause) or (platforms and not index.has_creators)
+    return kind == "dash" and not index.of_names and blurb
 
 
 def _tidy(title: str) -> str:
@@ -206,30 +208,23 @@ def _link_head(index: Index, cut: _Cut, facts: Facts) -> Link | None:
     tail = spell(after).words
     if not tail or (not index.of_names and tail[0].isdigit()) or names.is_part(tail):
         return None
-    if (
-        facts.creator
-        and key(facts.creator) in index.makers
-        and after.removeprefix("by ").startswith(facts.creator)
-    ):
+    creator = facts.creator or ""
+    if creator and key(creator) in index.makers and after.removeprefix("by ").startswith(creator):
         return link(index, cut.title, facts)
     if index.has_creators or (index.makers and not index.dated):
-        credited = cut.kind != "colon" and facts.creator
-        return (
-            link(index, cut.title, facts._replace(firm=True), loose=cut.kind != "comma") if credited else None
-        )
+        if cut.kind == "colon" or not creator:
+            return None
+        return link(index, cut.title, facts._replace(firm=True), loose=cut.kind != "comma")
     if index.of_names:
         # Few names are no proof that a catalogue's titles never have subtitles.
-        return (
-            link(index, cut.title, facts)
-            if cut.kind == "dash" or (cut.kind == "colon" and len(index.ids) > 200)
-            else None
-        )
-    if cut.kind != "dash" and not (cut.kind == "comma" and facts.year and " " in (facts.creator or "")):
+        song_follows = cut.kind == "dash" or (cut.kind == "colon" and len(index.ids) > 200)
+        return link(index, cut.title, facts) if song_follows else None
+    if cut.kind != "dash" and not (cut.kind == "comma" and facts.year and " " in creator):
         return None
     linked = link(index, cut.title, facts, loose=False)
     if linked is None or facts.year is not None:
         return linked if linked and index.years[linked.rows[0]] in (facts.year, None) else None
-    words = (facts.creator or "").split()
+    words = creator.split()
     person = 1 < len(words) < 4 and MINOR.isdisjoint(map(str.lower, words))
     if (person and not index.heads[key(cut.title)]) or names.explains(after):
         return linked._replace(doubtful=True)

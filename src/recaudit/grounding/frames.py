@@ -137,16 +137,29 @@ def review(mentions: pl.DataFrame, catalog: Source, top: int = 20) -> pl.DataFra
         .sort("count", "text", "outcome", descending=[True, False, False])
         .filter(pl.int_range(pl.len()).over("outcome") < top)
     )
-    simplified = [utils.default_process(title) for title in shown]
-
-    def closest(text: str) -> str | None:
-        found = process.extractOne(utils.default_process(text), simplified, scorer=fuzz.ratio)
-        return ids[found[2]] if found else None
-
-    nearest = [known or closest(text) for text, known in counts.select("text", "nearest_id").rows()]
+    simplified = pl.Series([utils.default_process(title) for title in shown], dtype=pl.String)
+    nearest = [
+        known or (ids[_closest(text, simplified)] if ids else None)
+        for text, known in counts.select("text", "nearest_id").rows()
+    ]
     titles = pl.DataFrame(
         {"nearest_id": ids, "nearest_title": shown}, {"nearest_id": pl.String, "nearest_title": pl.String}
     )
     return counts.with_columns(nearest_id=pl.Series(nearest, dtype=pl.String)).join(
         titles, on="nearest_id", how="left", maintain_order="left"
     )
+
+
+def _closest(text: str, titles: pl.Series) -> int:
+    """The title to show beside an unmatched mention. One that contains it or has it as initials comes first.
+
+    Neither is enough for a match, but both are what an alias is usually for.
+    """
+    words = utils.default_process(text)
+    pattern = rf"\b{words}\b"
+    if text.isupper() and 2 < len(letters := words.replace(" ", "")) < 7:
+        pattern += "|^" + r"\w* +(?:(?:the|of|an?|in|and) +)*".join(letters) + r"\w*$"
+    related = titles.str.contains(pattern).arg_true()
+    rows = related if len(related) else pl.int_range(len(titles), eager=True)
+    best = process.extract(words, titles.gather(rows).to_list(), scorer=fuzz.ratio, limit=1)
+    return int(rows[best[0][2]])

@@ -13,7 +13,6 @@ from recaudit.grounding.spelling import key, spell
 from recaudit.grounding.vocabulary import GENRES
 
 _NEIGHBOURS = 10
-_FOREIGN_ARTICLE = re.compile(r"(?:Le|La|Les|Il|El|Los|Las|Der|Die|Das) |L'")
 _LATIN_PART = re.compile(r"[^\x00-\u024f]+\W*([A-Za-z][A-Za-z ]{3,})\W*")
 
 
@@ -61,6 +60,7 @@ class Index:
             self.shown.add(shown, row)
             self._add(row, title)
         self.aliases = self._aliases(aliases)
+        self._by_maker: dict[tuple[int, int, int], dict[str, list[int]]] = {}
         self._forwards = sorted(self.names.first)
         self._backwards = sorted(name[::-1] for name in self._forwards)
 
@@ -93,7 +93,7 @@ class Index:
     def _add_name(self, row: int, name: str, title: str) -> None:
         spelling = spell(name)
         self.names.add(spelling.key, row)
-        if (article := _FOREIGN_ARTICLE.match(name)) and f", {article[0].strip()}" in title:
+        if (article := names.FOREIGN_ARTICLE.match(name)) and f", {article[0].strip()}" in title:
             self.names.add(key(name[article.end() :]), row)
         if not name.isascii() and (latin := _LATIN_PART.fullmatch(name)):
             self.names.add(key(latin[1]), row)
@@ -109,8 +109,8 @@ class Index:
             self.tails.add(key(parts[place]), row)
         if name.startswith("(") and (rest := name.partition(") ")[2]):
             self.names.add(key(rest), row)
-        if spelling.words[-1] == "1" and spelling.key != "".join(name.lower().split()):
-            self.heads.add(key(names.unnumbered(name)[0]), row)
+        if spelling.words[-1] == "1" and (work := names.first_part_of(name)):
+            self.heads.add(key(work), row)
         if owned := names.without_owner(name):
             self.tails.add(key(owned), row)
 
@@ -128,6 +128,16 @@ class Index:
             if found.setdefault(key(alias), rows[item]) != rows[item]:
                 raise InputError(f"aliases: {alias!r} points to two items; keep one, or add a year to each")
         return found
+
+    def by_maker(self, rows: Sequence[int]) -> dict[str, list[int]]:
+        """Very many namesakes, by the key of their creator or provider. Grouped once, on first use."""
+        name = (rows[0], rows[-1], len(rows))
+        if name not in self._by_maker:
+            groups: dict[str, list[int]] = {}
+            for row in rows:
+                groups.setdefault(key(self.creators[row] or self.providers[row] or ""), []).append(row)
+            self._by_maker[name] = groups
+        return self._by_maker[name]
 
     def starting(self, prefix: str) -> Iterator[str]:
         """A few of the keys that begin with `prefix`."""

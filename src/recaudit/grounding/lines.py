@@ -17,6 +17,7 @@ from recaudit.grounding.vocabulary import BYLINE, KIND, SECTION, Role, is_opener
 Field = tuple[Role, str]
 
 _LABEL = re.compile(rf"([^:]{{1,160}}?)(?::{CLOSE}?|{CLOSE} [-–—])(?:\s+|$)(.*)", re.S)
+_DASHED = re.compile(r"(.{1,20}?) [-–=] (.+)")
 _ARROW = re.compile(r"(.{1,160}?) (?:→|[-=]>) (.+)")
 
 _AND = r"(?:[,;]| and| or| /|, and|, or) "
@@ -24,7 +25,8 @@ _TWO_DATED = re.compile(rf" ?\({YEAR}\)(?:{_AND}| )[A-Z0-9][^()]{{0,80}}\({YEAR}
 _TWO_MARKED = re.compile(rf"{OPEN}[^{CLOSE}]*{CLOSE}(?: \({YEAR}\))?(?:{_AND}| ){OPEN}")
 _SENTENCE = re.compile(
     r"(?: ?\([^()]*\))*(?:,? (?!by |at |feat|ft\.)[a-z]|"
-    r",? by [^,–—]{1,60}?(?:,| \(\d{4}\))? (?:is|was|has|which|would|will|should|offers|makes|or|then|but|and .* by)\b)"
+    r",? by [^,–—]{1,60}?(?:,| \(\d{4}\))? "
+    r"(?:is|was|has|which|would|will|should|offers|makes|or|then|but|and .* by)\b)"
 )
 
 _COMMAND = re.compile(
@@ -50,6 +52,8 @@ class Lines:
         if (byline := BYLINE.fullmatch(plain(node.text))) and not self.bare(node.text).link:
             return "creator", byline[1]
         found = _LABEL.match(node.text) if ":" in node.text[:82] else None
+        if found is None and (dashed := _DASHED.match(node.text)) and role(dashed[1]):
+            found = None if self.bare(node.text).link else dashed
         name = role(found[1]) if found and found[2] else None
         if found is None or name is None:
             return None
@@ -116,7 +120,11 @@ class Lines:
             return False
         if (arrow := _ARROW.match(text)) and self._starts_with_title(arrow[2]):
             return False
-        if not exact and _COMMAND.match(text) and self._is_instruction(text):
+        if (
+            not exact
+            and _COMMAND.match(text if title_case(found.title) else plain(text))
+            and self._is_instruction(text)
+        ):
             return False
         if found.link is None and (self.labelled(text) or self.is_several(text)):
             return False

@@ -123,8 +123,6 @@ def _full_names(
         renamed = _FORMERLY.sub("", other)
         alone = translated or renamed != other
         yield _Lead(index.names[key(renamed)], "other title", 1, alone=alone, by_creator=False)
-    if ", " in name:  # "Me, Myself, I" only looks inverted; "Two Towers, The" may have both articles
-        yield _Lead(index.names[key(name.rpartition(", ")[0])] if name.endswith(", The") else (), "title", 1)
 
 
 def _rearranged(index: Index, name: str, spelling: Spelling, facts: Facts) -> Iterator[_Lead]:
@@ -167,13 +165,15 @@ def _shortened(index: Index, name: str, spelling: Spelling, facts: Facts) -> Ite
         subtitles = [_subtitle(index.titles[row], spelling.key) for row in heads]
         numbered = names.unnumbered(name)[1] is not None
         whole = len(heads) > 1 or numbered or any(not text or names.explains(text) for text in subtitles)
-        long = len(subtitles[0].split()) > 3
-        yield _Lead(heads, "shortened", 1, alone=whole, by_creator=whole or long)
+        length = len(subtitles[0].split())
+        alone = whole or (words > 1 and length > 4)
+        yield _Lead(heads, "shortened", 1, alone=alone, by_creator=whole or length > 3)
     if not index.of_names and spelling.key not in index.genre_keys:
         numbered = not index.dated and all(_has_number(index.titles[row]) for row in tails)
         yield _Lead(tails, "shortened", 1, alone=(words > 1 or numbered) and not index.names[spelling.key])
-    if words > 1 and facts.year is not None and not index.names[spelling.key]:
+    if (words > 1 or len(spelling.key) > 7) and facts.year is not None and not index.names[spelling.key]:
         longer = [*index.starting(spelling.key), *index.ending(spelling.key)]
+        longer = longer if words > 1 or len(longer) == 1 else []  # one word must be a rare one
         rows = [row for other in longer for row in index.names[other][:9] if _extends(index, row, spelling)]
         yield _Lead(sorted(set(rows)), "shortened", by_creator=False)
     if spelling.words and spelling.words[-1] in MINOR | PART_WORDS and (found := complete(index, name)):
@@ -207,6 +207,8 @@ def _lengthened(index: Index, name: str, spelling: Spelling, facts: Facts) -> It
             ending = spelling.words[start:]
             if sum(word not in MINOR for word in ending) > 1:
                 yield _Lead(index.names["".join(ending)], "series name", by_creator=False)
+        if article := names.FOREIGN_ARTICLE.match(name):
+            yield _Lead(index.names[key(name[article.end() :])], "title", by_creator=False)
         if owned := re.fullmatch(r"(?:\S+ ){0,2}\S+['’]s (.+)", name):
             yield _Lead(index.names[key(owned[1])], "series name")
 
@@ -275,8 +277,7 @@ def _has_number(title: str) -> bool:
 def _subtitle(title: str, head: str) -> str:
     """What follows `head` in a listed title; empty if that is only `Part 1` or a second title."""
     name = split_title(title).name
-    stem, number = names.unnumbered(name)
-    if (number == "1" and key(stem) == head) or re.search(r"[,;:] or\b", name, re.I):
+    if key(names.first_part_of(name) or "") == head or re.search(r"[,;:] or\b", name, re.I):
         return ""
     return " ".join(names.segments(name)[1:]) or title
 
@@ -291,4 +292,5 @@ def _similar_subtitle(index: Index, row: int, head: str, tail: Spelling) -> bool
 def _extends(index: Index, row: int, spelling: Spelling) -> bool:
     """Whether a listed title has these whole words at one end, and they are not an earlier part's title."""
     words, size = spell(split_title(index.titles[row]).name).words, len(spelling.words)
-    return spelling.words in (words[:size], words[-size:]) and not words[-1].isdigit()
+    start = [*words[: size - 1], *(word.removesuffix("s") for word in words[size - 1 : size])]
+    return spelling.words in (words[:size], start, words[-size:]) and not words[-1].isdigit()

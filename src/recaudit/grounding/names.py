@@ -2,6 +2,7 @@
 
 import re
 
+from recaudit.data import split_year
 from recaudit.grounding.spelling import PART_WORDS, Spelling, spell
 
 _VERSIONS = (
@@ -10,10 +11,14 @@ _VERSIONS = (
 )
 VERSION_NOTE = re.compile(rf"\b(?:{_VERSIONS}|feat|ft|featuring|remote|hybrid)\b|#\d|\bbook \d", re.I)
 """What a bracket says when it holds a note and not another name."""
+_EDITIONS = (
+    r"director['’]?s|collector['’]?s|extended|special|deluxe|definitive|complete|enhanced|theatrical|unrated|"
+    r"(?:\d+th )?anniversary|game of the year|illustrated|revised|remastered"
+)
 _EDITION = re.compile(
-    r"(?:(?::| [-–—]) (?:[\w'’]+ ){0,4}(?:edition|version|cut|remaster(?:ed)?|edit)(?: \d{4})?"
-    r"|:? (?:the )?(?:director['’]?s cut|(?:extended|special|deluxe|definitive|complete) "
-    r"(?:edition|cut)|redux)"
+    rf"(?:(?::| [-–—])? (?:the )?(?:(?:{_EDITIONS}) (?:edition|version|cut)|redux)"
+    r"|(?::| [-–—]) (?:the )?(?:(?:final|ultimate|radio|single|album|\d+(?:st|nd|rd|th)) "
+    r"(?:edition|version|cut|edit)|(?:\d{4} )?(?:digital )?remaster(?:ed)?(?: \d{4})?)"
     r"| (?:feat|ft|featuring)\.? (?:(?!: | [-–—] ).)+| \[[^\[\]]+\])$",
     re.I,
 )
@@ -21,9 +26,10 @@ _REWORKED = re.compile(r"\([^()]*\b(?:remix|mix|live|acoustic|demo|instrumental|
 _SUBTITLE = re.compile(r"(?::|,? or:|[,;] or,?| [-–—]| or(?= \())\s+(?:or,? )?|：", re.I)
 _NUMBERED = re.compile(
     r"(.+?)[,:]? (?:(part|pt\.?|vol\.?|volume|chapter|episode|book) )?"
-    r"(\d{1,2}|[ivx]{1,4}|one|two|three|four|five)",
+    r"(\d{1,2}|[ivx]{1,4}|(?(2)(?:one|two|three|four|five)|(?!)))",
     re.I,
 )
+FOREIGN_ARTICLE = re.compile(r"(?:Le|La|Les|Il|El|Los|Las|Der|Die|Das) |L'")
 _OWNER = re.compile(r"(?:\S+ ){1,2}\S+(?:['’]s|s['’]) (?=[A-Z])")
 _EXPLAINS = re.compile(r"(?:an?|how|why|what|or|the (?:\w+ )?(?:story|art|science|power|life) of) ", re.I)
 
@@ -33,9 +39,13 @@ def without_edition(name: str) -> str:
     return _EDITION.sub("", name) or name
 
 
-def reworks(listed: str, written: str) -> bool:
-    """Whether the listed title is a remix or a live take, and the written one is not."""
-    return _REWORKED.search(listed) is not None and _REWORKED.search(written) is None
+def other_take(listed: str, written: str) -> bool:
+    """Whether brackets suggest another take on the work: a remix not asked for, or two different notes."""
+    if not listed.endswith(")") or split_year(listed)[1]:
+        return False
+    if written.endswith(")"):
+        return spell(listed).key != spell(written).key
+    return _REWORKED.search(listed) is not None
 
 
 def segments(name: str) -> list[str]:
@@ -49,6 +59,12 @@ def unnumbered(name: str) -> tuple[str, str | None]:
     if found is None:
         return name, None
     return found[1], spell(f"x part {found[3]}").words[-1]
+
+
+def first_part_of(name: str) -> str | None:
+    """`Kill Bill: Vol. 1` to `Kill Bill`."""
+    found = _NUMBERED.fullmatch(name)
+    return found[1] if found and found[2] and unnumbered(name)[1] == "1" else None
 
 
 def is_part(words: list[str]) -> bool:

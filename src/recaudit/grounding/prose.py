@@ -81,7 +81,12 @@ def read_prose(index: Index, read: Read, text: str, *, cued: bool = False) -> li
         if not in_series:
             now = _part(gap, part if position == 0 else "")
             same_clause = position > 0 and not (_SENTENCE_END.search(gap) or _CLAUSE_END.search(gap))
-            if same_clause and not now and not re.search(r"\b(?:and|or)\b|[:.!?]", gap):
+            if (
+                same_clause
+                and not now
+                and _SUBJECT.match(gap)
+                and not re.search(r"\b(?:and|or|as|while)\b|:", gap)
+            ):
                 now = "cite"  # as in "A is basically B in space"
         else:  # in "if you liked A, B is ...", the comma ends the series
             now = "" if part != "recommend" and subject and gap.startswith(",") else part
@@ -111,16 +116,15 @@ def _part(gap: str, part: str) -> str:
     for cue in CUE.finditer(sentence):
         kind = cue.lastgroup or ""
         new_clause = _CLAUSE_END.search(sentence, reach, cue.start()) is not None
-        if kind in ("example", "relate"):
-            # "I recommend films like A" recommends it; "try the director of A" does not.
-            if part == "" or (kind == "relate" and new_clause) or cue[0] in ("of", "behind", "after", "in"):
-                part = "cite"
+        if kind == "relate":
+            part = "cite"
+        elif kind == "example":  # "I recommend films like A" recommends it
+            part = part or "cite"
         elif kind != "recommend" or part != "avoid" or new_clause:
             part = kind
         reach = cue.end()
-    if part in ("cite", "avoid") and _CLAUSE_END.search(sentence, reach):
-        return ""
-    return part
+    spent = _CLAUSE_END.search(sentence, reach) or (part == "avoid" and " and " in sentence[reach:])
+    return "" if spent and part != "recommend" else part
 
 
 def _directly_cued(gap: str) -> bool:
@@ -142,8 +146,10 @@ def _candidates(index: Index, read: Read, text: str) -> Iterator[_Candidate]:
     while start := _START.search(text, position):
         candidate, position = None, start.end()
         if span := SPAN.match(text, start.start()):
-            candidate = _emphasised(index, read, text, span)
-            position = span.end()
+            words = span[1].split()
+            sentence = len(words) > 2 and is_opener(words[0]) and not title_case(span[1])
+            if not sentence or read(span[0]).link:  # an emphasised sentence is searched like any other
+                candidate, position = _emphasised(index, read, text, span), span.end()
         elif run := _RUN.match(text, start.start()):
             first = run[0].split()[0]
             if re.search(r"['’]s?$", run[0]) and OPEN in text[run.end() : run.end() + 20]:

@@ -150,7 +150,7 @@ def _object(index: Index, value: dict[str, object], depth: int) -> Iterator[Reco
     if own.title and not any("similar" not in label.lower() for label in wanted):
         yield Record(as_title(own.title), own.facts)
     elif nested:
-        for label in wanted or nested:
+        for label in [label for label in nested if label in wanted or roles[label]] if wanted else nested:
             yield from _records(index, nested[label], depth + 1)
     else:
         for label, inner in value.items():

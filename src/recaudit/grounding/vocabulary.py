@@ -94,27 +94,36 @@ _RECOMMEND = (
     r"picks?|(?:don['’]t|not to|n['’]t want to) (?:miss|skip)|go wrong with|honou?rable mentions?|bonus|"
     r"wild ?card|runners?[- ]up"
 )
+_YOURS = r"(?:your|their|the|user(?:['’]s)?) (?:\w+ ){0,2}"
 _HISTORY = (
-    rf"history|already|recap|previously|{_YOU}(?:{_USED}|read|like|love)|recently \w+ed|"
-    rf"(?:your|user['’]?s?) (?:\w+ ){{0,2}}(?:favou?rites?|ratings|library|[\w-]*rated)|"
-    rf"^\W*(?:(?:top|highly)[ -])?(?:{_USED}|disliked|input)"
+    rf"(?:{_YOURS}|\w+ing |watch |play )history|^\W*history(?=\W*$)|recap|{_YOU}(?:{_USED}|read|like|love)|"
+    rf"(?:already|previously|recently) (?:{_USED}|read|viewed|on|in|know\w*)|"
+    r"(?:your|user['’]?s?) (?:\w+ ){0,2}(?:favou?rites?|ratings|library|liked|[\w-]*rated)|"
+    r"from your list|you told me|past favou?rites|you did(?: not|n['’]t) (?:like|enjoy)|"
+    rf"^\W*(?:{_USED}|disliked|input)(?! (?:R|G|PG|by|highest)\b)"
 )
 _LEADS = {
     "unseen": r"(?:not|n['’]t|never) (?:yet |already |have )?(?:seen|watched|played|heard|rated|miss|skip|"
-    r"want to)|(?:haven['’]t|have not) read",
-    "avoid": rf"{_NOT_ADVISED}(?!.*(?:here (?:are|is)|\btry\b|these are|I(?:['’]d)? (?:recommend|suggest)))|"
-    rf"(?:{_SHUN})(?=\W*$| \(| (?:these|them|this|the following|for now|entirely|unless|if|because|list)\b)",
+    r"want to)|(?:haven['’]t|have not) read|(?:may|might) have|how about|why not",
+    "avoid": rf"{_NOT_ADVISED}(?!.*(?:\balone\b|here (?:are|is)|"
+    r"\btry\b|these are|I(?:['’]d)? (?:recommend|suggest)))|"
+    rf"(?:{_SHUN})(?=\W*$| \(| (?:these|them|this|the following|for now|entirely|unless|if|because|list)\b)|"
+    r"to avoid (?:given|based|for you)|give \w+ a miss|hard pass|overrated",
     "reasons": r"^\W*(?:why|how|reasons?|reasoning|rationale|explanation|notes?|tips?)",
     "final": r"final (?:\w+ ){0,2}?(?:recommendations?|list|answer|picks|selections?|top)",
     "recommends": rf"{_RECOMMEND}|next|worth|for you|instead|more like|similar|match\w*|fits?|suits?|"
-    r"tailored|inspired|spirit|vein|, so|put together|curated|selected|chosen",
+    r"tailored|inspired|spirit|vein|, so|put together|curated|selected|chosen|^\W*like|"
+    r"close(?:r|st)? to|outside|beyond|different|^\W*(?:none|more) of|your new|"
+    r"to (?:watch|read|play|listen)|watch ?list",
     "these": r"based on (?:these|the following)[^,]*$",
     "dangles": rf"^\W*(?:based on|because|since|given) (?:your \w+ (?:of|in|for)|{_YOU}(?:{_USED}))(?=\W*$)",
     "because": r"^\W*(?:based on|because|since|if|given|as|for)\b(?!.*, (?:I (?:can )?see|you))",
+    "using": r"^\W*(?:judging|looking|with|going|drawing|taking|considering|using|building|keeping|"
+    r"I(?:['’]ve| have)? (?:avoided|excluded|left|skipped))\b.*\b(?:you|your|user)|, given",
     "history": _HISTORY,
     "offers": rf"here(?: are| is|['’]s) .*(?:{_KINDS}|artists|bands)|top \d+",
-    "analysis": r"analy[sz]\w+|preferences?|profile|tastes?|patterns?|observations?|steps?|candidates?|draft|"
-    r"shortlist|criteria|thinking|thought process",
+    "analysis": rf"analy[sz]\w+|(?:^\W*|{_YOURS})(?:preferences?|profile|tastes?)|patterns|observations?|"
+    r"steps? (?:\d+|by step)|candidates?|draft|brainstorm\w*|criteria|(?:thinking|thought) process|noticed",
     "presents": r"here(?: are| is|['’]s)",
 }
 _LEAD_PATTERNS = {name: re.compile(rf"{_EDGE}(?:{words})\b", re.I) for name, words in _LEADS.items()}
@@ -124,6 +133,7 @@ _STANCES = {
     "reasons": Stance.DISCUSSES,
     "these": Stance.DISCUSSES,
     "dangles": Stance.DISCUSSES,
+    "using": Stance.DISCUSSES,
     "analysis": Stance.DISCUSSES,
     "final": Stance.FINAL,
     "because": Stance.NEUTRAL,
@@ -144,25 +154,33 @@ def stance_of(lead: str) -> Stance | None:
     return stance
 
 
-CUE = re.compile(
-    rf"{_EDGE}(?:(?P<recommend>{_RECOMMEND}|watch|read|play|listen to|give|(?:move on|turn) to|"
-    r"follow (?:\w+ ){0,2}with|look (?:at|into)|how about|here(?: are| is|['’]s)|there(?: is|['’]s)|add|"
-    r"queue up|put on|(?:replac|swap)\w* (?:\w+ ){0,2}(?:with|for|in)|"
-    r"go for|choice is|bet is|"
+_CUES = {
+    "recommend": rf"{_RECOMMEND}|watch|read|play|listen to|give|(?:move on|turn) to|look (?:at|into)|add|"
+    r"follow (?:\w+ ){0,2}with|how about|(?:here|there)(?: are| is|['’]s)|queue up|put on|go for|"
+    r"(?:replac|swap)\w* (?:\w+ ){0,2}(?:with|for|in)|(?:choice|bet) is|(?:off|finish|end|close|up) with|"
     r"(?:haven['’]t|have not) (?:yet |already )?(?:seen|watched|read|heard|played|tried)|"
-    r"(?:usually|often|tend to) (?:love|enjoy|like)|(?:off|finish|end|close|pair \w+|up) with)|"
-    rf"(?P<avoid>{_NOT_ADVISED}|{_SHUN}|(?<!why )not(?=\W*$))|"
-    rf"(?P<cite>{_YOU}(?:{_USED}|(?:like|love|enjoy|prefer|watch|read|play|listen)s?)|^(?:{_USED})|fans? of|"
-    r"history|already|based on|your (?:\w+ ){0,2}(?:love|interest|ratings?|enjoyment|favou?rites?|fondness|"
-    r"taste|appreciation|list)|similar to|reminiscent of|than|unlike|instead of|compared? (?:to|with)|"
-    r"echo(?:es|ing)|recalls|reminds? (?:you |me )?of|meets|(?:direct|writ|creat|starr)\w+|wrote|made)|"
-    r"(?P<example>like|such as|including)|"
-    r"(?P<relate>(?<!one )(?<!all )(?<!any )(?<!both )(?:of|in|to|from|as|behind|after|on)(?=\W*$)))\b",
-    re.I,
-)
+    r"(?:usually|often|tend to) (?:love|enjoy|like)|(?:worse|do better|no further) than|"
+    r"shame to \w+(?: out)?",
+    "avoid": rf"{_NOT_ADVISED}|{_SHUN}|(?<!why )not(?=\W*$)",
+    "cite": rf"{_YOU}(?:{_USED}|(?:like|love|enjoy|prefer|watch|read|play|listen)s?)|^(?:{_USED})|fans? of|"
+    r"history|already|based on|similar to|than|unlike|instead of|compared? (?:to|with)|echo(?:es|ing)|"
+    r"your (?:\w+ ){0,2}(?:love|interest|ratings?|enjoyment|favou?rites?|fondness|taste|appreciation|list)|"
+    r"(?:having|who) (?:\w+ )?(?:love|enjoy|like|rate|watch|seen)\w*|(?:stars?|marks|score) (?:for|to)|"
+    r"(?:inspired|influenced) by|(?:given|since|long before|what)(?=\W*$)|"
+    r"reminiscent of|recalls|reminds? (?:you |me )?of|meets|(?:directed|wrote|made|created)(?=\W*$)",
+    # Said of a title that another is described by: "the director of A", "a sequel to A", "as tense as A".
+    "relate": r"(?:(?:the|an?|its|same|\w+['’]s) (?!lot |likes |best |"
+    r"pick )(?:[\w-]+ ){1,3}(?:of|behind|as|in|from)|"
+    r"(?:sequel|prequel|companion|cousin|successor|answer|akin|homage|nod|counterpart|close\w*|follow-\w+|"
+    r"debt|owes|step|departure|alternative|borrow\w*|know \w+) (?:\w+ ){0,2}(?:to|from)|"
+    r"as (?!well )(?:\w+ ){1,2}as(?: in)?|as (?:in|with)|shades of|after)(?=\W*$)",
+    "example": r"like|such as|including",
+}
+CUE = re.compile(rf"{_EDGE}(?:{'|'.join(f'(?P<{name}>{words})' for name, words in _CUES.items())})\b", re.I)
 """The words that give a title in running text its part."""
 CITED_AFTER = re.compile(
-    rf"\W{{0,4}}(?:(?:which |that |both of which )?{_YOU}(?:{_USED}|read)|fans?\b|lovers\b|"
+    rf"[ ,(]{{0,2}}(?:(?:which |that |both of which )?{_YOU}(?:{_USED}|read)|fans?\b|lovers\b|"
+    r"(?:on|in) your (?:list|history|library)|"
     r"(?:suggests?|shows?|tells?|indicates?) (?:me|that|you|a)\b|"
     r"(?:is|are|was|were) (?:\w+ ){0,2}(?:(?:in|on|among|one of) your|"
     r"your (?:highest|top|favou?rite|lowest)))",
