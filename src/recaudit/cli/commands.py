@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 import recaudit
-from recaudit.cli import output
+from recaudit.cli import fair, output
 from recaudit.cli.terminal import progress_bars, say
 from recaudit.errors import IncompleteError, InputError
 
@@ -24,7 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-# app.add_typer(fair.app, name="fair")
+app.add_typer(fair.app, name="fair")
 
 
 class Protocol(StrEnum):

@@ -13,8 +13,7 @@ from recaudit.grounding import Readings
 from recaudit.progress import Progress
 from recaudit.prompts import Variant
 from recaudit.report import Remedy, System
-from recaudit.rerank import Method, Remedied, RerankConfig
-from recaudit.rerank.config import DEFAULT_NDCG_LOSS
+from recaudit.rerank import DEFAULT_NDCG_LOSS, Method, Remedied, RerankConfig
 from recaudit.study import evidence
 from recaudit.study.config import Study
 from recaudit.study.evidence import Evidence
