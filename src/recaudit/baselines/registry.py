@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import Field
 
@@ -68,6 +68,8 @@ RULES_PER_ITEM = 200
 
 
 class GradientSettings(ModelSettings):
+    steps_between_validations: ClassVar[int] = 5
+
     learning_rate: Rate
     max_epochs: Count = 300
     patience: Count = 6
@@ -100,8 +102,11 @@ class LightGcnSettings(PairwiseSettings):
 
 
 class NgcfSettings(PairwiseSettings):
-    learning_rate: Rate = 1e-3
-    l2: Weight = 1e-3
+    steps_between_validations: ClassVar[int] = 10
+
+    learning_rate: Rate = 2e-4
+    patience: Count = 4
+    l2: Weight = 1e-5
     hidden: Annotated[tuple[Count, ...], Field(min_length=1, max_length=16)] = (64, 64, 64)
     """The width of each layer."""
     node_dropout: Dropout = 0.0

@@ -18,8 +18,6 @@ from recaudit.progress import Progress, silent
 
 State = Literal["complete", "pruned"]
 
-STEPS_BETWEEN_VALIDATIONS = 5
-
 
 class Learner(Protocol):
     """A model that trains in epochs."""
@@ -123,7 +121,7 @@ def _descend(job: Job, progress: Progress) -> Result:
     [settings] = job.settings
     assert isinstance(settings, GradientSettings)
     learner, start = _learner(job), time.perf_counter()
-    interval = -(-STEPS_BETWEEN_VALIDATIONS // learner.steps)
+    interval = -(-settings.steps_between_validations // learner.steps)
     checks: list[Check] = []
     epoch, best, kept, state = 0, -1.0, None, None
     while state is None:
