@@ -61,6 +61,7 @@ def test_findings_tell_a_protection_that_works_from_one_that_does_not():
     assert "no longer detectably reveal it" in strict
     assert "keeps 96% of the hit rate" in strict
     assert "from 0.620 to 0.510" in strict
+    assert "decoder state 0.540" in strict
     assert "the lists still reveal it" in paper
 
 
@@ -71,7 +72,7 @@ def test_partial_protection_is_not_called_complete():
 def test_no_leak_and_no_fall_are_claimed_within_the_margin():
     leak, strict, _ = report.protection_findings(protection(before=0.52, strict=0.51, paper=0.52))
     assert "do not detectably reveal" in leak
-    assert "the fall is within the margin" in strict
+    assert "the change is within the margin" in strict
 
 
 def test_the_page_has_each_part_and_promises_nothing(tmp_path):

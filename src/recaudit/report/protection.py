@@ -30,7 +30,7 @@ _COLOURS = {"strict": GREEN, "paper": RUST, "leace": BLUE}
 _OUTCOMES = {
     (True, False): "the lists no longer detectably reveal {}",
     (True, True): "the lists reveal less of {}, though some remains",
-    (False, False): "the lists do not detectably reveal {}, though the fall is within the margin of error",
+    (False, False): "the lists do not detectably reveal {}, but the change is within the margin of error",
     (False, True): "the lists still reveal {}, with no clear fall",
 }
 _HIT_RATE = "hit@10"
@@ -136,11 +136,22 @@ def _findings(protection: Protection) -> list[Finding]:
     hit_rates = {
         row["system"]: row for row in protection.accuracy.filter(metric=_HIT_RATE).iter_rows(named=True)
     }
-    for method in ("strict", "paper"):
+    for method, inner in (("strict", "decoder state"), ("paper", "user tokens")):
         for part in lists.filter("is_hidden", method=method).partition_by("system"):
             rows = [row for row in part.iter_rows(named=True) if row["attribute"] in before]
-            found += [_effect(rows, before, hit_rates.get(rows[0]["system"]))] if rows else []
+            if rows:
+                system = rows[0]["system"]
+                found.append(
+                    _effect(rows, before, hit_rates.get(system)).noting(_inside(protection, system, inner))
+                )
     return found[:_MOST_FINDINGS]
+
+
+def _inside(protection: Protection, system: str, surface: str) -> str | None:
+    """What remains where a method aims within the model, which clean lists do not vouch for."""
+    rows = protection.leakage.filter("is_hidden", system=system, surface=surface).drop_nulls("auc")
+    highest = [_auc(row) for row in rows.top_k(1, by="auc").iter_rows(named=True)]
+    return f"highest AUC from the {surface} {highest[0]}" if highest else None
 
 
 def _effect(rows: list[Row], before: Mapping[str, Row], accuracy: Row | None) -> Finding:
@@ -157,7 +168,8 @@ def _effect(rows: list[Row], before: Mapping[str, Row], accuracy: Row | None) ->
         for row in rows[:_MOST_ATTRIBUTES]
     ]
     if accuracy and accuracy["relative"] is not None:
-        text += f". That keeps {WHOLE_PERCENT(accuracy['relative'])} of the hit rate"
+        share = "all" if accuracy["relative"] >= 1 else WHOLE_PERCENT(accuracy["relative"])
+        text += f". As measured, that keeps {share} of the hit rate"
         kept = PERCENT.with_interval(
             accuracy["relative"], accuracy["relative_low"], accuracy["relative_high"]
         )
@@ -186,7 +198,7 @@ def _attacks(name: str, title: str, frame: pl.DataFrame, caption: str) -> Table:
 
         return columns.estimate(surface, sentence(surface), prefix=f"{surface}_", tone=tone)
 
-    caption += " Bold marks an AUC whose interval, uncorrected, is above chance."
+    caption += " Bold marks an AUC whose interval, uncorrected, is above chance; a dash, no attack."
     return Table(name, title, wide, [columns.ATTRIBUTE, _SYSTEM, *map(column, surfaces)], caption, spans=1)
 
 
@@ -280,11 +292,15 @@ def _curve(name: str, rows: pl.DataFrame) -> Chart:
             else f"λ = {row['strength']:g}"
         )
         tip = f"{_METHODS[row['method']]}, {strength}: AUC {_auc(row)}, Hit@10 {DECIMAL(row['hit_rate'])}"
-        return Point(row["auc"], row["hit_rate"], methods.index(row["method"]), tip, strength, row["chosen"])
+        series, span = methods.index(row["method"]), (row["low"], row["high"])
+        return Point(row["auc"], row["hit_rate"], series, tip, strength, row["chosen"], x_span=span)
 
     points = [point(row) for row in rows.iter_rows(named=True)]
-    x = Axis.over("AUC (less revealed to the right)", [CHANCE, *(p.x for p in points)], falling=True)
-    y = Axis.over("Hit@10 (more accurate upwards)", [p.y for p in points])
+    x = Axis.over(
+        "AUC (less revealed to the right)", [CHANCE, *rows["auc"], *rows["high"].drop_nulls()], falling=True
+    )
+    # The axis spans at least a tenth of the hit rate, so that noise does not look like a trend.
+    y = Axis.over("Hit@10 (more accurate upwards)", [*rows["hit_rate"], 0.9 * max(p.y for p in points)])
     traces = [Trace([(p.x, p.y) for p in points if p.series == i], i) for i in range(len(methods))]
     traces.append(Trace([(CHANCE, y.low), (CHANCE, y.high)]))
     legend = [(sentence(_METHODS[method]), _COLOURS[method]) for method in methods]
