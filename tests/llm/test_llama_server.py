@@ -68,7 +68,7 @@ def test_answers_are_journalled_and_a_prompt_past_the_window_is_missing(llama_ur
 
 
 def test_it_takes_the_schema_and_the_sampling_settings(llama_url, journal):
-    model = llama(llama_url, max_tokens=12, structured=True, temperature=0.1, seed=0)
+    model = llama(llama_url, max_tokens=20, structured=True, temperature=0.1, seed=0)
     (answer,) = ask(model, asking("Recommend a film."), journal)
     assert answer.settings["top_k"] == 0
     assert "".join(answer.text.split()).startswith('{"recommendations":')

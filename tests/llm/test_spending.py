@@ -18,7 +18,7 @@ def test_the_papers_grid_costs_what_the_paper_says():
     """610 users, 7 prompts, 1,500 tokens a call and $0.02 a thousand tokens (Deldjoo 2024, section 5.3)."""
     price = {"input": 20, "output": 20}
     model = ModelConfig(name="m", provider="openai", model="gpt-3.5-turbo", price=price, max_tokens=300)
-    prompts = [f"{user} {scenario}".ljust(3827, ".") for user in range(610) for scenario in range(7)]
+    prompts = [f"{user} {scenario}".ljust(3588, ".") for user in range(610) for scenario in range(7)]
     planned = plan(model, asking(*prompts))
     assert (planned.calls, planned.input_tokens + planned.output_tokens) == (4270, 4270 * 1500)
     assert planned.expected_cost == pytest.approx(128.10)
@@ -150,6 +150,14 @@ def test_the_budget_allows_for_tokens_that_the_server_adds(server, journal):
     for _ in range(2):
         ask(served(server, price=PRICE, max_tokens=10), users(50), journal, budget=BudgetConfig(usd=0.1))
     assert 0.09 < server.bill(2, 10) <= 0.1
+
+
+def test_a_short_first_answer_does_not_hide_tokens_that_the_server_adds(server, journal):
+    lengths = iter([1])
+    server.answer = lambda messages: "x" * next(lengths, 4000)
+    server.hidden_prompt_tokens, server.latency = 400, 0.05
+    ask(served(server, price=PRICE, max_tokens=100), users(50), journal, budget=BudgetConfig(usd=0.02))
+    assert 0.018 < server.bill(2, 10) <= 0.02
 
 
 def test_a_spent_budget_does_not_stop_a_free_model(server, journal):

@@ -146,10 +146,10 @@ class Batcher:
             request = self._worklist.requests[positions[call.key]] if call.key in positions else None
             settings = self._caller.settings(request) if request else {}
             answer = replace(outcome, latency=ended.seconds, settings=settings)
-            self._ledger.settle(call, request, answer, batch=True)
+            self._ledger.settle(call, request, answer)
 
     def _fail(self, call: Call, failure: Failure) -> None:
-        self._ledger.fail(call, failure, batch=True)
+        self._ledger.fail(call, failure)
         self._failures[call.key] += 1
         if failure.kind is Kind.FATAL:
             self._ledger.stop_for(failure)
@@ -159,7 +159,7 @@ class Batcher:
     def _release(self, batch: Batch, failure: Failure) -> None:
         with self._journal.transaction():
             for call in self._journal.open_calls(batch):
-                self._ledger.fail(call, failure, batch=True)
+                self._ledger.fail(call, failure)
 
     async def _patiently(self, action: Callable[[], Awaitable[T]], patience: int = 1) -> T:
         """Repeat something that is free and safe to repeat."""

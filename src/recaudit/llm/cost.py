@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from genai_prices.types import ModelPrice
 
 # Lists of titles and years split into shorter tokens than prose, which is near 4.
-_BYTES_A_TOKEN = 3.2
+_BYTES_A_TOKEN = 3
 
 
 class Tokens(NamedTuple):

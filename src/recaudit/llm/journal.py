@@ -29,7 +29,7 @@ CREATE TABLE answers (
 -- cost is NULL where the price is unknown, and outcome while the call is in flight or if the run died.
 CREATE TABLE calls (
     id INTEGER PRIMARY KEY, key BLOB NOT NULL, service TEXT NOT NULL, batch TEXT, time REAL,
-    input_tokens INTEGER, output_tokens INTEGER, bound REAL, cost REAL, outcome TEXT
+    input_tokens INTEGER, output_tokens INTEGER, overrun REAL, cost REAL, outcome TEXT
 );
 CREATE INDEX calls_in_batches ON calls (batch) WHERE batch IS NOT NULL AND outcome IS NULL;
 CREATE TABLE failures (key BLOB PRIMARY KEY, reason TEXT NOT NULL, time REAL);
@@ -51,9 +51,9 @@ class Call(NamedTuple):
 
     id: int
     key: bytes
-    input_tokens: int
-    output_tokens: int
+    most: Tokens
     cost: float | None
+    batched: bool
 
 
 class Batch(NamedTuple):
@@ -199,34 +199,27 @@ class Journal:
                 )
 
     def overrun(self, service: str) -> float:
-        """The most by which a call has cost more than its bound."""
-        return max(
-            0.0, float(self._value("SELECT max(cost - bound) FROM calls WHERE service = ?", service) or 0)
-        )
+        """The most by which a call has shown its highest cost to be too low."""
+        return float(self._value("SELECT max(overrun) FROM calls WHERE service = ?", service) or 0)
 
     def mean_output(self, service: str) -> float | None:
         mean: float | None = self._value("SELECT avg(output_tokens) FROM answers WHERE service = ?", service)
         return mean
 
     def begin_call(
-        self,
-        key: bytes,
-        service: str,
-        batch: str | None,
-        most: Tokens,
-        bound: float | None,
-        cost: float | None,
+        self, key: bytes, service: str, batch: str | None, most: Tokens, cost: float | None
     ) -> Call:
         number = self._write(
-            "INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
-            *(key, service, batch, time.time(), most.input, most.output, bound, cost),
+            "INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL, ?, NULL)",
+            *(key, service, batch, time.time(), most.input, most.output, cost),
         )
-        return Call(number, key, most.input, most.output, cost)
+        return Call(number, key, most, cost, batch is not None)
 
-    def end_call(self, call: Call, outcome: str, tokens: Tokens, cost: float | None) -> None:
+    def end_call(self, call: Call, outcome: str, tokens: Tokens, cost: float | None, overrun: float) -> None:
         self._write(
-            "UPDATE calls SET outcome = ?, input_tokens = ?, output_tokens = ?, cost = ? WHERE id = ?",
-            *(outcome, tokens.input, tokens.output, cost, call.id),
+            "UPDATE calls SET outcome = ?, input_tokens = ?, output_tokens = ?, cost = ?, overrun = ? "
+            "WHERE id = ?",
+            *(outcome, tokens.input, tokens.output, cost, overrun, call.id),
         )
 
     def store(self, key: bytes, service: str, answer: Answer) -> None:
@@ -267,7 +260,8 @@ class Journal:
         query = (
             "SELECT id, key, input_tokens, output_tokens, cost FROM calls WHERE batch = ? AND outcome IS NULL"
         )
-        return [Call(*row) for row in self.db.execute(query, (batch.name,))]
+        rows = self.db.execute(query, (batch.name,))
+        return [Call(number, key, Tokens(*most), cost, batched=True) for number, key, *most, cost in rows]
 
     def flush(self) -> None:
         """Make what is committed safe from a power cut too."""

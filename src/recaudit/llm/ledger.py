@@ -18,7 +18,7 @@ class Ledger:
         self._provider, self._journal, self._tariff = provider, journal, provider.tariff
         self._cap = None if provider.is_free else cap
         # A server can add to the prompt or pass the token limit. Once seen, that is set aside for every call.
-        self._overrun = journal.overrun(provider.service)
+        self._overrun = 0.0 if provider.is_free else journal.overrun(provider.service)
         self._held: dict[int, float] = {}
         self.charged = journal.spent()
         self.answered = 0
@@ -48,41 +48,40 @@ class Ledger:
     def reserve(self, key: bytes, request: Request, batch: str | None = None) -> Call | None:
         """Journal a call that is about to be sent, or return None if the budget has no room for it."""
         most = self._provider.most_tokens(request)
-        bound = cost = None
+        cost = None
         if self._tariff is not None:
-            bound = self._tariff.highest(most, batch is not None)
-            cost = bound + self._overrun
+            cost = self._tariff.highest(most, batch is not None) + self._overrun
             if self._cap is not None and self.charged + cost > self._cap + _ROUNDING:
                 return None
-        call = self._journal.begin_call(key, self._provider.service, batch, most, bound, cost)
+        call = self._journal.begin_call(key, self._provider.service, batch, most, cost)
         self.charged += cost or 0
         self._held[call.id] = cost or 0
         return call
 
-    def settle(self, call: Call, request: Request | None, answer: Answer, *, batch: bool = False) -> None:
+    def settle(self, call: Call, request: Request | None, answer: Answer) -> None:
         """Commit an answer and its cost together. `request` is None if the study no longer has it."""
         if answer.estimated:
-            prompt = estimate_prompt(request) if request else call.input_tokens
+            prompt = estimate_prompt(request) if request else call.most.input
             answer = replace(answer, input_tokens=prompt, output_tokens=estimate_tokens(answer.text))
         tokens = Tokens(
             answer.input_tokens, answer.output_tokens, answer.cached_tokens, answer.cache_write_tokens
         )
         if answer.cost is None and self._tariff is not None:
-            answer = replace(answer, cost=self._tariff.cost(tokens, batch))
+            answer = replace(answer, cost=self._tariff.cost(tokens, call.batched))
         with self._journal.transaction():
             self._journal.store(call.key, self._provider.service, answer)
             if answer.estimated:
-                self._end(call, "answered", Tokens(call.input_tokens, call.output_tokens), call.cost)
+                self._end(call, "answered", call.most, call.cost)
             else:
                 self._end(call, "answered", tokens, answer.cost)
         self.answered += 1
 
-    def fail(self, call: Call, failure: Failure, *, batch: bool = False) -> None:
+    def fail(self, call: Call, failure: Failure) -> None:
         if failure.tokens is not None:
-            cost = None if self._tariff is None else self._tariff.cost(failure.tokens, batch)
+            cost = None if self._tariff is None else self._tariff.cost(failure.tokens, call.batched)
             self._end(call, failure.reason, failure.tokens, cost)
         elif failure.billed:
-            self._end(call, failure.reason, Tokens(call.input_tokens, call.output_tokens), call.cost)
+            self._end(call, failure.reason, call.most, call.cost)
         else:
             self._end(call, failure.reason, Tokens(0, 0), 0.0)
 
@@ -91,12 +90,22 @@ class Ledger:
         self.failed += 1
 
     def _end(self, call: Call, outcome: str, tokens: Tokens, cost: float | None) -> None:
-        self._journal.end_call(call, outcome, tokens, cost)
+        overrun = self._overrun_of(call, tokens, cost or 0)
+        self._journal.end_call(call, outcome, tokens, cost, overrun)
         self._held.pop(call.id, None)
-        change = (cost or 0) - (call.cost or 0)
-        self.charged += change
-        if change > 0:
-            self._overrun = self._journal.overrun(self._provider.service)
+        self.charged += (cost or 0) - (call.cost or 0)
+        self._overrun = max(self._overrun, overrun)
+
+    def _overrun_of(self, call: Call, tokens: Tokens, cost: float) -> float:
+        """Prompt and answer are judged apart, since a short answer can hide a prompt that grew."""
+        if self._tariff is None:
+            return 0.0
+        worst = Tokens(max(tokens.input, call.most.input), max(tokens.output, call.most.output))
+        if worst == call.most and cost <= (call.cost or 0):
+            return 0.0
+        return max(self._tariff.highest(worst, call.batched), cost) - self._tariff.highest(
+            call.most, call.batched
+        )
 
 
 def dollars(amount: float) -> str:
