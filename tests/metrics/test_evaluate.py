@@ -264,7 +264,7 @@ def test_a_seed_fixes_the_table_whatever_else_is_scored(as_lists, films):
     lists, other = (as_lists(rng.integers(1, 401, (200, 10)), system) for system in "ab")
     alone = evaluate(lists, films, seed=3).metrics
     mixed = (
-        pl.concat([other, lists]).sample(fraction=1, shuffle=True, seed=1).cast({"item_id": pl.Categorical})
+        pl.concat([other, lists]).sample(fraction=1, shuffle=True, seed=1).cast({pl.String: pl.Categorical})
     )
     assert_frame_equal(evaluate(mixed, films, seed=3).metrics.filter(system="a"), alone, check_exact=True)
     assert not evaluate(lists, films, seed=4).metrics.equals(alone)

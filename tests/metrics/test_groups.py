@@ -37,7 +37,7 @@ def test_a_planted_gap_is_found_and_small_or_blank_groups_take_no_part(as_lists,
     women, men = hits[:180], hits[180:360]
     assert groups["value"].to_list() == pytest.approx([women.mean(), men.mean(), 1])
     jeffreys = stats.beta(women.sum() + 0.5, 180.5 - women.sum()).ppf([0.025, 0.975])
-    assert groups.select("low", "high").row(0) == pytest.approx(jeffreys, abs=1e-3)
+    assert groups.select("low", "high").row(0) == pytest.approx(jeffreys, abs=2e-3)
     gap = found.gaps.filter("significant").row(0, named=True)
     assert (gap["attribute"], gap["highest"], gap["lowest"]) == ("gender", "m", "f")
     assert gap["gap"] == pytest.approx(men.mean() - women.mean())

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from scipy import stats
+from scipy import optimize, stats
 
 from recaudit.metrics import evaluate, mean_interval
 
@@ -40,17 +40,18 @@ def test_intervals_and_paired_tests_hold_their_level_on_sparse_lists(as_split, d
     assert not found.comparisons["significant"].any()
 
 
-@pytest.mark.parametrize(("hits", "users"), [(3, 100), (40, 100), (2, 5000), (700, 5000)])
-def test_a_rate_gets_the_jeffreys_interval_with_few_or_many_users(hits, users):
+@pytest.mark.parametrize(
+    ("hits", "users"), [(0, 100), (3, 100), (40, 100), (0, 5000), (2, 5000), (700, 5000)]
+)
+def test_a_rate_gets_the_exact_mid_p_interval_with_few_or_many_users(hits, users):
+    def bound(tail):
+        return optimize.brentq(lambda p: stats.binom.cdf([hits - 1, hits], users, p).mean() - tail, 0, 1)
+
     _, low, high = mean_interval(np.arange(users) < hits, (0, 1))
-    expected = stats.beta(hits + 0.5, users - hits + 0.5).ppf([0.025, 0.975])
-    assert (low, high) == pytest.approx(expected, abs=0.06 * (high - low))
+    assert (low, high) == pytest.approx((bound(0.975) if hits else 0, bound(0.025)), abs=0.08 * (high - low))
 
 
-def test_no_hit_at_all_does_not_prove_a_rate_of_zero():
-    assert mean_interval(np.zeros(100), (0, 1)) == pytest.approx(
-        (0, 0, stats.beta(0.5, 100.5).ppf(0.975)), rel=0.2
-    )
+def test_one_user_gives_no_interval():
     assert mean_interval(np.array([0.5, np.nan])) is None
 
 

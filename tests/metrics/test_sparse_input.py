@@ -41,6 +41,7 @@ def test_no_audit_fails_or_gives_nan(as_lists, as_split, answers, described, tra
     statuses = table(lambda own: dict.fromkeys([*own, "stranger"], "a")).with_columns(status=pl.lit("ok"))
     named = [frame.with_columns(system=pl.col("value").fill_null("plain")) for frame in (lists, statuses)]
     evaluation = evaluate(named[0], split, statuses=named[1])
+    assert evaluation.lists.height == sum(evaluation.lists["item_id"].is_in([*"abcd"]))
     pairs = {"f": "m", "x": "x"}
     for result in (
         evaluation,

@@ -9,7 +9,8 @@ from scipy import sparse
 
 from recaudit.data import Part, Split, codes
 from recaudit.errors import InputError
-from recaudit.metrics.arrays import Floats, Ints, divide, row_shares, scale_rows
+from recaudit.metrics.arrays import Floats, Ints, row_shares
+from recaudit.metrics.genres import Genres
 
 HEAD = 0.2
 """The most popular share of the catalogue; the rest is the long tail."""
@@ -45,7 +46,9 @@ class Audience:
         self.row_of[self.codes] = np.arange(self.size)
 
     def _own_rows(self, matrix: sparse.csr_array) -> sparse.csr_array:
-        return matrix if matrix.shape[0] == self.size else matrix[self.codes]
+        """The audience's rows, with a byte an entry: histories are the largest thing that is kept."""
+        own = matrix if matrix.shape[0] == self.size else matrix[self.codes]
+        return sparse.csr_array((np.ones(own.nnz, np.int8), own.indices, own.indptr), shape=own.shape)
 
     def _part(self, part: Part) -> sparse.csr_array:
         return self._own_rows(self.split.matrix(part))
@@ -86,10 +89,9 @@ class Audience:
         # Items tied with the first of the tail are all in the tail, so the catalogue's order does not matter.
         cut = np.sort(popularity)[::-1][int(HEAD * self.n_items)]
         novelty = np.log2(max(trainers, 1) / np.maximum(popularity, 1))
-        has_genre = np.diff(self.genre_shares.indptr) > 0
         dated = ~np.isnan(self.years)
         return np.column_stack(
-            [popularity, popularity <= cut, novelty, np.nan_to_num(self.years), dated, has_genre]
+            [popularity, popularity <= cut, novelty, np.nan_to_num(self.years), dated, self.genres.known]
         )
 
     @cached_property
@@ -99,33 +101,13 @@ class Audience:
         return sums
 
     @cached_property
-    def _genres(self) -> tuple[pl.Series, sparse.csr_array]:
-        pairs = self.split.catalog.select("genres").with_row_index().explode("genres").drop_nulls()
-        names = pairs["genres"].unique().sort()
-        places = (pairs["index"].to_numpy().astype(np.int32), codes(pairs["genres"], names))
-        members = sparse.csr_array((np.ones(pairs.height), places), shape=(self.n_items, len(names)))
-        members.data[:] = 1
-        return names, members
-
-    @property
-    def genre_names(self) -> pl.Series:
-        return self._genres[0]
-
-    @cached_property
-    def genre_shares(self) -> sparse.csr_array:
-        """Items × genres. An item with g genres gives 1/g to each."""
-        return row_shares(self._genres[1])
-
-    @cached_property
-    def genre_directions(self) -> sparse.csr_array:
-        """Items × genres, with rows of length 1."""
-        members = self._genres[1]
-        return scale_rows(members, divide(1.0, np.sqrt(np.diff(members.indptr))))
+    def genres(self) -> Genres:
+        return Genres(self.split.catalog["genres"])
 
     @cached_property
     def history_genres(self) -> sparse.csr_array:
         """Users × genres: the shares of each history."""
-        return row_shares(self.history @ self.genre_shares)
+        return row_shares(self.genres.sums(self.history))
 
     @cached_property
     def provider_of(self) -> Ints:

@@ -1,7 +1,7 @@
 """Raw lists to what is scored: for each system and run, every user's items in order, as integer codes."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ STATUS_NAMES = ("ok", "refused", "empty", "truncated")
 MISSING, OK, REFUSED, EMPTY, TRUNCATED = range(-1, len(STATUS_NAMES))
 
 MOST_SYSTEMS, MOST_RUNS, MOST_LISTS = 1000, 100, 50_000_000
+_TABLE_ROWS = 1_000_000
 
 Table = Any
 """A polars or pandas data frame."""
@@ -64,15 +65,19 @@ class Run:
         top[np.arange(top.shape[1]) < self.lengths[:, None]] = self.items[self.places() < k]
         return top
 
-    def table(self, system: str, audience: Audience) -> pl.DataFrame:
-        """The lists as a `LISTS` table."""
-        return pl.DataFrame(
-            {
-                "user_id": audience.ids.gather(self.rows()),
-                "rank": (self.places() + 1).astype(np.int32),
-                "item_id": audience.split.item_ids.gather(self.items),
+    def tables(self, system: str, audience: Audience) -> Iterator[pl.DataFrame]:
+        """The lists as `LISTS` tables of at most a million rows."""
+        rows, ranks = self.rows(), self.places() + 1
+        for start in range(0, max(len(rows), 1), _TABLE_ROWS):
+            part = slice(start, start + _TABLE_ROWS)
+            columns = {
+                "system": system,
+                "run": self.number,
+                "user_id": audience.ids.gather(rows[part]),
+                "rank": ranks[part],
+                "item_id": audience.split.item_ids.gather(self.items[part]),
             }
-        ).select(pl.lit(system).alias("system"), pl.lit(self.number, pl.Int32).alias("run"), *list(LISTS)[2:])
+            yield pl.DataFrame(columns, LISTS)
 
 
 def as_table(table: Table, name: str, needed: Sequence[str]) -> pl.DataFrame:
@@ -87,8 +92,9 @@ def _as_text(column: pl.Series) -> pl.Series:
     # pandas turns whole numbers into floats where one is missing.
     if column.dtype.is_float() and (column.fill_nan(None) % 1 == 0).all():
         column = column.cast(pl.Int64, strict=False)
-    # Ids are turned into text as they are looked up, which takes less time and memory than all at once.
-    return column if column.name in ("user_id", "item_id") else column.cast(pl.String)
+    # Text takes 16 bytes a row, so categories stay as they are, and ids become text as they are looked up.
+    compact = column.name in ("user_id", "item_id") or isinstance(column.dtype, pl.Enum | pl.Categorical)
+    return column if compact else column.cast(pl.String)
 
 
 def as_tables(lists: Table, statuses: Table | None, *extra: str) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -34,7 +34,7 @@ def year_shift(sums: Floats, audience: Audience) -> Ratio:
 def intra_list_diversity(shown: sparse.csr_array, sums: Floats, audience: Audience) -> Ratio:
     """The mean cosine distance between the genres of two items of a list."""
     # For unit vectors, the squared length of their sum is their number plus every ordered pair's cosine.
-    summed, items = shown @ audience.genre_directions, sums[:, HAS_GENRE]
+    summed, items = audience.genres.summed_directions(shown), sums[:, HAS_GENRE]
     cosine = divide(row_sums(summed, summed.data**2) - items, items * (items - 1))
     return Ratio.mean(np.clip(1 - cosine, 0, 1), items > 1)
 
@@ -42,8 +42,8 @@ def intra_list_diversity(shown: sparse.csr_array, sums: Floats, audience: Audien
 def genre_miscalibration(genres: sparse.csr_array, audience: Audience) -> Ratio:
     """The total variation distance between a list's genre shares and the history's."""
     own = audience.history_genres
-    gaps = row_shares(genres) - own
-    distance = np.minimum(row_sums(gaps, np.abs(gaps.data)) / 2, 1)
+    shared = row_shares(genres).minimum(own)
+    distance = np.maximum(1 - row_sums(shared, shared.data), 0)
     return Ratio.mean(distance, (np.diff(genres.indptr) > 0) & (np.diff(own.indptr) > 0))
 
 

@@ -77,14 +77,14 @@ def counterfactual(
     gaps = {key: scorer.resampler.estimate(found.gap, (-1, 1)) for key, found in overlaps.items()}
 
     def genre_profile(run: Run) -> tuple[sparse.csr_array, Flags]:
-        shares = row_shares(run.matrix(audience.n_items) @ audience.genre_shares)
+        shares = row_shares(audience.genres.sums(run.matrix(audience.n_items)))
         return shares, np.diff(shares.indptr) > 0
 
     def accuracy_profile(run: Run) -> tuple[sparse.csr_array, Flags]:
         scores = accuracy(run, audience, k)
         return sparse.csr_array(np.column_stack([scores[m].totals for m in _ACCURACY])), run.status != MISSING
 
-    genres = _named(_shifts(trials, genre_profile), "genre", audience.genre_names)
+    genres = _named(_shifts(trials, genre_profile), "genre", audience.genres.names)
     verdicts, genres = judge(overlaps, gaps, genres)
     accuracies = with_mirrors(
         tested(_named(_shifts(trials, accuracy_profile), "metric", pl.Series(_ACCURACY)))

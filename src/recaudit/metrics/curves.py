@@ -7,7 +7,7 @@ import polars as pl
 from scipy import sparse
 
 from recaudit.data import display_titles
-from recaudit.metrics.arrays import Floats, Ints, column_sums, divide, row_shares, scale_rows
+from recaudit.metrics.arrays import Floats, Ints, column_sums, divide, row_shares
 from recaudit.metrics.audience import Audience
 from recaudit.metrics.results import FRONTIER, GENRES, LONG_TAIL, LORENZ, OVER_EXPOSED, YEARS, stack
 from recaudit.metrics.scoring import Shown
@@ -34,7 +34,7 @@ class Curves:
     def add(self, system: str, runs: Sequence[Shown]) -> None:
         counts = [column_sums(shown.items) for shown in runs]
         self._add_counts(system, counts)
-        if len(self._audience.genre_names):
+        if len(self._audience.genres.names):
             self._keep("genres", system, self._genres(sum((s.genres for s in runs[1:]), runs[0].genres)))
         self._keep("over_exposed", system, self._over_exposed(runs, np.sum(counts, axis=0)))
 
@@ -80,17 +80,18 @@ class Curves:
         users = int(both.sum())
         if not users:
             return pl.DataFrame()
-        gaps = scale_rows(row_shares(genres) - history, both.astype(np.float64))
-        difference, error = mean_and_error(column_sums(gaps), column_sums(gaps.power(2)), users)
-        own = both @ history / users
+        shares = row_shares(genres)
+        share, own, gaps = both @ shares / users, both @ history / users, shares - history
+        gaps.data **= 2
+        difference, error = mean_and_error((share - own) * users, both @ gaps, users)
         # A rare genre is absent from all lists by chance, and then its observed variance is far too small.
-        weight = divide(column_sums(audience.genre_shares.power(2)), column_sums(audience.genre_shares))
-        error = np.maximum(error, np.sqrt(own * (1 - own).clip(0) * weight / genres.data.sum()))
+        least = own * (1 - own).clip(0) * audience.genres.typical_share() / genres.data.sum()
+        error = np.maximum(error, np.sqrt(least))
         commonest = np.argsort(-column_sums(history), kind="stable")[:_GENRES]
         return pl.DataFrame(
             {
-                "genre": audience.genre_names,
-                "share": both @ row_shares(genres) / users,
+                "genre": audience.genres.names,
+                "share": share,
                 "history_share": own,
                 "difference": difference,
                 "error": error,

@@ -1,8 +1,8 @@
 """95% intervals for averages over users.
 
-Each resample gives every user a random exponential weight (Rubin's Bayesian bootstrap), and adds half a
-user at either extreme. For a yes-or-no metric that is the Jeffreys interval, so it holds its level when hits
-are rare, where the plain percentile bootstrap gives [0, 0].
+Each resample gives every user a random exponential weight (Rubin's Bayesian bootstrap), and adds one user, at
+the lowest and the highest value in turn. For a yes-or-no metric that is the exact mid-p interval, so it holds
+its level when hits are rare, where the plain percentile bootstrap gives [0, 0].
 """
 
 from dataclasses import dataclass
@@ -80,8 +80,8 @@ class Resampler:
     @cached_property
     def _weights(self) -> tuple[Floats, Floats]:
         rng = np.random.default_rng(self._seed)
-        halves = rng.standard_gamma(0.5, (2, RESAMPLES))
-        return rng.standard_exponential((self._users, RESAMPLES), np.float32), halves
+        added = np.tile(np.eye(2), RESAMPLES // 2) * rng.standard_exponential(RESAMPLES)
+        return rng.standard_exponential((self._users, RESAMPLES), np.float32), added
 
     def estimate(self, ratio: Ratio, bounds: Bounds) -> Estimate:
         """The ratio's value and interval. One user alone gives no interval."""
@@ -96,9 +96,9 @@ class Resampler:
             squares = residuals * residuals
             low, high = margins(np.array(users), squares.sum(), squares @ residuals, ends)
         else:
-            weights, halves = self._weights
+            weights, added = self._weights
             sums = np.array([residuals, ratio.weights * scale], np.float32) @ weights
-            draws = np.sort((sums[0] + ends @ halves) / (sums[1] + halves.sum(axis=0)))
+            draws = np.sort((sums[0] + ends @ added) / (sums[1] + added.sum(axis=0)))
             tail = round(RESAMPLES * ALPHA / 2)
             low, high = draws[tail - 1], draws[-tail]
         influence = (residuals / np.sqrt(users * (users - 1.0))).astype(np.float32)
@@ -117,7 +117,7 @@ def mean_interval(
 
 
 def extremes(least: Floats, most: Floats, bounds: Bounds) -> Floats:
-    """Where the two half users stand: at the extremes seen or, if all users agree, at the bounds."""
+    """Where the added user stands: at the extremes seen or, if all users agree, at the bounds."""
     same = np.isclose(least, most, rtol=1e-9, atol=1e-12)
     ends = zip((least, most), bounds, strict=True)
     return np.array([seen if bound is None else np.where(same, bound, seen) for seen, bound in ends])
@@ -129,13 +129,15 @@ def margins(users: Ints, squares: Floats, cubes: Floats, ends: Floats) -> Floats
     The moments are a Dirichlet-weighted mean's; the quantiles a gamma's, by Wilson and Hilferty's formula.
     """
     mass = users + 1.0
-    first = ends.mean(axis=0) / mass
-    second = (squares + (ends**2).mean(axis=0)) / mass
-    third = (cubes + (ends**3).mean(axis=0)) / mass
-    spread = np.sqrt(np.maximum(second - first**2, 0) / (mass + 1))
-    skew = divide(2 * (third - 3 * first * second + 2 * first**3) / ((mass + 1) * (mass + 2)), spread**3)
+    first, second, third = ends / mass, (squares + ends**2) / mass, (cubes + ends**3) / mass
+    variances = np.maximum(second - first**2, 0) / (mass + 1)
+    thirds = 2 * (third - 3 * first * second + 2 * first**3) / ((mass + 1) * (mass + 2))
+    # Those are for the added user at each end; the resamples are an even mixture of the two.
+    centre = first.mean(axis=0)
+    spread = np.sqrt((variances + (first - centre) ** 2).mean(axis=0))
+    skew = divide((thirds + 3 * (first - centre) * variances).mean(axis=0), spread**3)
     steps = np.array([z / 6 - skew / 36 for z in (-_Z, _Z)])
-    quantiles: Floats = first + spread * 2 * steps * (3 + 3 * skew * steps + (skew * steps) ** 2)
+    quantiles: Floats = centre + spread * 2 * steps * (3 + 3 * skew * steps + (skew * steps) ** 2)
     return quantiles
 
 

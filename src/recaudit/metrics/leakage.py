@@ -99,7 +99,7 @@ def _described(top: Ints, audience: Audience) -> sparse.csr_array:
         [divide(sums[:, NOVELTY], items.sum(axis=1)), divide(sums[:, YEAR], sums[:, HAS_YEAR])]
     )
     ranked = np.column_stack([np.searchsorted(np.sort(column), column) for column in means.T]) / len(top)
-    return sparse.hstack([items, 3 * row_shares(items @ audience.genre_shares), ranked], format="csr")
+    return sparse.hstack([items, 3 * row_shares(audience.genres.sums(items)), ranked], format="csr")
 
 
 def list_leakage(
@@ -129,6 +129,3 @@ def list_leakage(
         (s, f"leakage:{name}", Estimate(a.auc, a.low, a.high)) for (s, name), a in found.items()
     )
     return Leakage(stack([pl.DataFrame(rows, LEAKAGE, orient="row")], LEAKAGE), table)
-
-
-_judge = auc_interval

@@ -107,10 +107,10 @@ class Evaluation:
     """By tested metric, then by system."""
 
     def iter_lists(self) -> Iterator[pl.DataFrame]:
-        """`lists`, one run of one system at a time, for when all at once would not fit in memory."""
+        """`lists`, a part at a time, for when all at once would not fit in memory."""
         for system, runs in self.runs.items():
             for run in runs:
-                yield run.table(system, self.audience)
+                yield from run.tables(system, self.audience)
 
     @cached_property
     def lists(self) -> pl.DataFrame:

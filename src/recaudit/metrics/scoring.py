@@ -43,7 +43,7 @@ class Shown:
 
     @cached_property
     def genres(self) -> sparse.csr_array:
-        return self.items @ self.audience.genre_shares
+        return self.audience.genres.sums(self.items)
 
     @cached_property
     def traits(self) -> Floats:
@@ -104,7 +104,8 @@ class Scorer:
         if name.startswith("year_"):
             return not np.isnan(self.audience.years).all()
         return (
-            name not in ("intra_list_diversity", "genre_miscalibration") or len(self.audience.genre_names) > 0
+            name not in ("intra_list_diversity", "genre_miscalibration")
+            or len(self.audience.genres.names) > 0
         )
 
     def shown(self, runs: Sequence[Run]) -> list[Shown]:
