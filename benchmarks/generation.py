@@ -99,10 +99,16 @@ def with_llama_server(gguf, prompts, limits, ends, slots):
     command += [str(word) for pair in options.items() for word in pair]
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
-    def complete(prompt, limit):
+    def complete(prompt, limit, slot=-1):
         body = {"prompt": prompt, "n_predict": limit, "temperature": 0, "top_k": 1, "ignore_eos": not ends}
+        body["id_slot"] = slot
         with opener.open(f"http://127.0.0.1:{port}/completion", json.dumps(body).encode()) as reply:
             return json.load(reply)["tokens_predicted"]
+
+    def serve_user(slot):
+        """With a slot a user, the server keeps the history from one scenario to the next."""
+        mine = range(slot * len(SCENARIOS), (slot + 1) * len(SCENARIOS))
+        return sum(complete(prompts[i], limits[i], slot) for i in sorted(mine, key=prompts.__getitem__))
 
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
@@ -114,6 +120,8 @@ def with_llama_server(gguf, prompts, limits, ends, slots):
                 except OSError:
                     time.sleep(0.5)
             with ThreadPoolExecutor(slots) as pool:
+                if slots * len(SCENARIOS) == len(prompts):
+                    return timed(lambda: sum(pool.map(serve_user, range(slots))))
                 return timed(lambda: sum(pool.map(complete, prompts, limits)))
         finally:
             server.terminate()
@@ -129,7 +137,7 @@ def main():
     parser.add_argument("--max-tokens", type=int, default=200)
     parser.add_argument("--generate", type=int, nargs="*", default=[18, 35], help="batch sizes to try")
     parser.add_argument("--continuous", type=int, nargs="*", default=[8], help="requests in a batch")
-    parser.add_argument("--slots", type=int, nargs="*", default=[35], help="llama-server's parallel slots")
+    parser.add_argument("--slots", type=int, nargs="*", default=[5, 35], help="llama-server's parallel slots")
     parser.add_argument("--gguf", help="the model for llama-server, which must be on the PATH")
     args = parser.parse_args()
     if args.gguf and not shutil.which("llama-server"):

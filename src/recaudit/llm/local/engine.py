@@ -139,5 +139,8 @@ class Engine:
 
 
 def _stem_pages(family: Sequence[Draft]) -> int:
+    # A stem is padded to the widest family's lanes, so one that nothing shares is cheaper as a tail.
+    if len(family) == 1:
+        return 0
     first = family[0].tokens
     return min(min(shared_length(first, draft.tokens), len(draft.tokens) - 1) for draft in family) // PAGE
