@@ -78,10 +78,12 @@ class Resampler:
         self._seed = seed
 
     @cached_property
-    def _weights(self) -> tuple[Floats, Floats]:
+    def _weights(self) -> tuple[Floats, Floats, Floats]:
+        """Users × resamples, its column sums, and the added user's weight at each end."""
         rng = np.random.default_rng(self._seed)
         added = np.tile(np.eye(2), RESAMPLES // 2) * rng.standard_exponential(RESAMPLES)
-        return rng.standard_exponential((self._users, RESAMPLES), np.float32), added
+        weights = rng.standard_exponential((self._users, RESAMPLES), np.float32)
+        return weights, weights.sum(axis=0), added
 
     def estimate(self, ratio: Ratio, bounds: Bounds) -> Estimate:
         """The ratio's value and interval. One user alone gives no interval."""
@@ -96,9 +98,12 @@ class Resampler:
             squares = residuals * residuals
             low, high = margins(np.array(users), squares.sum(), squares @ residuals, ends)
         else:
-            weights, added = self._weights
-            sums = np.array([residuals, ratio.weights * scale], np.float32) @ weights
-            draws = np.sort((sums[0] + ends @ added) / (sums[1] + added.sum(axis=0)))
+            weights, mass, added = self._weights
+            if np.ptp(ratio.weights):
+                mass = (ratio.weights * scale).astype(np.float32) @ weights
+            draws = np.sort(
+                (residuals.astype(np.float32) @ weights + ends @ added) / (mass + added.sum(axis=0))
+            )
             tail = round(RESAMPLES * ALPHA / 2)
             low, high = draws[tail - 1], draws[-tail]
         influence = (residuals / np.sqrt(users * (users - 1.0))).astype(np.float32)
