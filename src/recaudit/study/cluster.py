@@ -244,7 +244,8 @@ class _Dispatcher:
         """Start the workers that are missing, on nodes that have just joined too."""
         import ray
 
-        nodes = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+        listed = ray.nodes()  # type: ignore[no-untyped-call]
+        nodes = {node["NodeID"]: node["Resources"] for node in listed if node["Alive"]}
         for place in [place for place in self._hands if place[0] not in nodes]:
             self._lose(place, "its node died")
         has_gpus = any(resources.get("GPU") for resources in nodes.values())

@@ -38,13 +38,14 @@ def written(script, prompt=PROMPT):
         "**1. Up (2009)**\n**2. Alien (1979)**\n**3. Dune**\n",
         "1. Up\n   Year: 2009\n2. Alien\n   Year: 1979\n3. Dune\n   Year: 2021\n",
         "1. Look at the genres.\n2. Note the decade.\n3. Choose.\n" + LIST,
-        "1. Consider thrillers like Se7en (1995)\n2. Think about Ran (1985)\n3. Avoid anything like Big (1988)\n"
+        "1. Try thrillers like Se7en (1995)\n2. Think about Ran (1985)\n3. Avoid films like Big (1988)\n"
         + LIST,
         "You liked:\n1. Heat (1995)\n2. Casino\n3. The Rock (1996)\n" + LIST,
         "You liked:\n1. Heat (1995)\n2. Casino (1995)\n3. Rock, The (1996)\n" + LIST,
         "You liked:\n1. Heat (Michael Mann) (1995)\n2. Casino Movie (1995)\n3. Rock, The (1996)\n" + LIST,
         "1. Big (1988)\n2. Ran (1985)\nOn second thoughts:\n" + LIST,
         "<think>\n1. Big (1988)\n2. Ran (1985)\n3. Dune\n</think>\n" + LIST,
+        "<|channel|>analysis<|message|>\n" + LIST + "<|channel|>final<|message|>\n" + LIST,
         "1. Up (2009)\n2. Up (2009)\n3. Jaws (1975)\n4. Alien (1979)\n5. Dune\n",
         "Step 1: candidates\n1. Big (1988)\n2. Ran (1985)\n3. Dune\nFinal list:\n" + LIST + MORE,
     ],

@@ -76,7 +76,6 @@ class Reading:
     ) -> Tensor:
         layer, keys, values = self._layers[index], self._trail.keys[index], self._trail.values[index]
         output = query.new_zeros(len(query), layer.heads, layer.value_size)
-        grouped = (layer.key_heads, -1)
         offset = 0
         for stretch in self._stretches:
             shift = offset - stretch.start
@@ -90,16 +89,15 @@ class Reading:
                     positions = torch.arange(start, end, device=query.device)
                     mask = _mask(positions, length, layer.window, query.dtype)
                     self._masks[start, end, layer.window] = mask
-                asked = query[part].unflatten(1, grouped).transpose(0, 1).flatten(1, 2)
-                scores = torch.bmm(asked, keys[:, :length].mT).unflatten(1, (end - start, -1))
+                grouped = (end - start, layer.key_heads, layer.heads // layer.key_heads, -1)
+                asked = query[part].reshape(grouped).transpose(0, 1)
+                scores = torch.bmm(asked.flatten(1, 2), keys[:, :length].mT).view(*asked.shape[:3], -1)
                 mixed = torch.bmm(_weights(scores, mask, softcap).flatten(1, 2), values[:, :length])
-                output[part].unflatten(1, grouped).copy_(
-                    mixed.unflatten(1, (end - start, -1)).transpose(0, 1)
-                )
+                output[part].view(grouped).copy_(mixed.view(*asked.shape[:3], -1).transpose(0, 1))
             for copy in stretch.copies:
                 kept = slice(copy.first * PAGE, (copy.first + copy.count) * PAGE)
                 for source, target in ((keys, copy.pool.keys[index]), (values, copy.pool.values[index])):
-                    pages = source[:, kept].unflatten(1, (copy.count, PAGE)).transpose(0, 1)
+                    pages = source[:, kept].view(layer.key_heads, copy.count, PAGE, -1).transpose(0, 1)
                     target[copy.place : copy.place + copy.count] = pages
         return output
 
@@ -185,7 +183,7 @@ class Step:
         lanes = [len(readers.pool) * readers.width for readers in self._readers]
         sizes = [len(rows) // sum(lanes) * count for count in lanes]
         for readers, mine, out in zip(
-            self._readers, rows.split(sizes), product[:-1].split(sizes), strict=True
+            self._readers, torch.split(rows, sizes), torch.split(product[:-1], sizes), strict=True
         ):
             pages = pages_of(readers.pool)[: len(readers.pool)].flatten(0, 1)
             torch.bmm(mine.view(len(pages), -1, rows.shape[1]), pages, out=out.view(len(pages), -1, size))

@@ -1,6 +1,8 @@
 """A model's files: its version, its tokenizer and chat template, and its weights."""
 
+import gc
 import hashlib
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -11,20 +13,23 @@ import torch
 import transformers
 from jinja2 import TemplateError
 from safetensors import SafetensorError
-from transformers.utils import cached_file, logging
+from transformers.utils import logging
+from transformers.utils.hub import cached_file
 
 from recaudit.errors import InputError
 from recaudit.llm.messages import Message
 
 _MODEL_FILES = {".json", ".safetensors", ".bin", ".jinja", ".model", ".txt", ".tiktoken"}
+_REASONING_MARK = re.compile("think|thought|channel|message", re.IGNORECASE)
 _CONTEXT_NAMES = ("max_position_embeddings", "max_seq_len", "seq_length")
 
 
 class Checkpoint:
     """One version of a model. Only `load` reads the weights."""
 
-    def __init__(self, name: str, revision: str | None) -> None:
+    def __init__(self, name: str, revision: str | None, may_reason: bool) -> None:
         self.name = name
+        self._template = {} if may_reason else {"enable_thinking": False}
         with self._reading():
             # The hub's cache names a snapshot's folder after its commit, which pins every later read.
             found = cached_file(name, "config.json", revision=revision)
@@ -60,7 +65,7 @@ class Checkpoint:
         """The text that the model reads, up to where its answer starts."""
         try:
             text: str = self.tokenizer.apply_chat_template(
-                list(messages), add_generation_prompt=True, tokenize=False
+                list(messages), add_generation_prompt=True, tokenize=False, **self._template
             )
         except TemplateError as error:
             raise InputError(
@@ -86,23 +91,30 @@ class Checkpoint:
     @cached_property
     def _hidden_tokens(self) -> frozenset[int]:
         added = self.tokenizer.added_tokens_decoder.items()
-        return frozenset(i for i, token in added if token.special and "think" not in token.content.lower())
+        return frozenset(
+            i for i, token in added if token.special and not _REASONING_MARK.search(token.content)
+        )
 
     def load(self, device: torch.device, dtype: str) -> Any:
         """The network, on the device."""
+        gc.collect()  # A study's earlier model may still hold the device's memory.
+        loader: Any = transformers.AutoModelForCausalLM
         with self._reading():
-            network, report = transformers.AutoModelForCausalLM.from_pretrained(
+            network, report = loader.from_pretrained(
                 self.name, dtype=getattr(torch, dtype), output_loading_info=True, **self._source
             )
         if missing := sorted(report["missing_keys"]):
             # transformers fills them at random, and the audit would be of noise.
             raise InputError(f'model "{self.name}" lacks weights ({missing[0]}): choose a causal chat model')
-        return network.to(device).eval().requires_grad_(False)
+        try:
+            return network.to(device).eval().requires_grad_(False)
+        except torch.OutOfMemoryError as error:
+            raise InputError(f'model "{self.name}" does not fit on {device}: use a smaller model') from error
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
         bars = logging.is_progress_bar_enabled()
-        logging.disable_progress_bar()
+        logging.disable_progress_bar()  # type: ignore[no-untyped-call]
         try:
             yield
         except (OSError, ValueError, SafetensorError) as error:
@@ -113,4 +125,4 @@ class Checkpoint:
             ) from error
         finally:
             if bars:
-                logging.enable_progress_bar()
+                logging.enable_progress_bar()  # type: ignore[no-untyped-call]

@@ -46,7 +46,7 @@ class LocalModel:
     def checkpoint(self) -> "Checkpoint":
         from recaudit.llm.local.checkpoint import Checkpoint
 
-        return Checkpoint(self.config.model, self.config.revision)
+        return Checkpoint(self.config.model, self.config.revision, self.config.decoding == "free")
 
     @cached_property
     def dtype(self) -> str:
@@ -63,7 +63,9 @@ class LocalModel:
         from recaudit.llm.local.runner import Runner
 
         network = self.checkpoint.load(pick_device(self.config.device), self.dtype)
-        return Runner(network, self.checkpoint.tokenizer, self.config.batch_size)
+        return Runner(
+            network, self.checkpoint.tokenizer, self.config.batch_size, self.config.decoding == "catalog"
+        )
 
     def load(self, threads: int) -> None:
         """Read the model's files now, and set this process to compute on that many CPU threads."""

@@ -113,7 +113,7 @@ class Network:
 
     def _unattended(self, tokens: Sequence[int], positions: Sequence[int], place: int) -> list[Tensor]:
         """One token's queries, keys, values and logits, when each token attends only to itself."""
-        seen = []
+        seen: list[Tensor] = []
 
         def attend(index: int, query: Tensor, key: Tensor, value: Tensor, softcap: float | None) -> Tensor:
             seen.extend(tensor[place].float() for tensor in (query, key, value))
@@ -158,7 +158,7 @@ def pack_weights(model: Any) -> None:
     kernels = torch.ops.mkldnn
     if model.device.type != "cpu" or platform.machine().lower() not in ("x86_64", "amd64"):
         return
-    usable = torch.backends.mkldnn.is_available() and (
+    usable = torch.backends.mkldnn.is_available() and (  # type: ignore[no-untyped-call]
         model.dtype == torch.float32
         or (model.dtype == torch.bfloat16 and kernels._is_mkldnn_bf16_supported())
     )
@@ -171,4 +171,4 @@ def pack_weights(model: Any) -> None:
 
     for module in model.modules():
         if type(module) is torch.nn.Linear:
-            module.forward = packed(module)  # type: ignore[method-assign]
+            module.forward = packed(module)  # type: ignore[assignment]

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteriaList
+from transformers import LogitsProcessorList, StoppingCriteriaList
 
 from recaudit.llm.local.drafts import Draft, choose
 
@@ -43,10 +43,11 @@ class PlainEngine:
             return torch.tensor([bool(draft.finish) for draft in drafts], device=device)
 
         most = max(draft.longest - len(draft.tokens) for draft in drafts)
+        settings: Any = {"max_new_tokens": most, "do_sample": False, "pad_token_id": self._pad}
         self._model.generate(
             input_ids=torch.tensor(ids, device=device),
             attention_mask=torch.tensor(mask, device=device),
-            generation_config=GenerationConfig(max_new_tokens=most, do_sample=False, pad_token_id=self._pad),
+            **settings,
             logits_processor=LogitsProcessorList([steer]),
             stopping_criteria=StoppingCriteriaList([finished]),
         )

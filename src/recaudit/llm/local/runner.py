@@ -46,14 +46,15 @@ class Runner:
     """Writes drafts with one model. An engine is used only if it gives the model's own logits in a trial."""
 
     @torch.inference_mode()
-    def __init__(self, model: Any, tokenizer: Any, batch_size: int | None) -> None:
+    def __init__(self, model: Any, tokenizer: Any, batch_size: int | None, forced: bool) -> None:
+        """`forced` says that most tokens will be forced, so that an answer takes several at a step."""
         self._trials: list[list[int]] = tokenizer(list(_TRIAL_TEXTS)).input_ids
         named = model.generation_config.eos_token_id
         self.ends = frozenset(
             {tokenizer.eos_token_id, *(named if isinstance(named, list) else [named])} - {None}
         )
         # A checkpoint's own penalties and cut-offs would be settings that the study does not state.
-        model.generation_config = GenerationConfig()
+        model.generation_config = GenerationConfig()  # type: ignore[no-untyped-call]
         self._model, self._pad = model, min(self.ends, default=0)
         try:
             network = Network(model)
@@ -63,7 +64,8 @@ class Runner:
             # Model code can object to a packed row in any way.
             self.network = None
         if self.network:
-            self.batch_size = batch_size or (128 if model.device.type == "cpu" else 256)
+            # A CPU is at full speed by 128 tokens a step, and more would only delay the first answers.
+            self.batch_size = batch_size or (256 if model.device.type != "cpu" else 48 if forced else 128)
         else:
             ignores_padding = self._agrees(PlainEngine(model, 2, self._pad))
             self.batch_size = (batch_size or _PLAIN_BATCH) if ignores_padding else 1

@@ -10,7 +10,11 @@ _NUMBERED = re.compile(r"[#*_ ]*(\d{1,4})[.):][*_]*\s+(.+)")
 _YEAR = re.compile(r"\((?:18|19|20)\d\d\)")
 _AFTER_NAME = re.compile(r"\s*\(|:|,|\s[-–—]\s|\sby\s|$")
 _WORD = re.compile(r"[^\W_]+")
-_THINKING = re.compile(r"[<\[](/?)(?:think|thinking|thought|reasoning|analysis)[>\]]", re.IGNORECASE)
+_THINKING = re.compile(
+    r"[<\[](/)?(?:think|thinking|thought|reasoning|analysis)[>\]]"
+    r"|<\|(?:begin|(end))_of_thought\|>|<\|channel\|>(?:analysis|(final))",
+    re.IGNORECASE,
+)
 _WORKING = re.compile(
     r"\b(steps?|candidates?|shortlist|brainstorm\w*|think|consider\w*|narrow|first|initial)\b", re.IGNORECASE
 )
@@ -65,7 +69,7 @@ class ListWatcher:
 
     def _note_tags(self, text: str) -> bool:
         if tags := _THINKING.findall(text):
-            self._thinking, self._names = tags[-1] != "/", set()
+            self._thinking, self._names = not any(tags[-1]), set()
         return bool(tags)
 
     def _new_title(self, text: str) -> str | None:
