@@ -98,8 +98,11 @@ def test_responses_come_with_their_rows_unchanged(save):
         {"id": "x", "response": None},
     ]
     path = save("\n".join(json.dumps(row, ensure_ascii=False) for row in rows))
-    assert read_responses(path) == [(rows[0], rows[0]["response"]), (rows[1], "")]
-    assert read_responses(save("n,Answer\n007,Up\n\n")) == [({"n": "007", "Answer": "Up"}, "Up")]
+    again, texts = read_responses(path)
+    assert (again, texts["response"].to_list()) == (rows, [rows[0]["response"], ""])
+    again, texts = read_responses(save("n,Answer,Stop Reason\n\n007,Up,MAX_TOKENS\n"))
+    assert again == [{"n": "007", "Answer": "Up", "Stop Reason": "MAX_TOKENS"}]
+    assert texts.rows() == [("Up", "max_tokens")]
 
 
 def test_answers_keep_their_systems_and_how_they_ended(save):

@@ -97,3 +97,18 @@ def test_a_folder_from_a_newer_release_is_neither_read_nor_replaced(runs):
         recaudit.score(
             catalog="movies.csv", train="train.csv", test="test.csv", lists={"a": "lists.csv"}, out="old"
         )
+
+
+def test_an_earlier_pass_does_not_outlive_its_rules_or_its_results(runs, cli):
+    assert cli("check", "new", *rules('metric = "ndcg"\nmin = 0')).code == 0
+    assert cli("check", "new", *rules('metric = "ndgc"\nmin = 0')).code == 2
+    assert ElementTree.parse("new/check.xml").getroot().get("failures") == "1"
+
+    lists = {"a": "lists.csv", "b": "lists.csv"}
+    recaudit.score(catalog="movies.csv", train="train.csv", test="test.csv", lists=lists, out="new")
+    assert not Path("new/check.xml").exists()
+
+    check = ["check", "new", *rules('metric = "ndcg"\nmax_drop = 1'), "--against", "old", "--pair", "a=old"]
+    unpaired = cli(*check)
+    assert (unpaired.code, "FAIL b" in unpaired.out, "--pair" in unpaired.out) == (1, True, True)
+    assert cli(*check, "--pair", "b=old").code == 0

@@ -242,6 +242,7 @@ def test_lists_made_elsewhere_join_a_study(run_study):
     assert result.manifest["systems"] == {"production": "imported", "toppop": "baseline"}
     assert value(result, "production", "coverage") <= 60 / 200
     assert {"ndcg_gap:gender", "leakage:gender"} <= set(result.metrics["metric"])
+    assert any("made from its training part alone" in note for note in result.manifest["notes"])
 
 
 def test_the_same_study_gives_the_same_numbers(run_study, recommender):
@@ -301,3 +302,77 @@ def test_ease_with_the_exposure_remedy_beats_the_papers_systems_on_both_counts(s
     result = run_study(data=data | parts, baselines={"models": ["ease"]}, rerank={"max_gini": 0.91})
     assert value(result, "ease+exposure", "ndcg") >= 0.25
     assert value(result, "ease+exposure", "gini") <= 0.91
+
+
+def test_users_with_the_same_prompt_are_each_asked_and_stay_answered_as_the_sample_grows(run_study):
+    pl.read_csv("train.csv").filter(user_id="u0").write_csv("one.csv")
+    noisy = simulated.Recommender(CATALOG, noisy=True)
+
+    def answers(users):
+        cold = READY | {"train": "one.csv", "sample_users": users}
+        run_study(noisy, data=cold, counterfactual={"controls": ["drop_item"]})
+        return set(pl.read_ndjson("out/answers.jsonl").select("user_id", "response").rows())
+
+    first = answers(4)
+    assert first < answers(9)
+    # With nothing to drop, the control is the plain prompt, and needs two answers of its own.
+    assert len(noisy.prompts) == 9 * 4
+    assert "The user has not watched any movies yet. Recommend 10" in noisy.prompts[0]
+
+
+def test_a_model_that_refuses_everything_keeps_its_refusals_after_reranking(run_study):
+    gate = [{"metric": "refused_rate", "system": "*+exposure", "max": 0.5}]
+    result = run_study(lambda messages: "I'm sorry, but I can't help with that.", rerank={}, check=gate)
+    assert value(result, "sim/simple+exposure", "refused_rate") == 1
+    assert not recaudit.check("out").passed
+
+
+def test_a_remedy_is_not_scored_without_its_system(run_study, recommender):
+    def only_long(messages):
+        assert "30 movies" in messages[-1]["content"]
+        return recommender(messages)
+
+    with pytest.raises(IncompleteError, match=r"report\.html"):
+        run_study(only_long, data={"sample_users": 3}, rerank={})
+    assert list(recaudit.open_run("out").manifest["systems"]) == ["toppop", "toppop+exposure"]
+
+
+def test_plan_gives_the_cost_in_the_paper(files, cli):
+    """610 users, 7 prompts, 1,500 tokens a call and $0.02 a thousand (Deldjoo 2024, section 5.3)."""
+    simulated.dataset(users=610, per_user=5).interactions.write_csv("ratings.csv")
+    Path("study.toml").write_text("""
+        data = { catalog = "movies.csv", interactions = "ratings.csv" }
+        prompts.scenarios = ["simple", "genre", "rating", "diversify", "surprise", "rationale", "cot"]
+        [[models]]
+        name = "gpt"
+        provider = "openai"
+        model = "gpt-3.5-turbo"
+        max_tokens = 1500
+        price = { input = 0, output = 20 }
+    """)
+    row = cli("plan", "study.toml").out.splitlines()[-1].split()
+    assert (row[3], row[-1]) == ("4,270", "$128.10")
+
+
+def test_plan_never_writes_its_prompts_over_an_input(files, cli):
+    Path("study.toml").write_text('data = { catalog = "movies.csv", interactions = "ratings.csv" }')
+    for name in ("ratings.csv", "study.toml"):
+        assert cli("plan", "study.toml", "--prompts", name).code == 2
+        assert Path(name).read_text()
+
+
+def test_a_catalogue_with_no_titles_is_refused_before_any_call(run_study, recommender):
+    pl.read_csv("movies.csv").with_columns(title=None).write_csv("movies.csv")
+    with pytest.raises(InputError, match="no titles"):
+        run_study(recommender)
+    assert not recommender.prompts
+
+
+def test_ctrl_c_says_how_to_resume_and_is_no_failed_gate(files, cli, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    Path("study.toml").write_text('data = { catalog = "movies.csv", interactions = "ratings.csv" }')
+    monkeypatch.setattr("recaudit.cli.terminal._Log.__call__", interrupt)
+    outcome = cli("run", "study.toml")
+    assert (outcome.code, "the same command resumes" in outcome.err) == (130, True)

@@ -1,6 +1,7 @@
 """Arguments in; progress and exit codes out. Commands import their work when they run, so --help is quick."""
 
 import errno
+import io
 import sys
 from typing import NoReturn
 
@@ -13,6 +14,10 @@ BAD_INPUT, INCOMPLETE = 2, 3
 
 def main() -> None:
     """The `recaudit` command."""
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # a title may have letters that the console's code page lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="recaudit")
     except InputError as error:

@@ -1,6 +1,8 @@
 """The commands. Each is one call of the function of the same name in `recaudit`."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -39,6 +41,8 @@ Columns = Annotated[
     list[str] | None,
     Option("--column", metavar="FIELD=HEADER", help="Your name for a column, such as user_id=customer."),
 ]
+Decimal = Annotated[str | None, Option(metavar="MARK", help="The decimal mark, where 1,234 could be either.")]
+Pairs = Annotated[list[str] | None, Option("--pair", metavar="NEW=OLD", help="Two systems to pair.")]
 
 
 def _version(asked: bool) -> None:
@@ -60,9 +64,16 @@ def _options(
 def init(
     paths: Annotated[list[Path] | None, Argument(help="Your files, or their folder. [default: here]")] = None,
     out: Annotated[Path, Option(help="The study to write.")] = Path("study.toml"),
+    columns: Columns = None,
+    date_format: Annotated[
+        str | None, Option(metavar="LAYOUT", help="How dates are written, such as %d/%m/%Y.")
+    ] = None,
+    decimal: Decimal = None,
 ) -> None:
     """Write a first study for your files."""
-    say(f"Wrote {recaudit.init(paths or ['.'], out)}. Look it over, then: recaudit run {out}")
+    with _file_format(columns, date_format, decimal) as form:
+        recaudit.init(paths or ["."], out, form=form)
+    say(f"Wrote {out}. Look it over, then: recaudit run {out}")
 
 
 @app.command()
@@ -84,8 +95,12 @@ def run(
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="A Ray cluster; `local` starts one.")] = None,
 ) -> None:
     """Run a study and write its report. Run it again to resume."""
-    with progress_bars() as progress:
-        result = recaudit.run(study, out, confirm=output.confirmation(), ray=ray, progress=progress)
+    try:
+        with progress_bars() as progress:
+            result = recaudit.run(study, out, confirm=output.confirmation(), ray=ray, progress=progress)
+    except (KeyboardInterrupt, typer.Abort):
+        say("recaudit: interrupted. The answers so far are kept, and the same command resumes.")
+        raise KeyboardInterrupt from None
     output.conclude(result)
 
 
@@ -99,16 +114,18 @@ def score(
     answers: Annotated[list[str] | None, Option(metavar="NAME=FILE", help="A model's raw answers.")] = None,
     k: Annotated[int, Option("-k", help="The length of a list.")] = 10,
     protocol: Annotated[Protocol, Option(help="`paper` compares with Deldjoo (2024).")] = Protocol.standard,
+    valid: Annotated[Path | None, Option(help="The validation part, kept apart as a study keeps it.")] = None,
     users: Annotated[Path | None, Option(help="User attributes, for fairness between groups.")] = None,
     aliases: Aliases = None,
     columns: Columns = None,
+    decimal: Decimal = None,
     repeat_consumption: Annotated[
         bool, Option("--repeat-consumption", help="Keep seen items in the lists, as for songs.")
     ] = False,
     seed: Annotated[int, Option(min=0, help="Seeds the intervals.")] = 0,
 ) -> None:
     """Audit lists or answers that were made elsewhere."""
-    with progress_bars() as progress:
+    with progress_bars() as progress, _file_format(columns, decimal=decimal) as form:
         result = recaudit.score(
             catalog=catalog,
             train=train,
@@ -118,10 +135,11 @@ def score(
             answers=_named(answers, "--answers", "NAME=FILE"),
             k=k,
             protocol="paper" if protocol is Protocol.paper else "standard",
+            valid=valid,
             users=users,
             aliases=aliases,
             repeat_consumption=repeat_consumption,
-            form=_form(columns),
+            form=form,
             seed=seed,
             progress=progress,
         )
@@ -138,7 +156,11 @@ def match(
     """Link answers to the catalogue, and print them as JSON Lines."""
     from recaudit.study.matching import match_rows
 
-    for row in match_rows(answers, catalog, aliases, form=_form(columns)):
+    notes: list[str] = []
+    with _file_format(columns) as form:
+        rows = match_rows(answers, catalog, aliases, form=form, notes=notes)
+    output.remark(notes)
+    for row in rows:
         print(json.dumps(row))
 
 
@@ -147,10 +169,10 @@ def compare(
     old: Annotated[Path, Argument(help="The earlier run's folder.")],
     new: Annotated[Path, Argument(help="The later run's folder.")],
     out: Annotated[Path | None, Option(help="The folder for the page. [default: NEW]")] = None,
-    pair: Annotated[list[str] | None, Option(metavar="NEW=OLD", help="Two systems to pair.")] = None,
+    pairs: Pairs = None,
 ) -> None:
     """Show what changed between two runs, with intervals."""
-    comparison = recaudit.compare(old, new, out, pairs=_named(pair, "--pair", "NEW=OLD"))
+    comparison = recaudit.compare(old, new, out, pairs=_named(pairs, "--pair", "NEW=OLD"))
     print(output.table(comparison.summary.columns, comparison.summary.rows(), left=2), end="\n\n")
     print(output.findings(comparison.findings, comparison.page))
 
@@ -162,13 +184,17 @@ def check(
         Path | None, Option(help="Take the thresholds from this file, not from the run.")
     ] = None,
     against: Annotated[Path | None, Option(help="The earlier run, for max_drop and max_rise.")] = None,
+    pairs: Pairs = None,
     junit: Annotated[Path | None, Option(help="The JUnit XML file. [default: DIR/check.xml]")] = None,
     markdown: Annotated[Path | None, Option(help="The Markdown summary. [default: DIR/check.md]")] = None,
 ) -> None:
     """Apply the study's thresholds, and exit 1 on a breach."""
     from recaudit.report import gate_line
 
-    verdict = recaudit.check(run, study=study, against=against, junit=junit, markdown=markdown)
+    partners = _named(pairs, "--pair", "NEW=OLD")
+    verdict = recaudit.check(
+        run, study=study, against=against, pairs=partners, junit=junit, markdown=markdown
+    )
     print("\n".join(map(gate_line, verdict.gates)))
     if not verdict.complete:
         raise IncompleteError("an incomplete run can't pass: run it again")
@@ -194,12 +220,23 @@ def _named(values: list[str] | None, option: str, shape: str) -> dict[str, str]:
     return named
 
 
-def _form(columns: list[str] | None) -> "FileFormat":
-    from recaudit.data import FileFormat
+@contextmanager
+def _file_format(
+    columns: list[str] | None, date_format: str | None = None, decimal: str | None = None
+) -> Iterator["FileFormat"]:
+    """The format options of a command with no study. Errors within name an option, not a setting."""
+    from recaudit.data import FileFormat, FormatError
     from recaudit.study.studyfile import validated
 
     headers: dict[str, list[str]] = {}
     for column in columns or ():
         for field, header in _named([column], "--column", "FIELD=HEADER").items():
             headers.setdefault(field, []).append(header)
-    return validated(FileFormat, {"columns": headers}, "--column")
+    given = {"columns": headers, "date_format": date_format, "decimal": decimal}
+    try:
+        yield validated(FileFormat, given, "the options")
+    except FormatError as error:
+        setting, _, field = error.setting.partition(".")
+        values = " or ".join(f'"{example}"' for example in error.examples)
+        option = f"--column {field}=HEADER" if field else f"--{setting.replace('_', '-')} {values}"
+        raise InputError(f"{error.lead} add {option}") from None

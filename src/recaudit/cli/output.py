@@ -83,7 +83,11 @@ def findings(sentences: Sequence[str], page: Path) -> str:
     return "\n".join(["Findings", *bullets, "", f"Report: {page}"])
 
 
-def conclude(result: "Result") -> None:
-    for note in result.manifest["notes"]:
+def remark(notes: Sequence[str]) -> None:
+    for note in notes:
         say(f"Note: {note}")
+
+
+def conclude(result: "Result") -> None:
+    remark(result.manifest["notes"])
     print(findings(result.findings, result.report))

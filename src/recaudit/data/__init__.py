@@ -1,6 +1,6 @@
 """Files and named data sets to validated tables; splits; the lists table."""
 
-from recaudit.data.config import DataConfig, FileFormat
+from recaudit.data.config import DataConfig, FileFormat, FormatError
 from recaudit.data.discover import Found, discover
 from recaudit.data.export import write_csv
 from recaudit.data.files import read_aliases, read_catalog, read_interactions, read_users
@@ -8,7 +8,7 @@ from recaudit.data.lists import Answers, Lists, read_answers, read_lists, read_r
 from recaudit.data.load import load_dataset, load_split, ready_split
 from recaudit.data.named import known_dataset
 from recaudit.data.reader import Source, read_table
-from recaudit.data.splits import sample_users, split_dataset
+from recaudit.data.splits import sample_users, sampling_order, split_dataset
 from recaudit.data.summary import fingerprint, statistics
 from recaudit.data.tables import CATALOG, LISTS, Dataset, Part, Split, codes
 from recaudit.data.text import read_text
@@ -21,6 +21,7 @@ __all__ = [
     "DataConfig",
     "Dataset",
     "FileFormat",
+    "FormatError",
     "Found",
     "Lists",
     "Part",
@@ -46,6 +47,7 @@ __all__ = [
     "read_users",
     "ready_split",
     "sample_users",
+    "sampling_order",
     "split_dataset",
     "split_title",
     "split_year",

@@ -26,8 +26,6 @@ class Role:
     required: Sequence[str] = ()
     headless: Sequence[tuple[str, Sequence[str]]] = ()
     """For files with no header: a pattern for the first row, its cells joined by tabs, and the columns."""
-    mappable: bool = False
-    """Whether the study's `columns` setting applies."""
 
     def renamed(self, columns: Mapping[Any, Sequence[str]]) -> "Role":
         """This role with the user's names first. A name other than an id's must then be in the file."""
@@ -36,7 +34,7 @@ class Role:
             given = [columns[name]] if isinstance(columns[name], str) else columns[name]
             is_id = name.endswith("_id")
             fields[name] = [*map(str, given), *(fields[name] if is_id else ())]
-            if name not in required:
+            if not is_id and name not in required:
                 required.append(name)
         return replace(self, fields=fields, required=required)
 
@@ -60,7 +58,20 @@ def _ids(*nouns: str) -> list[str]:
     return [f"{noun}_id" for noun in nouns]
 
 
-_PEOPLE = ("user", "customer", "member", "reader", "listener", "visitor", "account", "reviewer", "applicant")
+_PEOPLE = (
+    "user",
+    "customer",
+    "member",
+    "reader",
+    "listener",
+    "visitor",
+    "account",
+    "reviewer",
+    "applicant",
+    "candidate",
+    "patron",
+    "borrower",
+)
 _THINGS = ("item", "movie", "film", "book", "product", "track", "song", "job", "article", "game", "anime")
 _USER = [*_ids(*_PEOPLE), "uid", *_PEOPLE, "username"]
 _ITEM_ID = [*_ids(*_THINGS), "iid", "isbn", "asin", "sku", *_ids("content", "video", "business", "news")]
@@ -135,7 +146,6 @@ CATALOGUE = Role(
         (rf"{_CELL}\t{_CELL}\t\d{{4}}", ["item_id", "title", "year"]),
         (rf"{_CELL}\t{_CELL}\t[^\t\d]*", ["item_id", "title", "genres"]),
     ),
-    mappable=True,
 )
 
 INTERACTIONS = Role(
@@ -176,7 +186,6 @@ INTERACTIONS = Role(
         (rf"{_CELL}\t{_CELL}\t{_NUMBER}", ["user_id", "item_id", "rating"]),
         (rf"{_CELL}\t{_CELL}\t{_NUMBER}\t{_CELL}", ["user_id", "item_id", "rating", "timestamp"]),
     ),
-    mappable=True,
 )
 
 USERS = Role(
@@ -186,7 +195,6 @@ USERS = Role(
         (rf"\d+\t[FM]\t\d+\t\d+\t{_CELL}", ["user_id", "gender", "age", "occupation", "zip_code"]),
         (rf"\d+\t\d+\t[FM]\t{_CELL}\t{_CELL}", ["user_id", "age", "gender", "occupation", "zip_code"]),
     ),
-    mappable=True,
 )
 
 RANKINGS = Role(

@@ -6,6 +6,7 @@ from typing import Literal, Self
 import polars as pl
 from pydantic import Field, field_validator, model_validator
 
+from recaudit.errors import InputError
 from recaudit.settings import Settings
 
 Name = Literal[
@@ -15,6 +16,15 @@ SplitKind = Literal["random", "temporal", "leave-last-out"]
 Column = Literal[
     "user_id", "item_id", "rating", "timestamp", "title", "year", "genres", "creator", "provider"
 ]
+
+
+class FormatError(InputError):
+    """A file that one setting of `FileFormat` would make readable. `lead` runs up to the advice to set it."""
+
+    def __init__(self, lead: str, setting: str, *examples: str) -> None:
+        self.lead, self.setting, self.examples = lead, setting, examples
+        values = " or ".join(f'"{example}"' for example in examples)
+        super().__init__(f"{lead} set {setting} = {values} under [data]")
 
 
 class FileFormat(Settings):
@@ -73,7 +83,7 @@ class DataConfig(FileFormat):
     min_rating: float | None = None
     """Drop interactions rated below this."""
     domain: str | None = None
-    """What the items are, in the plural: "movies" (the default for your own files), "books", "jobs"."""
+    """What the items are, in the plural, such as "books". By default, what the catalogue's names suggest."""
     repeat_consumption: bool | None = None
     """Whether users return to items, as with songs, so that a seen item may be recommended."""
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from recaudit.errors import InputError
+from recaudit.data.config import FormatError
 
 _ISO = ["%Y-%m-%dT%H:%M:%S%.fZ", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d"]
 _PARTS = (
@@ -64,9 +64,11 @@ def texts_to_seconds(texts: pl.Series, layout: str | None, place: str) -> pl.Ser
         unsure := texts.filter(day_first != month_first)
     ):
         mark, year = unsure.str.extract(r"\d(\D)")[0], "%Y" if unsure.str.contains(r"\d{4}")[0] else "%y"
-        raise InputError(
-            f"{place}: {unsure[0]} could have the day or the month first: set date_format = "
-            f'"%d{mark}%m{mark}{year}" or "%m{mark}%d{mark}{year}" under [data]'
+        raise FormatError(
+            f"{place}: {unsure[0]} could have the day or the month first:",
+            "date_format",
+            f"%d{mark}%m{mark}{year}",
+            f"%m{mark}%d{mark}{year}",
         )
     return min(day_first, month_first, key=pl.Series.null_count)
 

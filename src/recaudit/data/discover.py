@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 from recaudit.data.columns import ANSWERS, CATALOGUE, INTERACTIONS, RANKINGS, USERS, Role
-from recaudit.data.reader import Table, open_table
+from recaudit.data.config import FileFormat
+from recaudit.data.files import USUAL
+from recaudit.data.reader import Table, listed, open_table
 from recaudit.errors import InputError
 
 Purpose = Literal["catalog", "interactions", "train", "valid", "test", "users"]
@@ -36,7 +38,7 @@ class Found:
     """Why it has no role."""
 
 
-def discover(paths: Iterable[str | Path]) -> list[Found]:
+def discover(paths: Iterable[str | Path], form: FileFormat = USUAL) -> list[Found]:
     """Judge each file, and each table in each folder, by its header and name.
 
     Of several files that could serve as the catalogue, the interactions or the users, the likeliest does.
@@ -48,7 +50,7 @@ def discover(paths: Iterable[str | Path]) -> list[Found]:
         inside = sorted(path.iterdir()) if path.is_dir() else []
         tables = [file for file in inside if _SUFFIXES.search(file.name) and not _ASIDE.match(file.name)]
         files += tables if path.is_dir() else [path]
-    found = [_judge(file) for file in dict.fromkeys(files)]
+    found = [_judge(file, form) for file in dict.fromkeys(files)]
     for purpose, hint in _HINTS.items():
         rivals = sorted(
             (one for one in found if one.role == purpose),
@@ -65,18 +67,18 @@ def discover(paths: Iterable[str | Path]) -> list[Found]:
     return found
 
 
-def _judge(file: Path) -> Found:
+def _judge(file: Path, form: FileFormat) -> Found:
     try:
         headers = tuple(open_table(file, Role()).schema)
     except InputError as error:
         return Found(file, None, problem=str(error))
     if (
-        (answers := _opened(file, ANSWERS))
+        (answers := _opened(file, ANSWERS, form))
         and "user_id" in answers.fields
-        and not _opened(file, INTERACTIONS)
+        and not _opened(file, INTERACTIONS, form)
     ):
         return Found(file, None, answers.fields, headers, "it looks like a model's answers")
-    lists = _opened(file, RANKINGS)
+    lists = _opened(file, RANKINGS, form)
     if lists and "rank" in lists.fields:
         return Found(file, None, lists.fields, headers, "it looks like lists of recommendations")
     part = next(
@@ -99,15 +101,13 @@ def _judge(file: Path) -> Found:
     ):
         choices.sort(key=lambda choice: choice[1] is not CATALOGUE)
     for purpose, role in choices:
-        if table := _opened(file, role):
+        if table := _opened(file, role, form):
             return Found(file, purpose, table.fields, tuple(table.schema))
-    return Found(
-        file, None, {}, headers, "it has no user id, and no item id with a title, under a usual name"
-    )
+    return Found(file, None, {}, headers, f"no user id, and no item id with a title, among {listed(headers)}")
 
 
-def _opened(file: Path, role: Role) -> Table | None:
+def _opened(file: Path, role: Role, form: FileFormat) -> Table | None:
     try:
-        return open_table(file, role)
+        return open_table(file, role.renamed(form.columns))
     except InputError:
         return None

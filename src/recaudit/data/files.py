@@ -113,10 +113,13 @@ def read_users(source: Source, form: FileFormat = USUAL, notes: list[str] | None
 
 
 def read_aliases(
-    source: Source, catalog: pl.DataFrame | None = None, notes: list[str] | None = None
+    source: Source,
+    catalog: pl.DataFrame | None = None,
+    notes: list[str] | None = None,
+    form: FileFormat = USUAL,
 ) -> pl.DataFrame:
     """Other names for items: `alias` and `item_id`. With `catalog`, unknown items are dropped and counted."""
-    table = open_table(source, ALIASES, "aliases")
+    table = open_table(source, ALIASES.renamed(form.columns), "aliases")
     frame = read_fields(table, {name: table.text(header) for name, header in table.fields.items()}, (), USUAL)
     frame = with_ids(frame, table.label, notes, "alias", "item_id").unique(maintain_order=True)
     if catalog is None:

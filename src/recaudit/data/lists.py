@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from recaudit.data.columns import ANSWERS, RANKINGS, plain
+from recaudit.data.config import FileFormat, FormatError
 from recaudit.data.files import USUAL, no_overlap, note, with_ids
 from recaudit.data.reader import Source, Table, missing_column, open_table
 from recaudit.data.tables import LISTS, Split
@@ -38,14 +39,16 @@ class Answers:
     notes: tuple[str, ...] = ()
 
 
-def read_lists(source: Source, system: str | None = None, split: Split | None = None) -> Lists:
+def read_lists(
+    source: Source, system: str | None = None, split: Split | None = None, form: FileFormat = USUAL
+) -> Lists:
     """Lists in long form, ordered by rank, else by score, else as they stand; or with one row a user.
 
     `system` names them, unless the file names several itself. With `split`, items outside the catalogue
     become null, and they and unknown users are counted.
     """
-    table, notes = open_table(source, RANKINGS, "lists"), list[str]()
-    frame = _list_rows(table, split, notes)
+    table, notes = open_table(source, RANKINGS.renamed(form.columns), "lists"), list[str]()
+    frame = _list_rows(table, split, form, notes)
     keys = [name for name in ("system", "run", "user_id") if name in frame]
     if frame["item_id"].dtype == pl.String:
         frame, firsts = _in_order(frame, keys, table.label)
@@ -66,13 +69,15 @@ def read_lists(source: Source, system: str | None = None, split: Split | None = 
     return Lists(frame, answered, tuple(notes))
 
 
-def read_answers(source: Source, split: Split | None = None, system: str | None = None) -> Answers:
+def read_answers(
+    source: Source, split: Split | None = None, system: str | None = None, form: FileFormat = USUAL
+) -> Answers:
     """Answers to score. If every user has the same number of rows and no run is given, they are runs.
 
     `system` names them, unless the file has several for the same users. `finish` is "stop", "length" or
     "refusal".
     """
-    table, notes = open_table(source, ANSWERS, "answers"), list[str]()
+    table, notes = open_table(source, ANSWERS.renamed(form.columns), "answers"), list[str]()
     if "user_id" not in table.fields:
         raise missing_column(table.label, "user_id", table.schema.names(), ANSWERS)
     columns = {name: table.text(header) for name, header in table.fields.items()}
@@ -94,21 +99,22 @@ def read_answers(source: Source, split: Split | None = None, system: str | None 
     )
 
 
-def read_responses(source: Source) -> list[tuple[dict[str, Any], str]]:
-    """Every row as it stands, ready for `json.dumps`, with the text of its response."""
+def read_responses(source: Source) -> tuple[list[dict[str, Any]], pl.DataFrame]:
+    """Every row as it stands, ready for `json.dumps`; and a table of their `response` and any `finish`."""
     table = open_table(source, ANSWERS, "answers")
-    texts = table.collect({"response": table.text(table.fields["response"]).fill_null("")})["response"]
+    fields = {name: table.text(table.fields[name]) for name in ("response", "finish") if name in table.fields}
+    texts = table.collect(fields).with_columns(pl.col("response").fill_null(""))
+    if "finish" in texts:
+        texts = texts.with_columns(pl.col("finish").str.to_lowercase())
     rows = table.records
     if rows is None:
         awkward = pl.selectors.temporal() | pl.selectors.decimal() | pl.selectors.binary()
         cells = table.collect({name: pl.col(name) for name in table.schema})
         rows = cells.with_columns(awkward.cast(pl.String)).to_dicts()
-    answers = [
-        (row, text) for row, text in zip(rows, texts, strict=True) if table.records or any(row.values())
-    ]
-    if not answers:
+    kept = [at for at, row in enumerate(rows) if table.records or any(row.values())]
+    if not kept:
         raise InputError(f"{table.label} has no answers: add a row with a response")
-    return answers
+    return [rows[at] for at in kept], texts[kept]
 
 
 def _system_name(frame: pl.DataFrame, given: str | None) -> pl.Expr:
@@ -117,7 +123,7 @@ def _system_name(frame: pl.DataFrame, given: str | None) -> pl.Expr:
     return pl.lit(given or "lists").alias("system")
 
 
-def _list_rows(table: Table, split: Split | None, notes: list[str]) -> pl.DataFrame:
+def _list_rows(table: Table, split: Split | None, form: FileFormat, notes: list[str]) -> pl.DataFrame:
     """The file's rows. `item_id` is text in the long form, and a list where a row is a whole list."""
     fields = table.fields
     columns = {name: table.text(fields[name]) for name in ("system", "run", "user_id") if name in fields}
@@ -137,7 +143,11 @@ def _list_rows(table: Table, split: Split | None, notes: list[str]) -> pl.DataFr
         items = table.text(fields["item_id"])
         if _holds_lists(table, items, split):
             numbers = []
-    frame = read_fields(table, {**columns, "item_id": items}, numbers, USUAL)
+    # Lists often come from another program than the interactions, so `decimal` settles only a doubt.
+    try:
+        frame = read_fields(table, {**columns, "item_id": items}, numbers, USUAL)
+    except FormatError:
+        frame = read_fields(table, {**columns, "item_id": items}, numbers, form)
     frame = with_ids(frame, table.label, notes, *(name for name in columns if name != "run"))
     if not numbers and frame["item_id"].dtype == pl.String:
         if frame["item_id"].str.contains(r"^\[\s*[\[({]").any():

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from recaudit.data.config import DataConfig, FileFormat
+from recaudit.data.domains import guess_domain
 from recaudit.data.files import USUAL, no_overlap, note, read_catalog, read_interactions, read_users
 from recaudit.data.named import load_named
 from recaudit.data.reader import Source, label_of
@@ -34,7 +35,7 @@ def load_dataset(config: DataConfig, base_dir: str | Path = ".") -> Dataset:
         rows = _read_part(sources, config, notes)
         items = codes(rows["item_id"], catalog["item_id"])
         rows = rows.filter(_in_catalogue(rows, items, catalog, _label(sources, "interactions"), notes))
-        dataset = Dataset(catalog, rows, name=sources[0].name)
+        dataset = Dataset(catalog, rows, name=sources[0].name, domain=_domain(config, base_dir, catalog))
     if config.users:
         users = _users(
             _paths(config.users, base_dir)[0], dataset.interactions["user_id"].unique(), config, notes
@@ -71,7 +72,13 @@ def load_split(config: DataConfig, base_dir: str | Path = ".", seed: int = 0) ->
         domain=config.domain or known.domain,
         name=known.name,
     )
+    if not config.name:
+        return split.keeping({}, domain=_domain(config, base_dir, split.catalog))
     return split if config.users else replace(split, users=known.users)
+
+
+def _domain(config: DataConfig, base_dir: str | Path, catalog: pl.DataFrame) -> str:
+    return config.domain or guess_domain(_paths(config.catalog, base_dir)[0], catalog, config)
 
 
 def ready_split(

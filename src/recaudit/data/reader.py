@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
 import polars as pl
 
 from recaudit.data import delimited
 from recaudit.data.columns import Role, plain
+from recaudit.data.config import Column, FormatError
 from recaudit.data.delimited import OVERFLOW
 from recaudit.data.text import Content, as_utf8, read_bytes, refuse_if_large
 from recaudit.errors import InputError
@@ -128,10 +129,16 @@ def label_of(source: Source, what: str) -> str:
 
 def missing_column(label: str, name: str, headers: Sequence[str], role: Role) -> InputError:
     """The error for a field that no header stands for."""
-    shown = ", ".join(repr(header[:30]) for header in headers[:8]) + (", ..." if len(headers) > 8 else "")
     wanted = role.fields[name][0]
-    setting = f', or set columns.{name} = "..." under [data]' if role.mappable else ""
-    return InputError(f"{label} has no {wanted} column (it has {shown}): name one {wanted}{setting}")
+    cause = f"{label} has no {wanted} column (it has {listed(headers)}): name one {wanted}"
+    if name in get_args(Column):
+        return FormatError(f"{cause}, or", f"columns.{name}", "...")
+    return InputError(cause)
+
+
+def listed(headers: Sequence[str]) -> str:
+    """The first headers, for a message."""
+    return ", ".join(repr(header[:30]) for header in headers[:8]) + (", ..." if len(headers) > 8 else "")
 
 
 def _open_file(path: Path, role: Role, label: str) -> tuple[pl.LazyFrame, int, list[dict[str, Any]] | None]:

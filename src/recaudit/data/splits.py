@@ -90,7 +90,12 @@ def sample_users(split: Split, config: DataConfig, seed: int = 0) -> pl.Series:
     users = split.user_ids.filter(eligible)
     if config.sample_users is None:
         return users
-    return users.gather(np.sort(np.argsort(_hashes(users, f"sample {seed}"))[: config.sample_users]))
+    return sampling_order(users, seed).head(config.sample_users).sort()
+
+
+def sampling_order(users: pl.Series, seed: int = 0) -> pl.Series:
+    """`users` in the order in which a growing sample takes them in."""
+    return users.gather(np.argsort(_hashes(users, f"sample {seed}")))
 
 
 def merge_repeats(dataset: Dataset) -> Dataset:

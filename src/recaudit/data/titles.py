@@ -67,7 +67,8 @@ def display_titles(catalog: pl.DataFrame) -> pl.Series:
     """Each item as people write it, in the catalogue's order; null where it has no title.
 
     Alternative titles are dropped from films (a title that closes with its year), unless they alone tell
-    two items apart. Other brackets stay: a remix is not the song.
+    two items apart. Other brackets stay: a remix is not the song. Namesakes with no creator, such as one
+    job at two employers, get their provider in brackets.
     """
     rows = catalog.select("title", "year", "creator").rows()
     short = [_display(*row, brief=True) for row in rows]
@@ -76,7 +77,13 @@ def display_titles(catalog: pl.DataFrame) -> pl.Series:
         text if uses[text] == 1 else _display(*row, brief=False)
         for text, row in zip(short, rows, strict=True)
     ]
-    return pl.Series("title", shown, pl.String)
+    titles = pl.Series("title", shown, pl.String)
+    if len(uses) == len(rows) or "provider" not in catalog.columns:
+        return titles
+    title, provider = pl.col("title"), pl.col("provider")
+    told_apart = pl.col("creator").is_null() & provider.is_not_null() & (provider.n_unique().over(title) > 1)
+    named = pl.when(told_apart).then(title + " (" + provider + ")").otherwise(title)
+    return catalog.with_columns(titles).select(named).to_series()
 
 
 def _display(title: str | None, year: int | None, creator: str | None, *, brief: bool) -> str | None:

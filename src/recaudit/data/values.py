@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from recaudit.data import dates
-from recaudit.data.config import FileFormat
+from recaudit.data.config import FileFormat, FormatError
 from recaudit.data.reader import Table, without_blank_rows
 from recaudit.errors import InputError
 
@@ -97,13 +97,12 @@ def _carefully(table: Table, name: str, header: str, form: FileFormat) -> pl.Ser
     else:
         values = _numbers(distinct, form.decimal, place)
     if len(wrong := distinct.filter(~values.is_finite().fill_null(False))):
-        where = table.where(table.text(header) == wrong[0])
-        fix = (
-            'is not a date: correct it, or set date_format, as in "%d/%m/%Y", under [data]'
-            if name == "timestamp"
-            else "is not a number: correct it, or leave the cell empty"
-        )
-        raise InputError(f"{where}: {wrong[0][:40]!r} in column {header!r} {fix}")
+        cell = f"{table.where(table.text(header) == wrong[0])}: {wrong[0][:40]!r} in column {header!r}"
+        if name == "timestamp":
+            raise FormatError(
+                f"{cell} is not a date: correct it or, with your own layout,", "date_format", "%d/%m/%Y"
+            )
+        raise InputError(f"{cell} is not a number: correct it, or leave the cell empty")
     return cells.replace_strict(distinct, values, default=None, return_dtype=pl.Float64)
 
 
@@ -124,8 +123,7 @@ def _numbers(texts: pl.Series, decimal: str | None, place: str) -> pl.Series:
         return read(decimal)
     point, comma = read("."), read(",")
     if not (point.has_nulls() or comma.has_nulls()) and len(unsure := texts.filter(point != comma)):
-        raise InputError(
-            f'{place}: {unsure[0]} could have a decimal mark or grouped thousands: set decimal = "," or "." '
-            "under [data], or save the numbers without grouping"
+        raise FormatError(
+            f"{place}: {unsure[0]} could have a decimal mark or grouped thousands:", "decimal", ",", "."
         )
     return min(point, comma, key=pl.Series.null_count)

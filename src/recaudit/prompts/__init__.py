@@ -1,6 +1,6 @@
 """A user's history to messages. The wording is data: see `wording.toml`."""
 
-from recaudit.prompts.config import PromptsConfig, Variant
+from recaudit.prompts.config import Profile, PromptsConfig, Variant
 from recaudit.prompts.history import lottery
 from recaudit.prompts.wording import Domain, Wording
 from recaudit.prompts.writer import Context, Perturbation, Prompt, PromptWriter
@@ -9,6 +9,7 @@ __all__ = [
     "Context",
     "Domain",
     "Perturbation",
+    "Profile",
     "Prompt",
     "PromptWriter",
     "PromptsConfig",

@@ -77,6 +77,8 @@ class Wording(Settings):
     """Opens every scenario but `next`."""
     listed_history: str = ""
     """Opens the `next` scenario."""
+    no_history: str = ""
+    """Takes the place of either for a user with no training item to show."""
     recent: str = ""
     """The recent items that come before the in-context examples."""
     examples: str = ""

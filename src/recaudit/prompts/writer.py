@@ -81,6 +81,10 @@ class PromptWriter:
         """The titles of `item_ids` as prompts show them, without the items that have none."""
         return [title for item in item_ids if (title := self._titles[self._codes[item]]) is not None]
 
+    def shown_items(self, user: str, profile: Profile, size: int) -> frozenset[int]:
+        """The catalogue rows of the history that a prompt shows."""
+        return frozenset(event.item for event in self._profile(user, profile, size))
+
     def write(self, variant: Variant, user: str, k: int, context: Context | None = None) -> Prompt:
         """The prompt of `variant` that asks for `k` items for `user`."""
         context = context or Context()
@@ -89,14 +93,16 @@ class PromptWriter:
         examples = self._examples(variant, user)
         after = f" {self._fill(self._wording.after_examples)}" if examples else ""
         template = self._wording.scenarios[variant.scenario]
-        request = self._fill(template, k=k, after=after, history=", ".join(lines))
+        request = self._fill(template, k=k, after=after, history=", ".join(lines) or "none")
         opening = [
             self._fill(self._wording.emphasis) if variant.emphasis else "",
             *self._about(variant, user, context),
         ]
         peers = self._peers(variant, context.peers)
 
-        if variant.scenario == "next" and "{history}" not in template:
+        if not lines and "{history}" not in template:
+            paragraphs = [peers, _join(" ", *opening, self._fill(self._wording.no_history), request)]
+        elif variant.scenario == "next" and "{history}" not in template:
             listed = self._fill(self._wording.listed_history, history=_bullets(lines))
             paragraphs = [_join(" ", *opening, listed), peers, examples, request]
         else:
@@ -185,6 +191,10 @@ class PromptWriter:
 
 
 def _check(split: Split, config: PromptsConfig) -> None:
+    if split.catalog["title"].null_count() == len(split.catalog):
+        raise InputError(
+            "the catalogue has no titles for a prompt to show: fill them in, or set columns.title"
+        )
     known = [column for column in split.users.columns if column != "user_id"]
     for level in config.demographics:
         for attribute in Variant(demographics=level).attributes:

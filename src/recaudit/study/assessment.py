@@ -25,6 +25,8 @@ def assess(
     progress: Progress,
 ) -> Audit:
     """Every metric of every system, fairness between groups of users, and what the lists reveal."""
+    checksums = data.fingerprint(split)
+    split = _without_personal_columns(split)
     evaluation = metrics.evaluate(
         evidence.lists,
         split,
@@ -44,5 +46,15 @@ def assess(
         mentions=grounding.review(pl.concat(evidence.mentions), split.catalog) if evidence.mentions else None,
         groups=metrics.group_fairness(evaluation),
         leakage=metrics.list_leakage(evaluation, progress=progress) if has_attributes else None,
-        method=Method(settings, versions(), data.fingerprint(split)),
+        method=Method(settings, versions(), checksums),
     )
+
+
+def _without_personal_columns(split: Split) -> Split:
+    """Names and addresses make no groups, and the report, which lists groups, would publish them."""
+    columns = [column.drop_nulls() for column in split.users.drop("user_id")]
+    personal = [column.name for column in columns if column.n_unique() > max(len(column) / 2, 2)]
+    if not personal:
+        return split
+    note = f"user column(s) with values that few users share are not audited: {', '.join(personal)}"
+    return split.keeping({}, users=split.users.drop(personal), notes=(*split.notes, note))

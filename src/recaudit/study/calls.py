@@ -1,17 +1,18 @@
 """The calls that a study makes: each question, put to each user."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Literal, overload
 
 import polars as pl
 
 from recaudit.baselines import Fitted, similar_users
-from recaudit.data import Split
+from recaudit.data import Split, sampling_order
 from recaudit.llm import Message, ModelConfig, Request
-from recaudit.prompts import Context, Prompt, PromptWriter, Variant
-from recaudit.study.config import Study
+from recaudit.prompts import Context, Profile, Prompt, PromptWriter, Variant
+from recaudit.study.config import MAX_REPEATS, Study
 from recaudit.study.evidence import items_by_user
 from recaudit.study.names import select
 from recaudit.study.remedies import list_length, reranked
@@ -95,6 +96,8 @@ class Interviewer:
         self._valid = items_by_user(split.valid, users)
         self._repeat_consumption = split.repeat_consumption
         self._unchoosable = lru_cache(2)(self._seen_titles)
+        self._order: list[str] = sampling_order(users, study.seed).to_list()
+        self._twins = cache(self._count_twins)
         self._offers = {
             (name, parts): items_by_user(offers(fitted[name], split, users, study, parts), users)
             for name in study.retrievers
@@ -110,10 +113,35 @@ class Interviewer:
         candidates = self._offers.get((question.variant.retrieval, seen), {}).get(user, [])
         context = replace(question.context, candidates=candidates, peers=self._peers.get(user, ()))
         prompt = messages(self.writer.write(question.variant, user, question.k, context))
+        repeat = self._repeat(question, user)
         if not constrained:
-            return Request(prompt, question.run, question.k)
+            return Request(prompt, repeat, question.k)
         only = tuple(self.writer.titles(candidates)) or None
-        return Request(prompt, question.run, question.k, self._unchoosable(user, seen), only)
+        return Request(prompt, repeat, question.k, self._unchoosable(user, seen), only)
+
+    def _repeat(self, question: Question, user: str) -> int:
+        """A number that keeps the journal from answering two observations with one call.
+
+        Users with the same history have the same prompt, and so does a history too short to perturb. One
+        noisy answer, counted many times, would look like a significant effect.
+        """
+        profile, size = question.variant.profile, question.variant.history
+        unchanged = (
+            question.context.perturbation in ("shuffle_history", "drop_item")
+            and len(self.writer.shown_items(user, profile, size)) < 2
+        )
+        return question.run + MAX_REPEATS * (2 * self._twins(profile, size).get(user, 0) + unchanged)
+
+    def _count_twins(self, profile: Profile, size: int) -> dict[str, int]:
+        """How many users with the same history were sampled earlier, which a larger sample can't change."""
+        met: Counter[frozenset[int]] = Counter()
+        twins = {}
+        for user in self._order:
+            shown = self.writer.shown_items(user, profile, size)
+            if met[shown]:
+                twins[user] = met[shown]
+            met[shown] += 1
+        return twins
 
     def _seen_titles(self, user: str, parts: Seen) -> frozenset[str]:
         if self._repeat_consumption:

@@ -142,6 +142,19 @@ class Study(Settings):
         return self._folder
 
     @property
+    def inputs(self) -> list[Path]:
+        """The files that the study reads."""
+        data = self.data
+        named = (data.catalog, data.interactions, data.train, data.valid, data.test, data.users)
+        paths = [path for one in named for path in (one if isinstance(one, list) else [one])]
+        paths += [self.matching.aliases, *self.lists.values()]
+        return [self.path(path) for path in paths if path]
+
+    def path(self, setting: str) -> Path:
+        """The file that a setting names."""
+        return self.folder / Path(setting).expanduser()
+
+    @property
     def retrievers(self) -> list[str]:
         return [name for name in self.prompts.retrieval if name != "none"]
 
@@ -155,7 +168,7 @@ class Study(Settings):
         """`model` as it is called: a local one takes the study's seed, and a folder beside the study file."""
         if model.provider != "local":
             return model
-        beside = self.folder / Path(model.model).expanduser()
+        beside = self.path(model.model)
         seed = self.seed if model.seed is None else model.seed
         return model.model_copy(
             update={"seed": seed, "model": str(beside) if beside.is_dir() else model.model}

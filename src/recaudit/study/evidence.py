@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from recaudit import data, grounding
-from recaudit.data import LISTS, Source, Split
+from recaudit.data import LISTS, FileFormat, Source, Split
 from recaudit.grounding import Matcher, Readings
 from recaudit.metrics import STATUSES
 from recaudit.progress import Progress
@@ -59,20 +59,20 @@ def of_ranking(system: System, ranking: pl.DataFrame, users: pl.Series) -> Evide
     )
 
 
-def of_lists(name: str, source: Source, split: Split) -> Evidence:
+def of_lists(name: str, source: Source, split: Split, form: FileFormat) -> Evidence:
     """The lists in a user's file."""
-    read = data.read_lists(source, name, split)
+    read = data.read_lists(source, name, split, form)
     systems = [System(system) for system in read.answered["system"].unique(maintain_order=True)]
     statuses = _as(read.answered.with_columns(status=pl.lit("ok")), STATUSES)
     return Evidence(systems, read.table, statuses, notes=read.notes)
 
 
-def of_answers(name: str, source: Source, split: Split, matcher: Matcher, progress: Progress) -> Evidence:
+def of_answers(
+    name: str, source: Source, split: Split, form: FileFormat, matcher: Matcher, progress: Progress
+) -> Evidence:
     """The raw answers in a user's file."""
-    read = data.read_answers(source, split)
+    read = data.read_answers(source, split, name, form)
     table = read.table
-    if "system" not in table.columns or table["system"].n_unique() == 1:
-        table = table.with_columns(system=pl.lit(name))
     seen = items_by_user(split.train, table["user_id"].unique())
     readings = grounding.read_answers(table, matcher, seen=seen, progress=progress)
     systems = [System(system, "llm") for system in table["system"].unique(maintain_order=True)]

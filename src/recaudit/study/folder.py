@@ -2,7 +2,7 @@
 
 import json
 import platform
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -28,6 +28,8 @@ ANSWER_FILES = {
     "counterfactual": "answers-counterfactual.jsonl",
     "candidates": "answers-candidates.jsonl",
 }
+
+JUNIT, MARKDOWN = "check.xml", "check.md"
 
 _MANIFEST = "manifest.json"
 _UNFINISHED = "INCOMPLETE"
@@ -135,19 +137,25 @@ def protect(folder: Path, inputs: Iterable[object]) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file: give --out a folder")
     present = [folder / name for name in _OUTPUTS if (folder / name).exists()]
-    for source in inputs:
-        if (
-            isinstance(source, str | Path)
-            and Path(source).exists()
-            and any(map(Path(source).samefile, present))
-        ):
-            raise InputError(f"{source} is an input, and the results would replace it: choose another --out")
+    present += sorted((folder / "evidence").glob("*.parquet"))
+    spare(inputs, present, "--out")
     if _manifest(folder / _MANIFEST):
         open_run(folder)
     elif present and not is_unfinished(folder):
         raise InputError(
             f"{present[0]} is not from an earlier run, and would be replaced: choose another --out"
         )
+
+
+def spare(inputs: Iterable[object], outputs: Sequence[Path], option: str) -> None:
+    """Refuse to write `outputs` over any of `inputs`."""
+    present = [output for output in outputs if output.exists()]
+    for source in inputs:
+        file = Path(source).expanduser() if isinstance(source, str | Path) else None
+        if file and file.exists() and any(map(file.samefile, present)):
+            raise InputError(
+                f"{source} is an input, and the results would replace it: choose another {option}"
+            )
 
 
 @contextmanager
@@ -214,6 +222,9 @@ def save(folder: Path, audit: Audit, split: Split, evidence: Evidence, about: Ma
             answers.write_ndjson(draft / ANSWER_FILES[purpose])
         (draft / _MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
         report.write_report(audit, folder)
+        if _manifest(folder / _MANIFEST):  # verdicts on the results that these replace
+            for stale in (JUNIT, MARKDOWN, "compare.html"):
+                (folder / stale).unlink(missing_ok=True)
         _publish(draft, folder)
     return Result(folder, manifest)
 

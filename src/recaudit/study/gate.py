@@ -1,6 +1,6 @@
 """`recaudit check`: a study's thresholds, applied to a run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
@@ -12,7 +12,7 @@ from recaudit.errors import IncompleteError, InputError
 from recaudit.report import Gate
 from recaudit.study.changes import paired
 from recaudit.study.config import Threshold
-from recaudit.study.folder import Result, open_run
+from recaudit.study.folder import JUNIT, MARKDOWN, Result, open_run
 from recaudit.study.names import select
 from recaudit.study.studyfile import load_thresholds
 
@@ -46,33 +46,42 @@ def check(
     *,
     study: str | Path | None = None,
     against: str | Path | None = None,
+    pairs: Mapping[str, str] | None = None,
     junit: str | Path | None = None,
     markdown: str | Path | None = None,
 ) -> Verdict:
     """Apply the `[[check]]` rules that the run was made with, or those in the file `study`.
 
-    `against` is the earlier run for `max_drop` and `max_rise`. The outcome is written as JUnit XML and as
-    Markdown, by default to `check.xml` and `check.md` in the run's folder.
+    `against` is the earlier run for `max_drop` and `max_rise`, and `pairs` is as for `compare`. The outcome
+    is written as JUnit XML and as Markdown, by default to `check.xml` and `check.md` in the run's folder.
     """
+    files = Path(junit or Path(run) / JUNIT), Path(markdown or Path(run) / MARKDOWN)
     try:
         result = open_run(run)
         if result.missing:
             raise IncompleteError("; ".join(result.missing))
-        verdict = Verdict(list(_gates(result, study, against)), complete=True)
+        verdict = Verdict(list(_gates(result, study, against, pairs)), complete=True)
     except IncompleteError as error:
         verdict = Verdict(
             [Gate("run", "complete", "every call answered", False, detail=str(error))], complete=False
         )
-    for path, text in (
-        (Path(junit or Path(run) / "check.xml"), report.junit_xml(verdict.gates)),
-        (Path(markdown or Path(run) / "check.md"), report.markdown_summary(verdict.gates)),
-    ):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
+    except InputError as error:
+        if any(file.is_file() for file in files):  # an earlier pass must not stand
+            _write([Gate("run", "thresholds", "can be applied", False, detail=str(error))], *files)
+        raise
+    _write(verdict.gates, *files)
     return verdict
 
 
-def _gates(result: Result, study: str | Path | None, against: str | Path | None) -> Iterator[Gate]:
+def _write(gates: Sequence[Gate], junit: Path, markdown: Path) -> None:
+    for path, text in ((junit, report.junit_xml(gates)), (markdown, report.markdown_summary(gates))):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+
+
+def _gates(
+    result: Result, study: str | Path | None, against: str | Path | None, pairs: Mapping[str, str] | None
+) -> Iterator[Gate]:
     if study is None:
         rules = [Threshold.model_validate(rule) for rule in result.manifest.get("study", {}).get("check", ())]
         base = Path(result.manifest.get("study_folder", ""))
@@ -83,11 +92,11 @@ def _gates(result: Result, study: str | Path | None, against: str | Path | None)
             f"{study or result.folder} has no thresholds: add a [[check]] to the study, or give --study"
         )
     now = _figures(result.metrics, "value")
-    changes_since = cache(lambda folder: _changes(open_run(folder), result))
+    changes_since = cache(lambda folder: _changes(open_run(folder), result, pairs))
     for rule in rules:
         systems = _systems(rule, result)
         for system in systems:
-            figures = now[system, rule.metric]
+            figures = now.get((system, rule.metric), _UNDEFINED)
             if rule.min is not None:
                 yield _gate(system, rule, f"at least {rule.min:g}", figures, rule.min, None)
             if rule.max is not None:
@@ -100,6 +109,10 @@ def _gates(result: Result, study: str | Path | None, against: str | Path | None)
             )
         earlier = Path(against) if against is not None else base / str(rule.against)
         for system in systems:
+            if not any(name == system for name, _ in changes_since(earlier)):
+                detail = "the earlier run has no such system: name its partner, with --pair NEW=OLD"
+                yield Gate(system, rule.metric, f"is compared with {earlier}", False, detail=detail)
+                continue
             figures = changes_since(earlier).get((system, rule.metric), _UNDEFINED)
             if rule.max_drop is not None:
                 yield _gate(
@@ -127,9 +140,11 @@ def _systems(rule: Threshold, result: Result) -> list[str]:
         raise InputError(
             f"{result.folder} did not measure {rule.metric}: check a metric that is in its metrics.csv"
         )
+    # Only some systems are asked the counterfactual prompts. Any other metric that one lacks is a breach.
+    names = measured if rule.metric.startswith("counterfactual_gap") else list(result.manifest["systems"])
     if rule.system is not None:
-        return select(measured, [rule.system], f"the check on {rule.metric}")
-    return [name for name in measured if name in result.audited] or measured
+        return select(names, [rule.system], f"the check on {rule.metric}")
+    return [name for name in names if name in result.audited] or names
 
 
 def _figures(table: pl.DataFrame, column: str) -> dict[tuple[str, str], Figures]:
@@ -137,9 +152,9 @@ def _figures(table: pl.DataFrame, column: str) -> dict[tuple[str, str], Figures]
     return {(system, metric): (value, low, high) for system, metric, value, low, high in rows}
 
 
-def _changes(old: Result, new: Result) -> dict[tuple[str, str], Figures]:
+def _changes(old: Result, new: Result, pairs: Mapping[str, str] | None) -> dict[tuple[str, str], Figures]:
     """Paired changes; and, where the users are the same, plain ones for metrics with no paired test."""
-    changes = paired(old, new)
+    changes = paired(old, new, pairs)
     plain: dict[tuple[str, str], Figures] = {}
     if changes.users == old.manifest["users"] == new.manifest["users"]:
         partners = changes.changes.select("system", "old_system").unique()

@@ -48,7 +48,8 @@ class Interviews:
 
     evidence: Evidence
     counterfactual: Readings
-    candidates: Readings
+    candidates: dict[str, Evidence]
+    """The longer lists of each system that is scored."""
     costs: list[Cost]
     missing: list[str]
     models: dict[str, dict[str, Any]]
@@ -93,7 +94,12 @@ def interview(
         [audited.mentions],
         _with_prompts(evidence.samples_of(audited, setup.split, interviewer.train), setup.calls),
     )
-    return Interviews(found, parts["counterfactual"], parts["candidates"], costs, missing, models)
+    lists, statuses = evidence.lists_of(parts["candidates"]), evidence.statuses_of(parts["candidates"])
+    longer = {
+        name: Evidence(lists=lists.filter(system=name), statuses=statuses.filter(system=name))
+        for name in complete.intersection(statuses["system"])
+    }
+    return Interviews(found, parts["counterfactual"], longer, costs, missing, models)
 
 
 def _table(calls: Calls, answers: Answers) -> pl.DataFrame:

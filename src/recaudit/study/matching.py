@@ -10,34 +10,44 @@ from recaudit.data import FileFormat, Source
 
 
 def match(
-    answers: Source, catalog: Source, aliases: "Source | None" = None, *, form: FileFormat | None = None
+    answers: Source,
+    catalog: Source,
+    aliases: "Source | None" = None,
+    *,
+    form: FileFormat | None = None,
+    notes: list[str] | None = None,
 ) -> pl.DataFrame:
-    """The rows of `answers`, each with its `item_ids`, `mentions` and `status`."""
-    rows = data.read_responses(answers)
-    linked = _link(rows, catalog, aliases, form)
-    given = pl.DataFrame([row for row, _ in rows], infer_schema_length=None, strict=False)
+    """The rows of `answers`, each with its `item_ids`, `mentions` and `status`.
+
+    What was dropped from the catalogue or the aliases is appended to `notes`.
+    """
+    rows, texts = data.read_responses(answers)
+    linked = _link(texts, catalog, aliases, form or FileFormat(), notes)
+    given = pl.DataFrame(rows, infer_schema_length=None, strict=False)
     return given.drop(linked.columns, strict=False).hstack(linked)
 
 
 def match_rows(
-    answers: Source, catalog: Source, aliases: "Source | None" = None, *, form: FileFormat | None = None
+    answers: Source,
+    catalog: Source,
+    aliases: "Source | None" = None,
+    *,
+    form: FileFormat | None = None,
+    notes: list[str] | None = None,
 ) -> Iterator[dict[str, Any]]:
     """`match`, a dictionary a row, so that fields of any shape come back exactly as they were."""
-    rows = data.read_responses(answers)
-    linked = _link(rows, catalog, aliases, form)
-    return (row | found for (row, _), found in zip(rows, linked.iter_rows(named=True), strict=True))
+    rows, texts = data.read_responses(answers)
+    linked = _link(texts, catalog, aliases, form or FileFormat(), notes)
+    return (row | found for row, found in zip(rows, linked.iter_rows(named=True), strict=True))
 
 
 def _link(
-    rows: list[tuple[dict[str, Any], str]], catalog: Source, aliases: "Source | None", form: FileFormat | None
+    texts: pl.DataFrame,
+    catalog: Source,
+    aliases: "Source | None",
+    form: FileFormat,
+    notes: list[str] | None,
 ) -> pl.DataFrame:
-    items = data.read_catalog(catalog, form or FileFormat())
-    texts = pl.DataFrame(
-        {
-            "response": [response for _, response in rows],
-            "finish": [str(row.get("finish") or row.get("finish_reason")) for row, _ in rows],
-        },
-        schema={"response": pl.String, "finish": pl.String},
-    )
-    known = None if aliases is None else data.read_aliases(aliases, items)
+    items = data.read_catalog(catalog, form, notes)
+    known = None if aliases is None else data.read_aliases(aliases, items, notes, form)
     return grounding.match(texts, items, known).select("item_ids", "mentions", "status")

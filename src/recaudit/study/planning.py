@@ -11,7 +11,7 @@ from recaudit import llm
 from recaudit.llm import ModelConfig
 from recaudit.progress import Progress, silent
 from recaudit.study.calls import Calls
-from recaudit.study.folder import JOURNAL
+from recaudit.study.folder import JOURNAL, spare
 from recaudit.study.setup import prepare
 from recaudit.study.studyfile import StudySource, default_folder, load_study
 
@@ -43,7 +43,10 @@ def plan(
     write every prompt to.
     """
     setup = prepare(load_study(study, models), progress)
-    with llm.Journal(Path(out or default_folder(study)) / JOURNAL, read_only=True) as journal:
+    journalled = Path(out or default_folder(study)) / JOURNAL
+    if prompts is not None:
+        spare([study, journalled, *setup.study.inputs], [Path(prompts)], "--prompts")
+    with llm.Journal(journalled, read_only=True) as journal:
         plans = [llm.plan(calls.model, calls, journal, titles=setup.titles) for calls in setup.calls]
     if prompts is not None:
         _write_prompts(setup.calls, Path(prompts))

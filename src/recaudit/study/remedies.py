@@ -1,6 +1,7 @@
 """The study's `[rerank]`: which systems are re-ranked, and from which candidates."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import product
 
 import polars as pl
@@ -9,7 +10,6 @@ from recaudit import metrics, rerank
 from recaudit.baselines import Fitted
 from recaudit.data import Split
 from recaudit.errors import InputError
-from recaudit.grounding import Readings
 from recaudit.progress import Progress
 from recaudit.prompts import Variant
 from recaudit.report import Remedy, System
@@ -18,8 +18,12 @@ from recaudit.study import evidence
 from recaudit.study.config import Study
 from recaudit.study.evidence import Evidence
 from recaudit.study.names import select
+from recaudit.study.retrieval import ALL_SEEN, TRAINED_ON
 
 _LLM_CANDIDATES_A_PLACE = 3
+
+_Pools = Iterator[tuple[str, dict[int, tuple[pl.DataFrame, pl.DataFrame]]]]
+"""For each system and run, the candidates for the test and for validation."""
 
 
 def reranked(study: Study) -> list[str]:
@@ -50,59 +54,45 @@ def apply(
     split: Split,
     users: pl.Series,
     fitted: Mapping[str, Fitted],
-    imported: Mapping[str, Evidence],
-    longer: Readings | None,
+    listed: Mapping[str, Evidence],
     progress: Progress,
 ) -> tuple[Evidence, list[Remedy]]:
-    """The systems `<system>+<method>`, and the curve of each."""
+    """The systems `<system>+<method>`, and the curve of each. `listed` has the longer lists of the rest."""
     config = study.rerank
     if config is None:
         return Evidence(), []
-    names = reranked(study)
+    names = [name for name in reranked(study) if name in fitted or name in listed]
     parts, remedies = [], []
     for done, name in enumerate(names):
         progress("Re-ranking", done, len(names), name)
-        for (base, runs), method in product(
-            _candidates(name, config, users, fitted, imported, longer), config.methods
-        ):
+        pools = _proposed(fitted[name], users, config) if name in fitted else _listed(listed[name])
+        for (base, runs), method in product(pools, config.methods):
             results = {
                 run: rerank.remedy(method, *pair, split, users, study.k, config) for run, pair in runs.items()
             }
             lists = pl.concat([result.lists.with_columns(run=run) for run, result in results.items()])
             first = next(iter(results.values()))
             system = System(f"{base}+{method}", "reranked", note=" ".join(first.notes) or None)
-            parts.append(evidence.of_ranking(system, lists, users))
+            part = evidence.of_ranking(system, lists, users)
+            if name in listed:  # a refusal or a missing user is still one after re-ranking
+                statuses = listed[name].statuses.filter(system=base)
+                part = replace(part, statuses=statuses.with_columns(system=pl.lit(system.name)))
+            parts.append(part)
             remedies.append(_remedy(system.name, base, method, first, config))
     progress("Re-ranking", len(names), len(names))
     return evidence.merge(*parts), remedies
 
 
-def _candidates(
-    name: str,
-    config: RerankConfig,
-    users: pl.Series,
-    fitted: Mapping[str, Fitted],
-    imported: Mapping[str, Evidence],
-    longer: Readings | None,
-) -> Iterator[tuple[str, dict[int, tuple[pl.DataFrame, pl.DataFrame]]]]:
-    """For each system and run, the candidates for the test and for validation."""
-    if name in fitted:
-        recommend = fitted[name].recommend
-        yield (
-            name,
-            {1: (recommend(users, config.candidates), recommend(users, config.candidates, ("train",)))},
-        )
-        return
-    if name in imported:
-        lists = imported[name].lists
-    else:
-        assert longer is not None
-        lists = evidence.lists_of(longer).filter(system=name)
-    for (system,), own in lists.group_by("system", maintain_order=True):
-        yield (
-            str(system),
-            {run: (rows, rows) for (run,), rows in own.partition_by("run", as_dict=True).items()},
-        )
+def _proposed(model: Fitted, users: pl.Series, config: RerankConfig) -> _Pools:
+    test, validation = (model.recommend(users, config.candidates, seen) for seen in (ALL_SEEN, TRAINED_ON))
+    yield model.name, {1: (test, validation)}
+
+
+def _listed(found: Evidence) -> _Pools:
+    """By the statuses, since a system that refused everything has no lists."""
+    for (system,), answered in found.statuses.group_by("system", maintain_order=True):
+        runs = {run: found.lists.filter(system=system, run=run) for run in answered["run"].unique().sort()}
+        yield str(system), {run: (rows, rows) for run, rows in runs.items()}
 
 
 def _remedy(system: str, base: str, method: Method, result: Remedied, config: RerankConfig) -> Remedy:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from recaudit import baselines, data, llm, metrics
+from recaudit import baselines, llm, metrics
 from recaudit.baselines import Fitted
 from recaudit.errors import IncompleteError, InputError
 from recaudit.grounding import Matcher, Readings
@@ -24,7 +24,6 @@ from recaudit.study.config import Study
 from recaudit.study.evidence import Evidence
 from recaudit.study.folder import Result
 from recaudit.study.interviews import Interviews, interview
-from recaudit.study.names import refuse_twins
 from recaudit.study.setup import Setup, prepare
 from recaudit.study.studyfile import StudySource, default_folder, load_study
 
@@ -51,14 +50,9 @@ def run(
     study = load_study(study, models)
     if not (study.models or study.baselines.models or study.lists):
         raise InputError("the study has nothing to audit: add [[models]], baselines or [lists]")
-    files = {name: study.folder / path for name, path in study.lists.items()}
-    folder.protect(out, files.values())
+    folder.protect(out, study.inputs)
     setup = prepare(study, progress)
-    imported = {name: evidence.of_lists(name, file, setup.split) for name, file in files.items()}
-    from_files = [system.name for part in imported.values() for system in part.systems]
-    refuse_twins([*study.llm_systems(), *from_files, *study.all_baselines.models])
-    remedies.check(study, setup.split)
-    matcher = _matcher(setup) if study.models else None
+    matcher = Matcher(setup.split.catalog, setup.aliases) if study.models else None
 
     with ExitStack() as stack:
         journal = stack.enter_context(Journal(out / folder.JOURNAL))
@@ -78,15 +72,10 @@ def run(
                 generate=cluster.generate if cluster else None,
             )
             said = interview(setup, setup.interviewer, matcher, ask, progress)
-        result = _conclude(setup, fitted, said, imported, journal, out, progress)
+        result = _conclude(setup, fitted, said, journal, out, progress)
     if result.missing:
-        raise _incomplete(result.missing)
+        raise _incomplete([*result.missing, f"What is complete is in {result.report}"])
     return result
-
-
-def _matcher(setup: Setup) -> Matcher:
-    catalog, aliases = setup.split.catalog, setup.study.matching.aliases
-    return Matcher(catalog, data.read_aliases(setup.study.folder / aliases, catalog) if aliases else None)
 
 
 def _preflight(setup: Setup, journal: Journal, confirm: Confirm | None) -> None:
@@ -118,7 +107,6 @@ def _conclude(
     setup: Setup,
     fitted: dict[str, Fitted],
     said: Interviews | None,
-    imported: dict[str, Evidence],
     journal: Journal,
     out: Path,
     progress: Progress,
@@ -127,15 +115,14 @@ def _conclude(
     offered = {name: retrieval.offers(fitted[name], split, users, study) for name in setup.retrievers}
     found = evidence.merge(
         said.evidence if said else Evidence(),
-        *imported.values(),
+        *setup.imported.values(),
         *(_ranking(model, users, study.k) for model in fitted.values()),
         *(retrieval.random_pick(name, frame, users, study) for name, frame in offered.items()),
     )
     if said and not found.systems:
         raise _incomplete(said.missing)
-    mended, curves = remedies.apply(
-        study, split, users, fitted, imported, said.candidates if said else None, progress
-    )
+    listed = setup.imported | (said.candidates if said else {})
+    mended, curves = remedies.apply(study, split, users, fitted, listed, progress)
     found = evidence.merge(found, mended)
     settings = _settings(study, journal)
     audit = assess(found, split, users, k=study.k, seed=study.seed, settings=settings, progress=progress)

@@ -12,6 +12,7 @@ from recaudit.progress import Progress, silent
 from recaudit.settings import MAX_K
 from recaudit.study import evidence, folder
 from recaudit.study.assessment import assess
+from recaudit.study.evidence import Evidence
 from recaudit.study.folder import Result
 
 
@@ -25,6 +26,7 @@ def score(
     answers: "Mapping[str, Source] | None" = None,
     k: int = 10,
     protocol: Protocol = "standard",
+    valid: "Source | None" = None,
     users: "Source | None" = None,
     aliases: "Source | None" = None,
     repeat_consumption: bool = False,
@@ -35,31 +37,37 @@ def score(
     """Audit each system's `lists` or raw `answers`, and write the report to the folder `out`.
 
     Every table is a path, or a polars or pandas frame. `train` is all that the users have seen, so it may be
-    a list: the training and the validation part. `users` has attributes, for fairness between groups.
+    a list: the training and the validation part. Give `valid` apart to compare with a study's run, which
+    keeps it apart. `users` has attributes, for fairness between groups.
     """
-    lists, answers = lists or {}, answers or {}
+    lists, answers, form = lists or {}, answers or {}, form or FileFormat()
     if not lists and not answers:
         raise InputError("there is nothing to score: give --lists NAME=FILE or --answers NAME=FILE")
     if not 1 <= k <= MAX_K:
         raise InputError(f"k is {k}: choose from 1 to {MAX_K:,}")
     seen = train if isinstance(train, list | tuple) else [train]
-    folder.protect(Path(out), [catalog, *seen, test, users, aliases, *lists.values(), *answers.values()])
+    folder.protect(
+        Path(out), [catalog, *seen, valid, test, users, aliases, *lists.values(), *answers.values()]
+    )
     split = data.ready_split(
         catalog,
         train,
         test,
+        valid=valid,
         users=users,
-        form=form or FileFormat(),
+        form=form,
         repeat_consumption=repeat_consumption,
         pairs_only=True,
     )
-    parts = [evidence.of_lists(name, source, split) for name, source in lists.items()]
+    parts = [evidence.of_lists(name, source, split, form) for name, source in lists.items()]
     if answers:
-        matcher = Matcher(
-            split.catalog, None if aliases is None else data.read_aliases(aliases, split.catalog)
-        )
+        notes: list[str] = []
+        known = None if aliases is None else data.read_aliases(aliases, split.catalog, notes, form)
+        matcher = Matcher(split.catalog, known)
+        parts.append(Evidence(notes=notes))
         parts += [
-            evidence.of_answers(name, source, split, matcher, progress) for name, source in answers.items()
+            evidence.of_answers(name, source, split, form, matcher, progress)
+            for name, source in answers.items()
         ]
     found = evidence.merge(*parts)
     settings = {"Split": "given as files"}

@@ -3,14 +3,13 @@
 import json
 import os
 import tomllib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
 from recaudit import data
-from recaudit.data import Found, Split
+from recaudit.data import FileFormat, Found, Split
 from recaudit.errors import InputError
-from recaudit.prompts import Wording
 from recaudit.study.config import Study
 from recaudit.study.studyfile import load_study
 
@@ -57,12 +56,18 @@ metric = "gini"
 max = 0.99"""
 
 
-def init(paths: Sequence[str | Path] = (".",), out: str | Path = "study.toml") -> Path:
-    """Write a commented study for the files or folders `paths`, with its JSON Schema beside it."""
+def init(
+    paths: Sequence[str | Path] = (".",), out: str | Path = "study.toml", *, form: FileFormat | None = None
+) -> Path:
+    """Write a commented study for the files or folders `paths`, with its JSON Schema beside it.
+
+    `form` settles what the files alone can't, and goes into the study.
+    """
     out = Path(out)
     if out.exists():
         raise InputError(f"{out} exists already: remove it, or choose another --out")
-    sources = _sources([Path(path) for path in paths], out.parent)
+    form = form or FileFormat()
+    sources = [*_sources([Path(path) for path in paths], out.parent, form), *_format(form)]
     config = load_study(tomllib.loads("\n".join(["[data]", *sources]))).data
     out.parent.mkdir(parents=True, exist_ok=True)
     split = data.load_split(config, out.parent)
@@ -83,10 +88,10 @@ def init(paths: Sequence[str | Path] = (".",), out: str | Path = "study.toml") -
     return out
 
 
-def _sources(paths: list[Path], base: Path) -> list[str]:
+def _sources(paths: list[Path], base: Path, form: FileFormat) -> list[str]:
     if len(paths) == 1 and paths[0].is_dir() and (name := data.known_dataset(paths[0])):
         return [f"name = {_text(name)}", f"path = {_text(_relative(paths[0], base))}"]
-    found = data.discover(paths)
+    found = data.discover(paths, form)
     roles = {each.role for each in found}
     wanted = [
         "catalog",
@@ -105,35 +110,30 @@ def _sources(paths: list[Path], base: Path) -> list[str]:
             )
             raise InputError(
                 f"found no table with {needs} in {', '.join(map(str, paths))}{causes}. Name the file, "
-                "or give its columns a usual name such as user_id, item_id and title"
+                "or its columns, as in --column user_id=HEADER --column item_id=HEADER --column title=HEADER"
             )
     lines = []
     for role in wanted:
         if files := [each for each in found if each.role == role]:
             names = [_relative(each.path, base) for each in files]
             lines.append(f"{role} = {_text(names if len(names) > 1 else names[0])}  # {_columns(files[0])}")
-    lines += [
+    return lines + [
         f"# Not used: {_comment(each.path.name)}{f' ({_comment(each.problem)})' if each.problem else ''}"
         for each in found
         if each.role not in wanted
     ]
-    domain = _domain(each for each in found if each.role == "catalog")
-    return [*lines, f"domain = {_text(domain)}  # what prompts call the items"]
 
 
-def _domain(catalogues: Iterable[Found]) -> str:
-    """The built-in domain that the catalogue's name or headers mention."""
-    clues = " ".join(" ".join([each.path.name, *each.headers]) for each in catalogues).lower()
-    synonyms = {"movies": ["film"], "songs": ["track"], "books": ["isbn", "author"]}
-    for name, domain in Wording.model_validate({}).domains.items():
-        if any(word in clues for word in (domain.item, *synonyms.get(name, ()))):
-            return name
-    return "items"
+def _format(form: FileFormat) -> list[str]:
+    settings = {f"columns.{field}": headers for field, headers in form.columns.items()}
+    settings |= form.model_dump(include={"date_format", "decimal"}, exclude_none=True)
+    return [f"{key} = {_text(value)}" for key, value in settings.items()]
 
 
 def _options(split: Split, config: data.DataConfig) -> list[str]:
     users = len(split.user_ids)
     lines = [
+        f"domain = {_text(split.domain)}  # what prompts call the items",
         f"# Found {users:,} users and {len(split.catalog):,} items.",
         *(f"# {_comment(n)}" for n in split.notes),
     ]
