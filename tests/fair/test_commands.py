@@ -39,12 +39,6 @@ def test_own_files_go_through_to_an_audit_and_a_report(cli, files):
     assert "guarantee" in page
 
 
-def test_probe_prints_and_writes_its_table(cli, trained, tmp_path):
-    outcome = cli("fair", "probe", trained, "--attributes", "age", "--out", tmp_path / "probes.csv")
-    soft = pl.read_csv(tmp_path / "probes.csv").filter(surface="soft prompt")["auc"].item()
-    assert f"{soft:.3f}" in outcome.out
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

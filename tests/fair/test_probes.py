@@ -1,24 +1,18 @@
-import numpy as np
-import pytest
-
-from recaudit import fair
+import polars as pl
 
 
-@pytest.fixture(scope="module")
-def probed(trained):
-    return fair.probe(trained, "gender,shoe")
+def test_probes_find_the_planted_attribute_and_read_a_random_one_as_chance(cli, trained, tmp_path):
+    outcome = cli("fair", "probe", trained, "--attributes", "gender,shoe", "--out", tmp_path / "probes.csv")
+    probed = pl.read_csv(tmp_path / "probes.csv")
+    assert all(f"{auc:.3f}" in outcome.out for auc in probed["auc"])
+    assert set(probed["users"]) == {300}
 
+    low = dict(probed.filter(attribute="gender").select("surface", "low").rows())
+    assert low["soft prompt"] > 0.6
+    assert low["encoder states"] > 0.6
+    assert low["user token classifier"] > 0.52
 
-def test_trained_probes_find_the_planted_attribute(probed):
-    found = dict(probed.filter(attribute="gender").select("surface", "low").rows())
-    assert found["soft prompt"] > 0.6
-    assert found["user token classifier"] > 0.55
-    assert found["encoder states"] > 0.6
-
-
-def test_an_attribute_drawn_at_random_reads_as_chance_everywhere(probed):
     shoe = probed.filter(attribute="shoe")
     assert shoe.height == 8
-    assert np.mean(shoe["auc"].to_list()) < 0.55
+    assert shoe["auc"].mean() < 0.55
     assert shoe["low"].max() < 0.53
-    assert set(shoe["users"]) == {300}

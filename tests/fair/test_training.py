@@ -95,7 +95,7 @@ def test_the_pretrained_model_trains_and_takes_prompts(plant, tmp_path):
     except OSError:
         pytest.skip("needs google-t5/t5-small from the Hugging Face Hub")
     data, losses = plant(users=45, per_user=4), []
-    config = fair.TrainConfig(checkpoint="google-t5/t5-small", epochs=2)
+    config = fair.TrainConfig(checkpoint="google-t5/t5-small", epochs=3)
     fair.train(data, tmp_path, config, lambda task, done, total, detail="": losses.append(detail.split()[-1]))
     assert float(losses[-1]) < float(losses[0])
     model = models.load(tmp_path)

@@ -49,7 +49,7 @@ def train(
 def probe(
     folder: str | Path, attributes: str | Iterable[str] = (), progress: Progress = silent
 ) -> pl.DataFrame:
-    """What the unprotected model reveals of `attributes` (by default, all): the paper's probes, and attacks."""
+    """What the paper's probes and fresh attackers read of `attributes` (by default, all), unprotected."""
     model = _model(folder)
     from recaudit.fair import assessing
 
@@ -70,7 +70,7 @@ def protect(
 
 
 def assess(folder: str | Path, *, brief: bool = False, progress: Progress = silent) -> Assessment:
-    """Leakage and accuracy before and after protection. `brief` attacks only what each method aims to hide."""
+    """Leakage and accuracy before and after protection. `brief` attacks only each method's aim."""
     model = _model(folder)
     from recaudit.fair import assessing
 

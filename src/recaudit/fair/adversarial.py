@@ -1,7 +1,6 @@
 """Training prompts on L_rec − λ·L_dis, against the paper's classifier on the user token."""
 
-import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +12,7 @@ from recaudit.fair.attributes import Attribute
 from recaudit.fair.learning import RecommendationLoss, descend
 from recaudit.fair.model import Model
 from recaudit.fair.network import Prefix
+from recaudit.fair.perceptrons import classifier
 from recaudit.fair.prompts import Mixture, as_prefix, blank_prompt
 
 Tick = Callable[[], None]
@@ -20,22 +20,6 @@ Tick = Callable[[], None]
 
 _WINDOWS, _LABELLED = 32, 512
 _LOUD = 10.0
-
-
-def perceptron(sizes: Sequence[int]) -> nn.Sequential:
-    """An MLP with one layer fewer than `sizes` has numbers."""
-    layers: list[nn.Module] = []
-    for inputs, outputs in itertools.pairwise(sizes):
-        linear = nn.Linear(inputs, outputs)
-        nn.init.kaiming_uniform_(linear.weight, nonlinearity="relu")
-        layers += [linear, nn.LeakyReLU()]
-    return nn.Sequential(*layers[:-1])
-
-
-def classifier(width: int, classes: int) -> nn.Sequential:
-    """The paper's 7-layer classifier, on standardised states."""
-    scaler = nn.BatchNorm1d(width, affine=False, track_running_stats=False)
-    return nn.Sequential(scaler, nn.Dropout(0.1), perceptron([width, *[64] * 6, classes]))
 
 
 class _Discriminator:
@@ -71,7 +55,7 @@ class _Discriminator:
 
 
 def explained(states: Tensor, targets: Tensor) -> Tensor:
-    """The variance of `targets` that a linear function of `states` explains: twice the log-loss that it saves."""
+    """The variance of `targets` that a linear function of `states` explains: twice the log-loss saved."""
     centred = states - states.mean(0)
     scaled = centred * (centred.square().mean(0) + 1e-8).rsqrt()
     moments = scaled.T @ targets / len(states)
@@ -87,8 +71,8 @@ def train_prompt(
     if start is None:
         start = blank_prompt(model.network)
         if strength:
-            # From a prompt that takes the encoder's attention, L_rec wins back what it needs. From a quiet one,
-            # L_dis tends to find a prompt that scrambles the attribute, and leaves it in.
+            # From a prompt that takes the encoder's attention, L_rec wins back what it needs. From a quiet
+            # one, L_dis tends to find a prompt that scrambles the attribute, and leaves it in.
             start[: model.network.t5.config.num_layers, ..., -1] = _LOUD
     prompt = nn.Parameter(start.clone())
     _contest(model, [attribute], [prompt], lambda _: (as_prefix(prompt[None]), [strength]), steps, 0.1, tick)

@@ -20,7 +20,7 @@ _MOST_USERS = 30_000
 class Attribute:
     """`labels` holds each user's place in `values`, or `NOTHING` where the value is blank or rare.
 
-    Protection, probes and attackers learn from the `fit` users alone; leakage is reported on the `test` users.
+    Protection, probes and attackers learn from the `fit` users alone; leakage is reported on `test` users.
     """
 
     name: str

@@ -124,10 +124,14 @@ class Histories:
         users = np.arange(len(self.lengths)) if users is None else users
         return Moments(self, users, self.lengths[users], users)
 
-    def lately(self, users: Ints, rng: np.random.Generator) -> "Moments":
-        """A random moment in the later half of each of these users' histories."""
+    def earlier(self, users: Ints, back: Ints) -> "Moments":
+        """The moment `back` items before each history's end, wrapping round within its later half."""
         size = self.lengths[users]
-        return Moments(self, users, size - rng.integers(np.clip(size // 2, 1, _LATELY)), users)
+        return Moments(self, users, size - back % np.maximum(size // 2, 1), users)
+
+    def lately(self, users: Ints, rng: np.random.Generator) -> "Moments":
+        """A random moment of each history."""
+        return self.earlier(users, rng.integers(_LATELY, size=len(users)))
 
     def stretches(self, rng: np.random.Generator) -> tuple[Ints, Ints, Ints]:
         """One epoch's `users, first, length`, cut at random places and shuffled.

@@ -32,7 +32,7 @@ class Outcome:
 
 
 class Judge:
-    """Judges treatments on the validation or on the last items, with the same users and candidates for all."""
+    """Judges treatments on the validation or the last items, all with the same users and candidates."""
 
     def __init__(self, model: Model, cut: Literal["valid", "test"]) -> None:
         self.model, self.cut = model, cut

@@ -13,7 +13,7 @@ _RIVALS = 512
 
 
 def rival_chances(histories: Histories) -> NDArray[np.float64]:
-    """Each item's chance of being in a sampled softmax: higher if it is popular, and 1 in a small catalogue."""
+    """Each item's chance of being in a sampled softmax: higher if popular, and 1 in a small catalogue."""
     if histories.catalog_size <= _RIVALS:
         return np.ones(histories.catalog_size)
     weights = np.sqrt(np.bincount(histories.items, minlength=histories.catalog_size) + 1.0)

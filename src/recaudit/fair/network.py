@@ -61,8 +61,8 @@ class Encoded:
 class Network(nn.Module):
     """T5's vocabulary is the words, then the items. The users' tokens end with one for a new user.
 
-    A user's token is a fixed random identifier, whose state takes its meaning from the history, like the digits
-    of P5's ids. Learned ones add about 1% to accuracy, and store attributes where no prompt can erase them.
+    A user's token is a fixed random identifier, whose state takes its meaning from the history, like the
+    digits of P5's ids. Learned ones are no more accurate, and store attributes out of a prompt's reach.
     """
 
     def __init__(self, t5: T5Model, tokenizer: Tokenizer, task: Task, items: int, users: int) -> None:
@@ -107,7 +107,7 @@ class Network(nn.Module):
         return functional.linear(decoder, self.item_vectors, self.item_bias)
 
     def question(self, users: Ints, items: Ints, words: list[int] | None = None) -> Ints:
-        """What the encoder reads: a user, then the tokens of the task's wording or `words`, and of the items."""
+        """What the encoder reads: a user, the task's wording or other `words`, and the items."""
         wording = np.tile(self.wording if words is None else words, (len(users), 1))
         return np.column_stack([users, wording, self.item_tokens(items)])
 

@@ -9,17 +9,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recaudit.fair.adversarial import classifier, perceptron
 from recaudit.fair.attributes import Attribute
 from recaudit.fair.histories import Ints
 from recaudit.fair.learning import descend
 from recaudit.fair.model import Model
 from recaudit.fair.network import START, Prefix
+from recaudit.fair.perceptrons import classifier, perceptron
 from recaudit.fair.prompts import as_prefix, blank_prompt
 from recaudit.fair.questions import MANUAL
 
 _HISTORY = 20
-_BATCH, _EPOCHS, _FEWEST_STEPS = 128, 8, 60
+_BATCH, _EPOCHS, _FEWEST_STEPS = 128, 8, 100
 
 
 class Interview:
@@ -85,12 +85,13 @@ def soft(model: Model, attribute: Attribute) -> Any:
 def deep_classifier(model: Model, attribute: Attribute, user_states: Any) -> Any:
     """The 7-layer classifier on the user token's state."""
     states = model.network.tensor(user_states)
-    probe = classifier(states.shape[1], len(attribute.values)).to(states.device)
-    return _trained(probe, lambda users: probe(states[users]), attribute, 1e-3)
+    probe = classifier(states.shape[1], len(attribute.values), silent=True).to(states.device)
+    prior = model.network.tensor(np.log(attribute.shares))
+    return _trained(probe, lambda users: probe(states[users]) + prior, attribute, 1e-3)
 
 
 def _trained(probe: nn.Module, ask: Callable[[Ints], Tensor], attribute: Attribute, rate: float) -> Any:
-    """Train `probe`, keep the epoch that does best on a fifth of the `fit` users, and score the test users."""
+    """The test users' scores, from the epoch that does best on a fifth of the `fit` users."""
     held, fit = np.split(attribute.fit, [len(attribute.fit) // 5])
     optimiser = torch.optim.Adam(probe.parameters(), rate, fused=True)
     batches = -(-len(fit) // _BATCH)

@@ -33,7 +33,7 @@ MOST_ATTRIBUTES = 5
 """Strict mode trains a screen for each subset: 31 for five attributes."""
 
 _SCREEN_STEPS = 8
-_KEPT: dict[Mode, float] = {"paper": 0.975, "strict": 0.955}
+_KEPT: dict[Mode, float] = {"paper": 0.985, "strict": 0.975}
 """The share of validation hits to keep: the aim, and a margin for sampling error."""
 _LIMITS: dict[Mode, dict[str, float]] = {"paper": {USER_TOKENS: 0.53}, "strict": {DECODER: 0.54, LISTS: 0.54}}
 _CLEAR = 0.57
@@ -43,8 +43,8 @@ _CLEAR = 0.57
 def choose(trials: Sequence[Trial], mode: Mode) -> int:
     """The weakest λ that meets the leakage limits, or else the one nearest to them.
 
-    A λ that costs more accuracy than allowed is taken only if all cheaper ones leave clear leakage in what the
-    mode is for: the user tokens in paper mode, and the lists in strict mode.
+    A λ that costs more accuracy than allowed is taken only if all cheaper ones leave clear leakage in what
+    the mode is for: the user tokens in paper mode, and the lists in strict mode.
     """
     main = USER_TOKENS if mode == "paper" else LISTS
     # With too few users to measure it, leakage is taken to be there.

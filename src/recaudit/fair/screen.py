@@ -4,12 +4,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from recaudit.fair.adversarial import perceptron
 from recaudit.fair.guesser import Guesser, leanings_of
 from recaudit.fair.histories import Moments
 from recaudit.fair.network import Network
+from recaudit.fair.perceptrons import perceptron
 
 _DRAWS = 1021
+_SMALL_CATALOG = 512
 
 
 class Screen(nn.Module):
@@ -29,9 +30,10 @@ class Screen(nn.Module):
         self.offsets = nn.Buffer(torch.zeros(leanings, items))
         self.shift = nn.Parameter(torch.zeros(leanings, width))
         self.noise = nn.Parameter(torch.zeros(width, width))
-        self.bend = perceptron([width + leanings, 128, 128, width])
-        for weight in self.bend[-1].parameters():
-            nn.init.zeros_(weight)
+        self.bend = perceptron([width + leanings, 128, 128, width], silent=True)
+        self.lean = (
+            perceptron([width + leanings, 128, items], silent=True) if items <= _SMALL_CATALOG else None
+        )
 
     def whitened(self, states: Tensor) -> Tensor:
         return (states - self.centre) @ self.whiten
@@ -39,6 +41,10 @@ class Screen(nn.Module):
     def move(self, whitened: Tensor, leanings: Tensor, draws: Tensor) -> Tensor:
         bent: Tensor = self.bend(torch.cat([whitened, 2 * leanings], 1))
         return whitened - leanings @ self.shift + bent + draws @ self.noise
+
+    def tilt(self, moved: Tensor, leanings: Tensor) -> Tensor | None:
+        """In a small catalogue, item offsets that depend on the state too."""
+        return None if self.lean is None else self.lean(torch.cat([moved, 2 * leanings], 1))
 
     def forward(self, states: Tensor, leanings: Tensor, moments: Moments) -> Tensor:
         """The noise depends on the request alone, so that asking again gives nothing to average."""
@@ -49,7 +55,9 @@ class Screen(nn.Module):
         return self.move(self.whitened(states), leanings, draws) @ self.colour + self.centre
 
     def scores(self, network: Network, screened: Tensor, leanings: Tensor) -> Tensor:
-        return network.scores(screened).addmm_(leanings, self.offsets, alpha=-1)
+        scores = network.scores(screened).addmm_(leanings, self.offsets, alpha=-1)
+        tilt = self.tilt(self.whitened(screened), leanings)
+        return scores if tilt is None else scores + tilt
 
     def apply_to(
         self, network: Network, guessers: list[Guesser], states: Tensor, moments: Moments

@@ -36,20 +36,20 @@ class Recommender:
         self,
         hide: str | Iterable[str] = (),
         *,
-        choices: Source | None = None,
+        choices: "Source | None" = None,
         column: str = "hide",
         mode: Mode | None = None,
         split: Cut = "all",
         k: int = 10,
-        histories: Source | None = None,
-        candidates: Source | None = None,
+        histories: "Source | None" = None,
+        candidates: "Source | None" = None,
         progress: Progress = silent,
     ) -> pl.DataFrame:
         """The top `k` of every user, as one system's lists.
 
-        Everyone hides the attributes in `hide`, and a user in `choices` those in their `column` too. `mode` is
-        strict unless all of those are protected in paper mode only. `split="test"` leaves out each user's last
-        item. `histories` (user, item, time) replaces the training data's, and may have new users.
+        Everyone hides the attributes in `hide`, and a user in `choices` those in their `column` too. `mode`
+        is strict unless all of those are protected in paper mode only. `split="test"` leaves out each user's
+        last item. `histories` (user, item, time) replaces the training data's, and may have new users.
         `candidates` (user, item) limits each user's list to their rows.
         """
         if k < 1:
@@ -77,7 +77,7 @@ class Recommender:
             pl.DataFrame(lists).with_columns(system=pl.lit(system), run=1).select(LISTS.names()).cast(LISTS)
         )
 
-    def _requests(self, source: Source | None, split: Cut) -> tuple[pl.Series, Moments]:
+    def _requests(self, source: "Source | None", split: Cut) -> tuple[pl.Series, Moments]:
         model = self._model
         if source is None:
             return model.user_ids, model.histories.before(split).now()
@@ -141,7 +141,7 @@ class Recommender:
         network = self._model.network
         treated = lru_cache(1)(lambda *hidden: self._protection.treatment(np.array(hidden), mode))
         top, done = np.full((len(moments), k), NOTHING), 0
-        # Those who hide nothing have batches of their own, and so the very arithmetic of the unprotected model.
+        # Those who hide nothing have batches of their own, and so the unprotected model's arithmetic.
         order = np.argsort(subsets, kind="stable")
         for group in np.split(order, [np.count_nonzero(subsets == 0)]):
             for start in range(0, len(group), batch_size(network)):
