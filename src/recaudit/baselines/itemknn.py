@@ -1,6 +1,7 @@
 """Item-based nearest neighbours (Sarwar et al., 2001), with a shrunk cosine over implicit feedback."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -13,25 +14,23 @@ from recaudit.baselines.training import Floats, Indices, Scorer, Training
 
 def train(data: Training, settings: Sequence[ItemKnnSettings], seed: int) -> Iterator[Scorer]:
     """An item's score is its summed similarity to those of its k neighbours that the user has."""
-    items = data.history.shape[1]
-    shrinks = list(dict.fromkeys(setting.shrink for setting in settings))
-    found = nearest(
-        data.history.T.tocsr(), np.arange(items, dtype=np.int32), max(s.k for s in settings), shrinks
-    )
-    for setting in settings:
-        neighbours, similarity = (array[:, : setting.k] for array in found[shrinks.index(setting.shrink)])
-        starts = np.arange(items + 1, dtype=np.int32) * neighbours.shape[1]
-        links = sparse.csc_array(
-            (similarity.ravel(), neighbours.ravel(), starts), shape=(items, items)
-        ).tocsr()
-        links.eliminate_zeros()
-        yield ItemToItem(data.history, links)
+    items, most = data.history.shape[1], max(setting.k for setting in settings)
+    shrinks = {setting.shrink for setting in settings}
+    with_shrink = nearest(data.history.T.tocsr(), np.arange(items, dtype=np.int32), most, shrinks)
+    for shrink, group in itertools.groupby(settings, lambda setting: setting.shrink):
+        found = with_shrink(shrink)
+        for setting in group:
+            neighbours, similarity = (table[:, : setting.k] for table in found)
+            starts = np.arange(items + 1, dtype=np.int32) * neighbours.shape[1]
+            links = sparse.csc_array((similarity.ravel(), neighbours.ravel(), starts), (items, items)).tocsr()
+            links.eliminate_zeros()
+            yield ItemToItem(data.history, links)
 
 
 def nearest(
-    matrix: sparse.csr_array, rows: Indices, k: int, shrinks: Sequence[float]
-) -> list[tuple[Indices, Floats]]:
-    """For each shrink, the k other rows most like each of `rows`, and their similarities.
+    matrix: sparse.csr_array, rows: Indices, k: int, shrinks: Iterable[float]
+) -> Callable[[float], tuple[Indices, Floats]]:
+    """A look-up from each shrink to the k other rows most like each of `rows`, and their similarities.
 
     Overlaps are counted once for all shrinks, and once for equal rows, of which a long tail has many.
     """
@@ -41,21 +40,25 @@ def nearest(
     _, firsts, copies = np.unique(hashes[rows], return_index=True, return_inverse=True)
     distinct = rows[firsts]
     shape = (len(distinct), min(k + 1, count))
-    found = [(np.empty(shape, np.int32), np.empty(shape, np.float32)) for _ in shrinks]
+    found = {shrink: (np.empty(shape, np.int32), np.empty(shape, np.float32)) for shrink in shrinks}
     for block in blocks(len(distinct), count, cells=2**18):
         overlaps = product(matrix, distinct[block], transposed)
         cosines = np.empty_like(overlaps)
-        for shrink, (neighbours, similarity) in zip(shrinks, found, strict=True):
+        for shrink, (neighbours, similarity) in found.items():
             _cosines(overlaps, norms[distinct[block]], norms, np.float32(shrink), cosines)
             neighbours[block], similarity[block] = top(cosines, k + 1)
-    return [_without_self(rows, neighbours[copies], similarity[copies]) for neighbours, similarity in found]
+    return lambda shrink: _without_self(rows, found[shrink][0][copies], found[shrink][1][copies])
 
 
 def _without_self(rows: Indices, neighbours: Indices, similarity: Floats) -> tuple[Indices, Floats]:
-    others = neighbours != rows[:, None]
-    others[:, -1] &= ~others.all(axis=1)
-    shape = (len(rows), neighbours.shape[1] - 1)
-    return neighbours[others].reshape(shape), similarity[others].reshape(shape)
+    """Drop each row's own entry or, where its equals have crowded that out, its last."""
+    own = neighbours == rows[:, None]
+    own[:, -1] = True
+    # It is nearly always at the front, so moving what precedes it is the least work.
+    row, place = np.nonzero(np.arange(own.shape[1]) < own.argmax(axis=1)[:, None])
+    for table in (neighbours, similarity):
+        table[row, place + 1] = table[row, place]
+    return neighbours[:, 1:], similarity[:, 1:]
 
 
 @kernel

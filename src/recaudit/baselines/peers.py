@@ -26,7 +26,7 @@ def similar_users(split: Split, user_ids: Iterable[object], n: int) -> pl.DataFr
 
     ids = distinct_ids(user_ids, n)
     rows = split.user_codes(ids)
-    [(neighbours, similarity)] = nearest(split.matrix("train"), rows[rows >= 0], n, [0.0])
+    neighbours, similarity = nearest(split.matrix("train"), rows[rows >= 0], n, [0.0])(0.0)
     asked, places = np.nonzero(similarity)
     return pl.DataFrame(
         {

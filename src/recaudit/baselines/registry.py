@@ -89,7 +89,7 @@ class PairwiseSettings(GradientSettings):
 
 
 class BprSettings(PairwiseSettings):
-    learning_rate: Rate = 1e-3
+    learning_rate: Rate = 3e-4
     patience: Count = 10
     l2: Weight = 1e-2
 
