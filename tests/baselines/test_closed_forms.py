@@ -1,5 +1,6 @@
 """The closed-form models against their formulas, worked out with dense matrices and plain loops."""
 
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -44,8 +45,9 @@ def test_itemknn_sums_the_similarities_of_an_items_nearest(k, shrink, users):
     split = simulated.split(users=users)
     x = split.matrix("train").toarray()
     similarity, expected = cosines(x.T, shrink), np.zeros(x.shape)
+    checksums = [zlib.crc32(item.encode()) for item in split.item_ids]
     for item, row in enumerate(similarity):
-        nearest = np.lexsort((-x.sum(axis=0), -row))[:k]
+        nearest = np.lexsort((checksums, -x.sum(axis=0), -row))[:k]
         expected[:, item] = x[:, nearest] @ row[nearest]
     np.testing.assert_allclose(scores("itemknn", split, k=k, shrink=shrink), expected, atol=1e-5)
 

@@ -2,6 +2,8 @@
 
 import functools
 import tracemalloc
+import zlib
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -74,9 +76,15 @@ def test_a_list_depends_neither_on_its_length_nor_on_who_else_is_asked(name):
 
 @pytest.mark.parametrize("name", PERSONAL)
 def test_a_user_with_no_history_gets_the_most_popular_items(name):
-    counts = SPLIT.catalog.join(SPLIT.train["item_id"].value_counts(), on="item_id", maintain_order="left")
-    popular = counts.sort("count", descending=True, maintain_order=True)["item_id"].head(20)
-    assert fitted(name).recommend(["new"], 20)["item_id"].to_list() == popular.to_list()
+    counts = Counter(SPLIT.train["item_id"])
+    popular = sorted(counts, key=lambda item: (-counts[item], zlib.crc32(item.encode())))
+    assert fitted(name).recommend(["new"], 20)["item_id"].to_list() == popular[:20]
+
+
+@every_model
+def test_the_catalogues_order_has_no_say(name):
+    backwards = fit(name, replace(SPLIT, catalog=SPLIT.catalog.reverse()), BRIEF)
+    assert backwards.recommend(USERS, 200).equals(fitted(name).recommend(USERS, 200))
 
 
 def test_the_fallback_still_leaves_out_what_the_user_has_seen():

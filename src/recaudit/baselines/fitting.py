@@ -2,7 +2,6 @@
 
 import json
 import time
-import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,7 +15,16 @@ from recaudit.baselines import preflight
 from recaudit.baselines.config import BaselinesConfig
 from recaudit.baselines.peers import distinct_ids
 from recaudit.baselines.registry import MODELS, GradientSettings
-from recaudit.baselines.training import Events, Floats, Indices, Numbering, Scorer, Training, prepare
+from recaudit.baselines.training import (
+    Events,
+    Floats,
+    Indices,
+    Numbering,
+    Scorer,
+    Training,
+    checksums,
+    prepare,
+)
 from recaudit.baselines.unpersonalised import toppop
 from recaudit.data.tables import Part, Split, codes
 from recaudit.errors import InputError
@@ -66,7 +74,7 @@ class Fitted:
         """Each user's top `n`: user_id, rank, item_id, score.
 
         Their items in the parts `exclude` are left out, unless the data has repeat consumption. Ties go to
-        the more popular item, then by catalogue order. A user with no training history gets TopPop's list.
+        the more popular item, then by the ids' checksums. A user with no training history gets TopPop's.
         """
         if not set(exclude) <= {"train", "valid"}:
             raise InputError(f'exclude is {exclude!r}: give a list of the parts "train" and "valid" only')
@@ -74,7 +82,7 @@ class Fitted:
         users = codes(ids, self._numbering.user_ids).copy()
         new = users < 0
         # Negative, so that they are no row of any matrix, yet tell one new user from another.
-        users[new] = [-1 - zlib.crc32(user.encode()) // 2 for user in ids.filter(new)]
+        users[new] = -1 - checksums(ids.filter(new)) // 2
         seen = self._seen(ids, () if self._split.repeat_consumption else exclude)
         fallback = next(toppop(self._data, (), 0)) if MODELS[self.name].needs_history else self._scorer
 

@@ -1,6 +1,7 @@
 """A split as the models see it. Nothing here reads the test part."""
 
 import hashlib
+import zlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
@@ -103,14 +104,20 @@ class Numbering:
     """The number of each item of the catalogue."""
 
 
+def checksums(ids: pl.Series) -> NDArray[np.int64]:
+    """A 32-bit number for each id that says nothing of its place or its rank."""
+    return np.fromiter(map(zlib.crc32, ids.cast(pl.Binary).to_list()), np.int64, len(ids))
+
+
 def prepare(split: Split) -> tuple[Training, Numbering]:
     """Number the users who have training data, and the catalogue."""
     users, items = split.pairs("train")
     known = np.bincount(users, minlength=len(split.user_ids)) > 0
     user_number = np.where(known, np.cumsum(known) - 1, -1).astype(np.int32)
-    order = np.argsort(
-        -np.bincount(split.matrix("train").indices, minlength=len(split.catalog)), kind="stable"
-    )
+    popularity = np.bincount(split.matrix("train").indices, minlength=len(split.catalog))
+    # This order settles ties. The catalogue's own must not: one built from a log lists the latest plays
+    # first, and those are the test part.
+    order = np.lexsort((checksums(split.item_ids), -popularity))
     item_number = np.argsort(order).astype(np.int32)
 
     timed = "timestamp" in split.train.columns and split.train["timestamp"].null_count() < len(split.train)
