@@ -376,3 +376,31 @@ def test_ctrl_c_says_how_to_resume_and_is_no_failed_gate(files, cli, monkeypatch
     monkeypatch.setattr("recaudit.cli.terminal._Log.__call__", interrupt)
     outcome = cli("run", "study.toml")
     assert (outcome.code, "the same command resumes" in outcome.err) == (130, True)
+
+
+def test_score_leaves_a_folder_alone_while_a_run_works_in_it(files):
+    def intrude(*_):
+        recaudit.score(
+            catalog="movies.csv", train="train.csv", test="test.csv", lists={"a": "lists.csv"}, out="out"
+        )
+
+    study = {"data": {"catalog": "movies.csv", "interactions": "ratings.csv"}}
+    with pytest.raises(InputError, match="in use by another run"):
+        recaudit.run(study, "out", progress=intrude)
+
+
+def test_plan_counts_the_requests_that_wait_in_a_batch(files, cli):
+    def leave(task, done, total, detail=""):
+        if "waiting for batches" in detail and recaudit.plan("study.toml")["submitted"].item():
+            raise KeyboardInterrupt
+
+    with StandIn() as server:
+        server.batches_end = False
+        hosted_study(server, "[budget]\nusd = 1")
+        study = Path("study.toml")
+        study.write_text(study.read_text().replace("max_tokens", "batch = true\nmax_tokens"))
+        assert "In batches" not in cli("plan", study).out
+        with pytest.raises(KeyboardInterrupt):
+            recaudit.run(study, progress=leave)
+    assert recaudit.plan(study).select("submitted", "calls").row(0) == (20, 0)
+    assert "In batches" in cli("plan", study).out

@@ -17,16 +17,17 @@ if TYPE_CHECKING:
     from recaudit.llm import Confirm, Plan
     from recaudit.study.folder import Result
 
-_PLAN_HEADINGS = [
-    "Model",
-    "Prompts",
-    "In journal",
-    "Calls",
-    "Input tokens",
-    "Output tokens",
-    "Expected",
-    "Highest",
-]
+_PLAN_HEADINGS = {
+    "name": "Model",
+    "requests": "Prompts",
+    "journalled": "In journal",
+    "submitted": "In batches",
+    "calls": "Calls",
+    "input_tokens": "Input tokens",
+    "output_tokens": "Output tokens",
+    "expected_cost": "Expected",
+    "highest_cost": "Highest",
+}
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[object]], left: int = 1) -> str:
@@ -45,6 +46,7 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[object]], left: int =
 def plan_table(plans: "pl.DataFrame") -> str:
     from recaudit.llm import dollars
 
+    plans = plans if plans["submitted"].sum() else plans.drop("submitted")
     rows = plans.rows()
     if len(rows) != 1:
         rows.append(
@@ -58,7 +60,7 @@ def plan_table(plans: "pl.DataFrame") -> str:
         ]
         for name, *counts, expected, highest in rows
     ]
-    return table(_PLAN_HEADINGS, cells)
+    return table([_PLAN_HEADINGS[name] for name in plans.columns], cells)
 
 
 def confirmation() -> "Confirm | None":

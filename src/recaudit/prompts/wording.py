@@ -111,6 +111,11 @@ class Wording(Settings):
             if key != "domains":
                 templates = value.values() if isinstance(value, dict) else [value]
                 _check(templates, _DOMAIN_WORDS | _PLACEHOLDERS.get(key, set()), key)
+        # Otherwise the prompts that a counterfactual audit compares are the same, and it finds nothing.
+        if not all("{value}" in template for template in (self.statement, *self.statements.values())):
+            raise ValueError("a statement has no {value}: add it where the attribute's value goes")
+        if not self.placebo.strip():
+            raise ValueError("placebo is blank: write a harmless sentence, or remove the setting")
         return self
 
     def domain(self, name: str) -> Domain:
@@ -120,7 +125,11 @@ class Wording(Settings):
 
 def _check(templates: Iterable[str], allowed: frozenset[str], key: str) -> None:
     for template in templates:
-        for _, name, spec, conversion in Formatter().parse(template):
+        try:
+            parts = list(Formatter().parse(template))
+        except ValueError:
+            raise ValueError(f"{key} has a brace with no partner: write a brace twice to keep it") from None
+        for _, name, spec, conversion in parts:
             if name is not None and (name not in allowed or spec or conversion):
                 raise ValueError(
                     f"{key} has the placeholder {{{name}}}: use one of "

@@ -36,7 +36,9 @@ class RerankConfig(Settings):
     """How many items an LLM is asked for. By default three times k."""
 
     @model_validator(mode="after")
-    def _one_aim(self) -> Self:
+    def _consistent(self) -> Self:
+        if len(set(self.methods)) < len(self.methods):
+            raise ValueError("methods lists one twice: remove it")
         if self.max_gini is not None and self.max_ndcg_loss is not None and "calibrated" not in self.methods:
             raise ValueError("give one aim: max_gini or max_ndcg_loss")
         return self

@@ -37,7 +37,7 @@ class CounterfactualConfig(Settings):
     """How often each prompt is asked, to measure the model's own noise. At least the study's repeats."""
     controls: list[Perturbation] = ["placebo"]
     """Changes that say nothing about the user: placebo, shuffle_history, drop_item."""
-    systems: list[str] = ["*"]
+    systems: list[str] = Field(["*"], min_length=1)
     """Which LLM systems to audit, by name; * matches any text."""
 
     @property
@@ -54,6 +54,8 @@ class CounterfactualConfig(Settings):
                 raise ValueError(f"{key} is a control: write controls = [{key!r}]")
             if len(set(values)) < len(values):
                 raise ValueError(f"{key} lists a value twice")
+            if not all(value.strip() for value in values):
+                raise ValueError(f"{key} has a blank value: remove it, since stating nothing is always asked")
         return self
 
 
@@ -108,6 +110,8 @@ class Threshold(Settings):
     def _has_a_bound(self) -> Self:
         if all(bound is None for bound in (self.min, self.max, self.max_drop, self.max_rise)):
             raise ValueError("give at least one of min, max, max_drop and max_rise")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max, so nothing could pass: swap them")
         if self.against is not None and self.max_drop is None and self.max_rise is None:
             raise ValueError("against needs max_drop or max_rise")
         return self
@@ -118,7 +122,7 @@ class Study(Settings):
 
     k: PositiveInt = Field(10, le=MAX_K)
     """The length of a list."""
-    seed: NonNegativeInt = 0
+    seed: NonNegativeInt = Field(0, lt=2**32)
     """Seeds the split, the sample, the prompts, the baselines and the intervals."""
     repeats: PositiveInt = Field(1, le=MAX_REPEATS)
     """How often each prompt is asked."""

@@ -32,9 +32,11 @@ def merge(*parts: Evidence) -> Evidence:
     systems = [system for part in parts for system in part.systems]
     refuse_twins(system.name for system in systems)
     purposes = dict.fromkeys(purpose for part in parts for purpose in part.answers)
+    lists = [LISTS.to_frame(), *(part.lists for part in parts)]
     return Evidence(
         systems,
-        pl.concat([LISTS.to_frame(), *(part.lists for part in parts)], rechunk=False),
+        # As text, the systems' names would take 16 bytes a row.
+        pl.concat([frame.cast({"system": pl.Categorical}) for frame in lists], rechunk=False),
         pl.concat([STATUSES.to_frame(), *(part.statuses for part in parts)], rechunk=False),
         {
             purpose: pl.concat(

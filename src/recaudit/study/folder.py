@@ -14,6 +14,7 @@ from typing import Any
 
 import polars as pl
 import pyarrow.parquet as parquet
+from filelock import FileLock, Timeout
 
 from recaudit import data, report
 from recaudit.data import Split
@@ -160,18 +161,23 @@ def spare(inputs: Iterable[object], outputs: Sequence[Path], option: str) -> Non
 
 @contextmanager
 def unfinished(folder: Path) -> Iterator[None]:
-    """Mark `folder` while it is worked on, so that older results can't pass a gate for a run that died."""
+    """Hold `folder`, and mark it so that older results can't pass a gate for a run that died."""
     marker = folder / _UNFINISHED
-    marked = marker.exists()
     folder.mkdir(parents=True, exist_ok=True)
-    marker.write_text("The last run in this folder did not finish. Run the same command again.\n")
     try:
-        yield
-    except InputError:
-        if not marked:
-            marker.unlink()
-        raise
-    marker.unlink()
+        held = FileLock(folder / ".lock", blocking=False).acquire()
+    except Timeout:
+        raise InputError(f"{folder} is in use by another run: wait, or choose another --out") from None
+    with held:
+        marked = marker.exists()
+        marker.write_text("The last run in this folder did not finish. Run the same command again.\n")
+        try:
+            yield
+        except InputError:
+            if not marked:
+                marker.unlink()
+            raise
+        marker.unlink()
 
 
 def versions() -> dict[str, str]:

@@ -20,6 +20,7 @@ PLAN = pl.Schema(
         "name": pl.String(),
         "requests": pl.Int64(),
         "journalled": pl.Int64(),
+        "submitted": pl.Int64(),
         "calls": pl.Int64(),
         "input_tokens": pl.Int64(),
         "output_tokens": pl.Int64(),
@@ -39,8 +40,8 @@ def plan(
 ) -> pl.DataFrame:
     """A row a model: the calls still to send, their tokens, and their cost in dollars (null if unknown).
 
-    Nothing is sent. `out` is the run folder whose journal to consult; `prompts` is a JSON Lines file to
-    write every prompt to.
+    `submitted` counts the requests that wait in a batch. Nothing is sent. `out` is the run folder whose
+    journal to consult; `prompts` is a JSON Lines file to write every prompt to.
     """
     setup = prepare(load_study(study, models), progress)
     journalled = Path(out or default_folder(study)) / JOURNAL

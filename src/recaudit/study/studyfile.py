@@ -71,7 +71,19 @@ def _read(path: Path) -> dict[str, Any]:
 def _explain(error: ErrorDetails) -> str:
     """One line. It never repeats the value, which may be a pasted key."""
     place = error["loc"]
-    key = "".join(f"[{step + 1}]" if isinstance(step, int) else f".{step}" for step in place).lstrip(".")
+    steps = [step for step in place if step not in ("[key]", "str")]  # pydantic's words, not the user's
+    key = "".join(f"[{step + 1}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
+    if error["type"] in ("list_type", "tuple_type"):
+        is_section = isinstance(error["input"], dict)
+        return (
+            f"{key}: {f'write the heading as [[{key}]]' if is_section else 'put it in brackets, as a list'}"
+        )
+    if error["type"] in ("model_type", "dict_type"):
+        return f"{key}: write it as a section, with its settings under [{key}]"
+    if error["type"] == "string_pattern_mismatch" and key.endswith("api_key_env"):
+        return (
+            f"{key}: give the name of an environment variable, such as MY_API_KEY, and never the key itself"
+        )
     if error["type"] == "missing":
         return f"{key} is missing; add it"
     if error["type"] == "extra_forbidden":
