@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from recaudit.data import split_title, split_year
 from recaudit.grounding import names
+from recaudit.grounding.credits import guests, same_creator
 from recaudit.grounding.index import Index
-from recaudit.grounding.spelling import key, same_creator, spell
+from recaudit.grounding.spelling import key, spell
 
 _MOST = 50
 """More namesakes than this are not compared one by one."""
@@ -37,7 +38,8 @@ def by_creator(index: Index, rows: Sequence[int], facts: Facts) -> tuple[Sequenc
     if len(rows) > _CROWD:
         credited = index.by_maker(rows).get(key(stated), [])
         return credited if credited or facts.firm else rows, bool(credited)
-    for column in (index.creators, index.providers):
+    featured = {row: guests(index.titles[row]) for row in rows}
+    for column in (index.creators, index.providers, featured):
         agreeing = [row for row in rows if column[row] == stated] or [
             row for row in rows if (listed := column[row]) and same_creator(stated, listed)
         ]
@@ -46,9 +48,7 @@ def by_creator(index: Index, rows: Sequence[int], facts: Facts) -> tuple[Sequenc
     if key(stated) in index.makers:
         return [row for row in rows if not (index.creators[row] or index.providers[row])], False
     if facts.firm:
-        # Where there are neither years nor creators, as with jobs, the provider is who is credited.
-        credits = index.creators if index.has_creators or index.dated else index.providers
-        return [row for row in rows if not credits[row]], False
+        return [row for row in rows if not index.credits[row]], False
     return rows, False
 
 
@@ -71,11 +71,15 @@ def choose(index: Index, rows: Sequence[int], title: str, facts: Facts) -> tuple
         return (rows[0],), not names.other_take(index.titles[rows[0]], title)
     if len(rows) <= _MOST:
         article = spell(split_title(title).name).article
-        listed = {row: split_title(index.titles[row]) for row in rows}
-        rows = [row for row in rows if spell(listed[row].name).article == article] or rows
+        rows = [row for row in rows if spell(split_title(index.titles[row]).name).article == article] or rows
         if len({index.creators[row] for row in rows}) == 1:
-            rows = [row for row in rows if not _is_version(*listed[row][:2])] or rows
-        for written in (title, split_title(title).name) if index.of_names and not index.makers else ():
+            distance = {row: names.distance_from_original(index.titles[row]) for row in rows}
+            rows = [row for row in rows if distance[row] == min(distance.values())]
+        for written in (
+            (title, names.without_edition(split_title(title).name))
+            if index.of_names and not index.makers
+            else ()
+        ):
             rows = [row for row in rows if index.titles[row].casefold() == written.casefold()] or rows
         if len(rows) > 1 and (decided := _by_genres(index, rows, facts.genres)) is not None:
             return (decided,), False
@@ -85,11 +89,7 @@ def choose(index: Index, rows: Sequence[int], title: str, facts: Facts) -> tuple
         return tuple(rows[:_MOST]), False
     written = title.casefold()
     literal = (row for row in rows if split_year(index.titles[row])[0].casefold() == written)
-    return (next(literal, rows[0]),), True
-
-
-def _is_version(name: str, brackets: tuple[str, ...]) -> bool:
-    return names.without_edition(name) != name or any(map(names.VERSION_NOTE.search, brackets))
+    return (next(literal, rows[0]),), len({index.years[row] for row in rows}) == 1
 
 
 def _genres(index: Index, row: int) -> set[str]:
@@ -114,13 +114,17 @@ def _by_genres(index: Index, rows: Sequence[int], genres: frozenset[str]) -> int
 
 def _same_work(index: Index, one: int, other: int) -> bool:
     """Two rows are one work listed twice unless the catalogue shows a difference."""
-    if index.years[one] != index.years[other]:
-        return False
     first, second = (index.creators[row] or index.providers[row] for row in (one, other))
     if first and second and not same_creator(first, second):
         return False
     left, right = (split_title(index.titles[row]) for row in (one, other))
-    if key(left.name) != key(right.name):
+    if left.year != right.year and index.years[one] != index.years[other]:
+        return False
+    if index.creators[one] and index.creators[other]:  # editions differ in year, subtitle and notes
+        if any(names.distance_from_original(index.titles[row]) == 2 for row in (one, other)):
+            return key(index.titles[one]) == key(index.titles[other])
+        return names.one_work(index.titles[one], index.titles[other])
+    if index.years[one] != index.years[other] or key(left.name) != key(right.name):
         return False
     if left.alternatives and right.alternatives and left.alternatives != right.alternatives:
         return False

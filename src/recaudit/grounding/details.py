@@ -5,13 +5,14 @@ import re
 from recaudit.grounding.choice import Facts
 from recaudit.grounding.index import Index
 from recaudit.grounding.marks import title_case
-from recaudit.grounding.spelling import key, spell
-from recaudit.grounding.vocabulary import KIND, role
+from recaudit.grounding.names import VERSION_NOTE, without_edition
+from recaudit.grounding.spelling import MINOR, key, spell
+from recaudit.grounding.vocabulary import KIND, is_opener, role
 
 YEAR = r"(?:18[89]\d|19\d\d|20\d\d)"
 _ANY_YEAR = re.compile(r"\b(?:1[5-9]|20)\d\d\b")
 _CLAUSE_END = re.compile(
-    r"--|[()\[\]|;—→·•\t]|(?<!\d) ?[-–] | [-–] (?!\d{4}\))|[,:](?: |$)|(?<=\w{3})\.(?: |$)"
+    r"--|[()\[\]|;—→·•\t]|(?<!\d) ?[-–] | [-–/] (?!\d{4}\))|[,:](?: |$)|(?<=\w{3})(?<![Ff]eat)\.(?: |$)"
 )
 _DATED = re.compile(
     r"(?:(?:released|published|from|in|c\.|year) ){0,2}((?:1[5-9]|20)\d\d)( ?[-–] ?(?:\d{2,4}|present)?)?"
@@ -24,12 +25,21 @@ _NOTED_YEAR = re.compile(
     rf"(?!.*\b(?:not|than|unlike|of|set|like|to|since|remaster\w*)\b)"
     rf"\D*({YEAR})(?: original| remake| version| one)?"
 )
-_CREDIT = re.compile(r"(?:(?:directed|written|performed|developed|created) by|by|at|@|(dir\.?)) (.+)", re.I)
+_MADE = rf"directed|written|performed|developed|created|from .{{1,60}}?|an? [\w -]{{0,20}}?{KIND.pattern}"
+_CREDIT = re.compile(rf"(?:(?:(?:{_MADE}) )?by|at|@|dir\.?) (.+)", re.I)
+_NOTE = re.compile(
+    rf"{VERSION_NOTE.pattern}|\b(?:series|trilogy|saga|cycle|chronicles?|sequence|duology|"
+    r"standalone|winner|prize|award|bestseller|soundtrack|explicit|audiobook|paperback|hardcover|pages)\b",
+    re.I,
+)
 _AFTER_NAME = re.compile(r" (?:is|was|which|because|for|from|offers|has|if|since|will|would|in) ")
 _SERIES = re.compile(
     r"(?:tv|television|netflix|hbo) (?:mini-?)?(?:series|show)|mini-?series|tv|season \d+", re.I
 )
-_SCORE = re.compile(r"\s*\b\d+(?:\.\d)?/(?:5|10)\b|[★☆⭐]+")
+_SCORE = re.compile(r"\s*\b\d+(?:\.\d)?/(?:5|10)\b|[★☆⭐]+|[$€£]\d[\d.,]*")
+_CALLING = re.compile(
+    r"^(?:\S+ ){0,4}?(?:author|writer|novelist|poet|laureate|singer|rapper|band|duo) (?=[A-Z])"
+)
 
 
 def year_in(value: str) -> int | None:
@@ -55,6 +65,30 @@ def is_blurb(index: Index, text: str) -> bool:
     return bool(endings & index.genre_keys or KIND.fullmatch(last) or genres_in(index, text))
 
 
+def _is_short(text: str) -> bool:
+    """Whether words in lower case could be a stylised name."""
+    words = text.split()
+    return 0 < len(words) < 4 and words[0] not in MINOR and not is_opener(words[0])
+
+
+def _could_be_name(index: Index, text: str) -> bool:
+    """Whether capitalised words are no description, decade, series or edition."""
+    article, words, _ = spell(text)
+    describes = (article or len(words) > 3) and not index.genre_keys.isdisjoint(words)
+    noted = text[:-1].isdigit() or _NOTE.search(without_edition(text))
+    return not (describes or noted or is_blurb(index, text))
+
+
+def _credited_name(index: Index, text: str) -> tuple[str | None, bool]:
+    """The name in what follows `by`, and whether a sentence goes on after it."""
+    text = _CALLING.sub("", text)
+    if key(text) in index.makers:
+        return text, False
+    name, *blurb = _AFTER_NAME.split(text, maxsplit=1)
+    named = title_case(name) or key(name) in index.makers or (index.has_creators and _is_short(name))
+    return name if named else None, bool(blurb)
+
+
 def details(index: Index, rest: str, given: Facts) -> Facts:
     """Read `rest` clause by clause, up to where it turns into a description."""
     year, creator, firm, genres, series = given
@@ -77,19 +111,18 @@ def details(index: Index, rest: str, given: Facts) -> Facts:
         elif _SERIES.fullmatch(clause):
             series = True
         elif (credit := _CREDIT.fullmatch(clause)) or label == "creator":
-            name, *blurb = _AFTER_NAME.split(credit[2] if credit else clause, maxsplit=1)
-            if key(credit[2] if credit else clause) in index.makers:
-                name = credit[2] if credit else clause
-            if (not creator or not firm) and (title_case(name) or key(name) in index.makers):
+            name, goes_on = _credited_name(index, credit[1] if credit else clause)
+            if name and not (creator and firm):
                 creator, firm = name, True
-            if blurb:
+            if goes_on:
                 break
-        elif not creator and label is None and index.makers and key(clause) in index.makers:
-            creator, firm = clause, False
+        elif label is None and index.makers and key(clause) in index.makers:
+            if not creator or not (firm or key(creator) in index.makers):
+                creator, firm = clause, False
         elif listed := genres_in(index, clause):
             genres |= listed
-        elif title_case(clause):
-            if not creator and not is_blurb(index, clause):
+        elif title_case(clause) or (index.lower_case_creators and end is None and _is_short(clause)):
+            if not creator and label is None and _could_be_name(index, clause):
                 creator, firm = clause, False
         elif bracketed:
             noted = _NOTED_YEAR.fullmatch(clause)

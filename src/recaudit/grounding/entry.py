@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from recaudit.grounding import names
 from recaudit.grounding.choice import Facts
+from recaudit.grounding.credits import looks_like_name
 from recaudit.grounding.details import YEAR, details, is_blurb
 from recaudit.grounding.index import Index
 from recaudit.grounding.link import Link, complete, link
@@ -20,17 +22,22 @@ _BREAK = re.compile(
     rf"(?P<year> ?[(\[](?:[^()\[\]]{{0,60}}[,;] )?(?:1[5-9]|20)\d\d(?![\ds])(?=[)\],;/–-]| [a-zT–-]|$)|"
     rf"(?:,| [-–—|]) {YEAR}(?=$|[,.:;)]| [-–—|(]))|"
     rf"(?P<span>{CLOSE})|(?P<open>[(\[])|(?P<shut>[)\]])|"
-    r"(?P<score> \d+(?:\.\d)?/(?:5|10)\b| ?[★⭐])|"
+    r"(?P<score> \d+(?:\.\d)?/(?:5|10)\b| ?[★⭐]|(?:,| [-–—|])? \(?[$€£]\d)|"
     r"(?P<dash> (?:--?|[–|·•~→]|[-=]>) | ?— ?|\t|[-–] (?=[a-z])| [-–](?=[a-z]))|"
-    r"(?P<colon>:(?: |$))|(?P<comma>[,;] )|"
+    r"(?P<colon>:(?: |$))|(?P<comma>[,;] | / )|"
     r"(?P<by> (?:(?:directed |written )?by|at(?= [^a-z])|@) )|"
-    r"(?P<stop>(?<!\b[A-Z])(?<!\b[A-Z][a-z])(?<!\bMrs)(?<!\bVol)(?<!\bvs)(?<!\bBros)\. (?=\w)|"
-    r"(?<=[!?]) (?=[A-Z]))|"
+    r"(?P<stop>(?<!\b[A-Z])(?<!\b[A-Z][a-z])(?<!\bMrs)(?<!\bVol)(?<!\bvs)(?<!\bBros)"
+    r"(?<!\bft)(?<!\b[Ff]eat)\. (?=\w)|(?<=[!?]) (?=[A-Z]))|"
     r"(?P<verb> (?=(?:is|was|has|offers|delivers|because|since|which|starring|would|will|should|features|"
     r"follows|remains|if|for (?:its|the|a|an|fans|something)|from (?:the album|their|\d{4}))\b))"
 )
 _DECORATION = re.compile(rf"^(?:[^\w{OPEN}(\[$#!.+'¡¿]|[\ufe0f\u20e3])+")
 _ADJECTIVES = re.compile(r"\w+, (?!(?:because|which|since|an?|the|as|if|for|with|but|and|by|one)\b)[a-z]")
+_FIRST = re.compile(
+    rf"(.{{1,80}}?)(?: (?:--?|[–—|]) |:{CLOSE}? |['’]s{CLOSE}? |, (?={OPEN})|(?<=\d\)) )"
+    rf"(?:(?i:try|start with|check out) (?={OPEN}))?(.+)"
+)
+_GAP = re.compile(r"(?:,| /)? ")
 _OPEN_YEAR = re.compile(r" ?\((\d{0,3})$")
 
 
@@ -75,24 +82,25 @@ def read_entry(index: Index, text: str, given: Facts) -> Found:
     main = next(place for place, cut in enumerate(cuts) if cut.closes)
     spanned = text.startswith(OPEN)
     facts = details(index, cuts[main].rest, given)
-    if index.has_creators and facts.year is None and re.match(r" ?(?:--?|[–—]) ", cuts[main].rest):
-        facts = facts._replace(firm=True)  # a name after a dash is the creator
     if index.of_names and facts.creator and facts.firm and (act := link(index, facts.creator, Facts())):
         return Found(facts.creator, Facts(), act, spanned=spanned)  # a song by an artist, among artists
     for place, cut in reversed(list(enumerate(cuts))):
         stated = facts if place == main else details(index, cut.rest, given)
         if place > main:
-            linked = link(index, cut.title, stated._replace(year=stated.year or facts.year), loose=False)
+            linked = _link_whole(index, cut, stated._replace(year=stated.year or facts.year), loose=False)
         elif place == main:
-            linked = _link_main(index, cut, stated)
+            linked = _link_whole(index, cut, stated, loose=True)
         else:
             linked = _link_head(index, cut, stated)
         if linked:
             found = Found(cut.title, stated, linked, cut.rest, spanned)
-            # A creator's name, before a dash, is the creator, though some work bears it as a title.
-            if index.makers and cut.rest and not stated.creator and key(cut.title) in index.makers:
+            # A creator's name, before a dash, is the creator, though some work bears it in its title.
+            named = cut.rest and not stated.creator and key(cut.title) in index.makers
+            if named or (index.has_creators and linked.how == "series name"):
                 found = _creator_first(index, text, given) or found
             return _aliased(index, found)
+    if index.has_creators and re.match(r" ?(?:--?|[–—]) ", cuts[main].rest):
+        facts = facts._replace(firm=True)  # a name after a dash is reported as the creator
     unlinked = Found(cuts[main].title, facts, None, cuts[main].rest, spanned)
     return _aliased(index, _creator_first(index, text, given) or unlinked)
 
@@ -177,7 +185,8 @@ def _closes(index: Index, kind: str, clause: str, rest: str) -> bool:
         return re.match(r" ?[A-Z0-9]", rest) is None
     if kind == "by":
         person = len(clause.split()) > 1 and title_case(clause) and clause.split()[0] not in MINOR
-        return key(clause) in index.makers or (person and "by" in rest[:14])
+        last = not re.match(rf" by {re.escape(clause)} by [A-Z]", rest)
+        return key(clause) in index.makers or (person and "by" in rest[:14] and last)
     if not clause or clause.startswith(OPEN):
         return kind != "comma"
     if not title_case(clause) or (role(clause) and f"{clause}:" in rest):
@@ -196,21 +205,21 @@ def _tidy(title: str) -> str:
     return title[:-1] if title.endswith(".") and title[-4:-1].isalpha() and title[-4:-1].islower() else title
 
 
-def _link_main(index: Index, cut: _Cut, facts: Facts) -> Link | None:
+def _link_whole(index: Index, cut: _Cut, facts: Facts, *, loose: bool) -> Link | None:
     if cut.title.endswith(")") and not facts.creator:  # "Dune (Frank Herbert)", "Fargo (TV series)"
         facts = details(index, cut.title[cut.title.rfind("(") :], facts)
-    return link(index, cut.title, facts)
+    return link(index, cut.title, facts, loose=loose)
 
 
 def _link_head(index: Index, cut: _Cut, facts: Facts) -> Link | None:
     """Link what stands before capitalised words, which could be a creator, a song or a sequel's subtitle."""
-    after = cut.rest.lstrip(" -–—:,;|")
-    tail = spell(after).words
-    if not tail or (not index.of_names and tail[0].isdigit()) or names.is_part(tail):
-        return None
+    after = cut.rest.lstrip(" -–—:,;|/")
     creator = facts.creator or ""
     if creator and key(creator) in index.makers and after.removeprefix("by ").startswith(creator):
         return link(index, cut.title, facts)
+    tail = spell(after).words
+    if not tail or names.is_part(tail) or (tail[0].isdigit() and not (index.of_names or index.has_creators)):
+        return None
     if index.has_creators or (index.makers and not index.dated):
         if cut.kind == "colon" or not creator:
             return None
@@ -219,36 +228,59 @@ def _link_head(index: Index, cut: _Cut, facts: Facts) -> Link | None:
         # Few names are no proof that a catalogue's titles never have subtitles.
         song_follows = cut.kind == "dash" or (cut.kind == "colon" and len(index.ids) > 200)
         return link(index, cut.title, facts) if song_follows else None
+    if cut.kind == "by" and after.startswith("by ") and creator:  # one word could end a title: "Stand by Me"
+        distinct = " " in cut.title or looks_like_name(creator)
+        return link(index, cut.title, facts, loose=False) if distinct else None
     if cut.kind != "dash" and not (cut.kind == "comma" and facts.year and " " in creator):
         return None
     linked = link(index, cut.title, facts, loose=False)
     if linked is None or facts.year is not None:
         return linked if linked and index.years[linked.rows[0]] in (facts.year, None) else None
-    words = creator.split()
-    person = 1 < len(words) < 4 and MINOR.isdisjoint(map(str.lower, words))
-    if (person and not index.heads[key(cut.title)]) or names.explains(after):
+    if (looks_like_name(creator) and not index.heads[key(cut.title)]) or names.explains(after):
         return linked._replace(doubtful=True)
     return None
 
 
 def _creator_first(index: Index, text: str, given: Facts) -> Found | None:
     """`Radiohead - Creep`, `Frank Herbert's Dune` and `1995: Heat`."""
-    found = re.match(
-        rf"(.{{1,80}}?)(?: (?:--?|[–—|]) |:{CLOSE}? |['’]s{CLOSE}? |, (?={OPEN})|(?<=\d\)) )(.+)", text
-    )
-    if found is None:
-        return None
-    first = plain(found[1]).strip("()")
-    if re.fullmatch(YEAR, first) and index.dated and given.year is None:
+    found = _FIRST.match(text)
+    first = plain(found[1]).strip("()") if found else ""
+    if found and re.fullmatch(YEAR, first) and index.dated and given.year is None:
         read = read_entry(index, found[2], given._replace(year=int(first)))
         return read if read.link and index.years[read.link.rows[0]] == int(first) else None
-    if not index.makers or given.creator or not (title_case(first) or key(first) in index.makers):
+    if given.creator:
         return None
-    read = read_entry(index, found[2], given._replace(creator=first, firm=True))
-    if read.link is None:
-        return read if key(first) in index.makers and title_case(read.title) else None
-    row = read.link.rows[0]
-    return read if index.creators[row] or key(first) in index.makers else None
+    known = key(first) in index.makers
+    if found and (known or title_case(first)) and (index.makers or _is_unlisted_creator(index, found)):
+        read = read_entry(index, found[2], given._replace(creator=first, firm=True))
+        if read.link is None:
+            if known and title_case(read.title):
+                return read
+        elif known or index.creators[read.link.rows[0]]:
+            return read
+        elif read.link.how == "title" and _is_unlisted_creator(index, found):
+            return read._replace(link=read.link._replace(doubtful=True))
+    return _after_maker(index, text, given) if index.makers else None
+
+
+def _after_maker(index: Index, text: str, given: Facts) -> Found | None:
+    """A listed creator or brand and one of its titles, with at most a comma between them."""
+    for gap in reversed(list(islice(_GAP.finditer(text), 5))):
+        first, rest = text[: gap.start()], text[gap.end() :]
+        if key(first) in index.makers:
+            reopened = OPEN * (first.count(OPEN) > first.count(CLOSE))
+            read = read_entry(index, reopened + rest, given._replace(creator=plain(first), firm=True))
+            if read.link and read.link.how == "title":
+                return read
+    return None
+
+
+def _is_unlisted_creator(index: Index, found: re.Match[str]) -> bool:
+    """Where the catalogue names no creators, whether what stands first is a person, and not a series."""
+    name, between = plain(found[1]), found.string[found.end(1) : found.start(2) + 1]
+    if index.of_names or index.has_creators or ":" in between or not (" " in between[0] or OPEN in between):
+        return False
+    return looks_like_name(name) and not (index.heads[key(name)] or index.names[key(name)])
 
 
 def _aliased(index: Index, found: Found) -> Found:

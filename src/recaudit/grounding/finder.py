@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass, field, replace
 
 from recaudit.grounding.choice import Facts
+from recaudit.grounding.details import is_blurb
 from recaudit.grounding.entry import Found, read_cut_off
 from recaudit.grounding.lines import Field, Lines
-from recaudit.grounding.marks import OPEN, plain
+from recaudit.grounding.marks import OPEN, plain, title_case
 from recaudit.grounding.outline import Node
 from recaudit.grounding.prose import is_genre, read_prose
 from recaudit.grounding.records import as_title, record
@@ -30,12 +31,15 @@ class Finder:
 
     def walk(self, nodes: list[Node], stance: Stance, given: Facts) -> None:
         """Collect the titles in `nodes` and under them."""
+        nodes[:] = self.lines.with_bylines(nodes)
         fields: list[Field] = []
         group, last = 0, False
         # Under "Honourable mentions", a paragraph stands where a list would.
         cued = stance == Stance.RECOMMENDS and all(
             node.kind == "text" and not node.children for node in nodes
         )
+        heads = [key(node.text) in self.lines.index.makers for node in nodes if node.children]
+        by_creator = 2 * sum(heads) >= len(heads)  # then a name that the catalogue lacks is a creator's too
         for node in nodes:
             own = self.lines.field(node)
             if fields and (own is None or (own[0] != "other" and own[0] in dict(fields))):
@@ -51,7 +55,7 @@ class Finder:
             elif node.kind == "table":
                 self._table(node, stance)
             else:
-                self._line(node, stance, given, group, cued=cued and node is nodes[0])
+                self._line(node, stance, given, group, cued=cued and node is nodes[0], by_creator=by_creator)
         if fields:
             self._record(fields, stance, group, last=last and fields[-1][0] != "other")
 
@@ -108,10 +112,18 @@ class Finder:
             elif title:
                 self._add(title if last else as_title(title), facts, Form.LISTED, stance, id(node), last=last)
 
-    def _line(self, node: Node, stance: Stance, given: Facts, group: int, *, cued: bool) -> None:
+    def _line(
+        self, node: Node, stance: Stance, given: Facts, group: int, *, cued: bool, by_creator: bool
+    ) -> None:
         lines = self.lines
         if node.text.startswith(_WARNING_SIGNS):
             stance = Stance.EXCLUDES
+        if series := lines.credited_series(node.text):
+            for place, (text, facts) in enumerate(series, 1 - len(series)):
+                self._add(text, facts, Form.LISTED, stance, group, last=node.last and place == 0)
+            return
+        if given.creator and (own := lines.bare(node.text)).link and own.facts.creator:
+            given = Facts()  # the heading named someone whose listeners or readers might like it
         if fields := list(filter(None, map(lines.field, node.children))):
             stated = record(lines.index, [("title", node.text), *fields]).facts
             given = stated if stated != Facts() else given
@@ -131,11 +143,12 @@ class Finder:
             self._prose(node, stance, group, cued=cued and node.text.startswith(OPEN))
         if node.children:
             lead = plain(node.text)
-            creator = lead.strip(": ")
-            under = stance if is_genre(lines.index, found) else stance_of(lead) or stance
-            self.walk(
-                node.children, under, Facts(creator=creator if key(creator) in lines.index.makers else None)
+            name, stated = lead.strip(": "), stance_of(lead)
+            credits = key(name) in lines.index.makers or (
+                by_creator and not stated and title_case(name) and not is_blurb(lines.index, name)
             )
+            under = stance if is_genre(lines.index, found) else stated or stance
+            self.walk(node.children, under, Facts(creator=name if credits else None))
 
     def _entry(self, node: Node, stance: Stance, given: Facts, group: int) -> None:
         form = Form.LINE if node.kind == "text" else Form.LISTED

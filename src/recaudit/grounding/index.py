@@ -9,6 +9,7 @@ import polars as pl
 from recaudit.data import display_titles, split_title
 from recaudit.errors import InputError
 from recaudit.grounding import names
+from recaudit.grounding.credits import people
 from recaudit.grounding.spelling import key, spell
 from recaudit.grounding.vocabulary import GENRES
 
@@ -40,6 +41,8 @@ class Index:
 
     def __init__(self, catalog: pl.DataFrame, aliases: pl.DataFrame | None) -> None:
         catalog = catalog.filter(pl.col("title").str.strip_chars() != "")
+        shown_titles = display_titles(catalog)
+        catalog = _creators_from_titles(catalog)
         self.ids: list[str] = catalog["item_id"].to_list()
         self.titles: list[str] = catalog["title"].to_list()
         self.years: list[int | None] = catalog["year"].to_list()
@@ -56,7 +59,7 @@ class Index:
         """By the key of what stands before a subtitle."""
         self.tails = Postings()
         """By the key of a subtitle."""
-        for row, (title, shown) in enumerate(zip(self.titles, display_titles(catalog), strict=True)):
+        for row, (title, shown) in enumerate(zip(self.titles, shown_titles, strict=True)):
             self.shown.add(shown, row)
             self._add(row, title)
         self.aliases = self._aliases(aliases)
@@ -68,12 +71,24 @@ class Index:
         self.dated = 2 * len(years) > len(self.ids)
         self.last_year = int(years.quantile(0.999) or 0)
         self.has_creators = any(self.creators)
-        self.makers = {key(name) for name in {*self.creators, *self.providers} if name}
+        repeated = 50 * catalog["title"].n_unique() < 49 * len(self.ids)
+        self.needs_credit = self.has_creators or (repeated and not self.dated and any(self.providers))
+        """Whether works commonly share a title, as songs and jobs do, so another name is another work."""
+        self.credits = self.creators if self.has_creators or self.dated else self.providers
+        """Where there are neither years nor creators, as with jobs, the provider is who is credited."""
+        self.lower_case_creators = any(name.islower() for name in self.creators if name)
+        listed_credits = filter(None, {*self.creators, *self.providers})
+        self.makers = {key(name) for credit in listed_credits for name in people(credit)}
         listed = catalog["genres"].explode().drop_nulls().unique()
         self.genre_keys = GENRES | {key(genre) for genre in listed}
         subtitled = catalog["title"].str.contains(": ", literal=True).sum()
         self.of_names = not self.dated and not self.has_creators and 100 * subtitled <= len(self.ids)
         """Whether the items are bare names, as artists are, so that what follows one is not its subtitle."""
+        self.bands = Postings()
+        """Among bare names, by the key of the leader."""
+        for row, title in enumerate(self.titles if self.of_names else ()):
+            if (led := names.leader(title)) and not self.names[key(led[1])]:
+                self.bands.add(key(led[0]), row)
 
     def _add(self, row: int, title: str) -> None:
         name, others, year = split_title(title)
@@ -84,11 +99,18 @@ class Index:
         for other in others:
             if not names.VERSION_NOTE.search(other) and (year or len(other) > 8):
                 self._add_name(row, other, title)
-        self._add_name(row, name, title)
-        if (plain := names.without_edition(name)) != name and not re.search(" f(ea)?t", name[len(plain) :]):
-            self._add_name(row, plain, title)
-        elif plain != name and self.creators[row]:
-            self.names.add(key(plain), row)  # without a creator, "A feat. B" is an act of its own
+        plain = names.without_edition(name)
+        if plain != name:
+            self.names.add(key(name), row)
+            if not self.creators[row] and re.search(" f(ea)?t", name[len(plain) :]):
+                return  # without a creator, "A feat. B" is an act of its own
+        self._add_name(row, plain, title)
+        if (
+            (brand := self.providers[row])
+            and not (year or self.creators[row])
+            and name.startswith(f"{brand} ")
+        ):
+            self.names.add(key(title.removeprefix(brand)), row)
 
     def _add_name(self, row: int, name: str, title: str) -> None:
         spelling = spell(name)
@@ -151,6 +173,17 @@ class Index:
         """The keys that sort next to `name`, from either end. One slip leaves one of the ends intact."""
         backwards = _around(self._backwards, name[::-1])
         return _around(self._forwards, name) + [other[::-1] for other in backwards]
+
+
+def _creators_from_titles(catalog: pl.DataFrame) -> pl.DataFrame:
+    """Split titles that are nearly all `Title by Creator` or `Creator - Title`, either way round."""
+    for pattern in (r"^(.+) by (.+)$", r"^(.+?) [-–—] (.+)$") if catalog["creator"].is_null().all() else ():
+        title, creator = catalog["title"].str.extract_groups(pattern).struct.unnest()
+        if len(catalog) > 4 and 10 * title.null_count() <= len(catalog):
+            if " by " not in pattern and title.n_unique() <= creator.n_unique():  # creators recur
+                title, creator = creator, title
+            return catalog.with_columns(title=title.fill_null(catalog["title"]), creator=creator)
+    return catalog
 
 
 def _distinct_from_title(catalog: pl.DataFrame, column: str) -> list[str | None]:

@@ -1,14 +1,14 @@
 """What one line of an answer is: a title, a field, a label or a heading over titles."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 from recaudit.grounding.choice import Facts
-from recaudit.grounding.details import YEAR, is_blurb
+from recaudit.grounding.details import YEAR, details, is_blurb
 from recaudit.grounding.entry import LONGEST, Found
 from recaudit.grounding.index import Index
-from recaudit.grounding.marks import CLOSE, OPEN, plain, title_case
+from recaudit.grounding.marks import CLOSE, OPEN, SPAN, plain, title_case
 from recaudit.grounding.outline import Node
 from recaudit.grounding.prose import is_genre, read_prose
 from recaudit.grounding.spelling import key
@@ -18,11 +18,17 @@ Field = tuple[Role, str]
 
 _LABEL = re.compile(rf"([^:]{{1,160}}?)(?::{CLOSE}?|{CLOSE} [-–—])(?:\s+|$)(.*)", re.S)
 _DASHED = re.compile(r"(.{1,20}?) [-–=] (.+)")
+_LATER_FIELD = re.compile(rf"(.{{1,80}}?)(?:[,;]| [-–—|]) ([^:,;|]{{1,20}}):{CLOSE}? (.+)")
+_PAIR = re.compile(r"[^–—()]+ [-–—] [^–—()]+(?: \([^()]*\))?\.?")
+_PAIR_END = re.compile(r"[,;] (?:and )?(?=[^,;]{1,80} [-–—] )")
 _ARROW = re.compile(r"(.{1,160}?) (?:→|[-=]>) (.+)")
 
 _AND = r"(?:[,;]| and| or| /|, and|, or) "
 _TWO_DATED = re.compile(rf" ?\({YEAR}\)(?:{_AND}| )[A-Z0-9][^()]{{0,80}}\({YEAR}\)")
-_TWO_MARKED = re.compile(rf"{OPEN}[^{CLOSE}]*{CLOSE}(?: \({YEAR}\))?(?:{_AND}| ){OPEN}")
+_TWO_CREDITED = re.compile(rf" by [^:;()–—]{{1,60}}?{_AND}[A-Z0-9][^,;:]{{0,80}} by [A-Z]")
+_TWO_MARKED = re.compile(
+    rf"{OPEN}[^{CLOSE}]*{CLOSE}(?:(?: \([^()]{{1,60}}\))?{_AND}| \({YEAR}\) | ){OPEN}(?!by )"
+)
 _SENTENCE = re.compile(
     r"(?: ?\([^()]*\))*(?:,? (?!by |at |feat|ft\.)[a-z]|"
     r",? by [^,–—]{1,60}?(?:,| \(\d{4}\))? "
@@ -62,7 +68,55 @@ class Lines:
         whole = self.bare(node.text)
         if whole.link and whole.link.how == "title" and ":" in whole.title:
             return None
+        later = _LATER_FIELD.match(found[2]) if name == "creator" and not self.index.of_names else None
+        if later and role(later[2]) in ("title", "work"):
+            return "title", f"{plain(later[1])} - {later[3]}"
         return name, found[2]
+
+    def with_bylines(self, nodes: list[Node]) -> Iterator[Node]:
+        """Where a name stands alone on the line after a title, make it that title's `by` field."""
+        if not self.index.has_creators:
+            yield from nodes
+            return
+        pending = nodes[::-1]
+        while pending:
+            node = pending.pop()
+            below, *others = node.children or pending[-1:] or [node]
+            if below is not node and (name := self._byline(node, below)):
+                if not node.children:
+                    pending.pop()
+                field = replace(below, text=f"Creator: {name}", children=[])
+                node = replace(node, children=[field, *below.children, *others])
+            yield node
+
+    def _byline(self, node: Node, below: Node) -> str | None:
+        text = plain(below.text)
+        if below.kind == "item" or len(text) > 80 or (below.starts_block and not node.children):
+            return None
+        found = self.bare(node.text)
+        if found.facts.creator or not title_case(text) or self.field(below) or self.bare(below.text).link:
+            return None
+        name = details(self.index, text, Facts()).creator
+        set_apart = bool(node.children) or (found.spanned and OPEN not in below.text)
+        titled = key(name or "") in self.index.makers or (
+            found.link and set_apart and not is_genre(self.index, found)
+        )
+        return name if titled and key(found.title) not in self.index.makers else None
+
+    def credited_series(self, text: str) -> list[tuple[str, Facts]]:
+        """The entries of `Creator: "A", "B"` and of `Creator - A, Creator - B`; none for any other line."""
+        if not self.index.has_creators or len(text) > 5 * LONGEST:
+            return []
+        found = _LABEL.match(text)
+        if found and key(found[1]) in self.index.makers and _TWO_MARKED.match(found[2]):
+            series = re.match(f"(?:{SPAN.pattern}(?: \\({YEAR}\\))?(?:{_AND})?)+", found[2])
+            titles = SPAN.finditer(series[0] if series else "")
+            return [(title[0], Facts(creator=plain(found[1]))) for title in titles]
+        pieces = _PAIR_END.split(
+            found[2] if found and " - " not in found[1] and self.labelled(text) else text
+        )
+        paired = len(pieces) > 1 and all(_PAIR.fullmatch(piece) and title_case(piece) for piece in pieces)
+        return [(piece, Facts()) for piece in pieces] if paired else []
 
     def labelled(self, text: str) -> tuple[str, str] | None:
         """`For laughs: Airplane!` as the words that sort or introduce titles, and the rest."""
@@ -76,18 +130,22 @@ class Lines:
             recommends = any(named.cued for named in read_prose(self.index, self.bare, found[1]))
             inside_title = found[1].count(OPEN) > found[1].count(CLOSE) and not found[1].startswith(OPEN)
             return None if recommends or inside_title or self.bare(found[1]).link else (label, rest)
-        if re.search(rf"\({YEAR}", label):
+        if re.search(rf"\({YEAR}", label) or (self.index.has_creators and key(label) in self.index.makers):
             return None
         sorts = is_blurb(self.index, label) and not re.match(r"The |.* (?:Game|Movie|Show|Book|Song)$", label)
         if sorts or stance_of(label) or role(label) or _COMMAND.fullmatch(label):
             return label, rest
-        dated = text.startswith(OPEN) and self._starts_with_title(rest) and self.bare(rest).credited
-        return (label, rest) if dated and not self.bare(found[1]).link else None
+        after = self.bare(rest)
+        made = self.index.has_creators and after.link and key(after.facts.creator or "") in self.index.makers
+        dated = text.startswith(OPEN) and self._starts_with_title(rest) and after.credited
+        return (label, rest) if (dated or made) and not self.bare(found[1]).link else None
 
     def heads_titles(self, node: Node, found: Found) -> bool:
         """Whether a line is there to introduce the titles under it, though it may be a title too."""
         if not node.children:
             return False
+        if self.index.has_creators and not found.link and key(node.text) in self.index.makers:
+            return True
         leads = plain(node.text).endswith(":")
         if found.credited and not (leads and len(found.rest.split()) > 2):
             return False
@@ -112,9 +170,9 @@ class Lines:
     def is_entry(self, node: Node, found: Found) -> bool:
         """Whether a line is one title, perhaps with a comment."""
         text, exact = node.text, found.link is not None and found.link.how in ("title", "alias")
-        if not _looks_like_title(found) or _TWO_DATED.match(found.rest):
+        if not _looks_like_title(found) or _goes_on_to_another(found.rest):
             return False
-        if _TWO_MARKED.match(text) and key(found.facts.creator or "") not in self.index.makers:
+        if (two := _TWO_MARKED.match(text)) and not self._names_maker(text, two):
             return False
         if node.kind == "text" and _SENTENCE.match(found.rest):
             return False
@@ -169,6 +227,11 @@ class Lines:
             and not _SENTENCE.match(found.rest)
         )
 
+    def _names_maker(self, text: str, two: re.Match[str]) -> bool:
+        """Whether one of two emphasised names is the other's creator."""
+        spans = (SPAN.match(text, start) for start in (0, two.end() - 1))
+        return any(span and key(span[1]) in self.index.makers for span in spans)
+
     def _advises(self, text: str) -> bool:
         """Whether a label such as `Watch:` or `Already seen:` stands before a title."""
         found = _LABEL.match(text) if ":" in text[:40] else None
@@ -185,13 +248,20 @@ class Lines:
 
     def is_several(self, text: str) -> bool:
         """Whether `text` is a series of titles."""
-        if _TWO_MARKED.match(text) or _TWO_DATED.match(self.bare(text).rest):
+        if _TWO_MARKED.match(text) or _goes_on_to_another(self.bare(text).rest):
             return True
         if text.startswith(OPEN) or not re.search("[,;|] ", self.bare(text).title):
             return False
         named = read_prose(self.index, self.bare, text, cued=True)
         linked = sum(one.found.link is not None for one in named)
         return linked > 1 and 2 * linked >= len(named)
+
+
+def _goes_on_to_another(rest: str) -> bool:
+    credited = _TWO_CREDITED.match(rest)
+    return bool(
+        _TWO_DATED.match(rest) or (credited and title_case(credited[0]) and "ed by" not in credited[0])
+    )
 
 
 def _looks_like_title(found: Found) -> bool:

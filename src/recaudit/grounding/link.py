@@ -17,7 +17,9 @@ _SLIP = 2
 """Years by which sources commonly disagree about one work: festival, home and foreign release."""
 _FAR = 20
 """Beyond this many years, even a distinctive title is more likely a remake than a mistake."""
-_FORMERLY = re.compile(r"^(?:formerly(?: known as)?|(?:also|better) known as|originally titled) ")
+_FORMERLY = re.compile(
+    r"^(?:formerly(?: known as)?|(?:(?:also|better|originally) )?(?:known as|published as|titled)) "
+)
 _COUNTRY = re.compile(r" (?:UK|US|USA)$")
 
 
@@ -55,7 +57,7 @@ def link(index: Index, title: str, facts: Facts, *, loose: bool = True) -> Link 
         return None
     name = names.without_edition(name)
     spelling = spell(name) if others else whole
-    for rules in (_rearranged, _shortened, _lengthened, _misspelt):
+    for rules in (_rearranged, _renamed, _shortened, _lengthened, _misspelt):
         for lead in rules(index, name, spelling, facts):
             if lead.rows and (found := _follow(index, lead, title, facts)):
                 return found
@@ -90,13 +92,18 @@ def _follow(index: Index, lead: _Lead, title: str, facts: Facts) -> Link | None:
     elif facts.year is not None and not dated:
         # A catalogue may have a reissue's year, but a creator's later work of one name is another work.
         rows = [row for row in rows if (index.years[row] or 0) > facts.year - 2 * _SLIP]
+    if facts.creator and index.needs_credit and not credited and gap is None and lead.how != "alias":
+        # A name beside the title is another creator's, unless the listed title has it, as a series.
+        said = set(spell(facts.creator).content)
+        rows = [row for row in rows[:50] if not index.credits[row] or said <= _words(index.titles[row])]
+    if title.endswith(")"):
+        rows = [row for row in rows if not names.other_number(index.titles[row], title)]
     if not rows:
         return None
     chosen, sure = choose(index, rows, title, facts)
     exact = lead.how in ("title", "alias")
     far = facts.year is not None and gap is None and index.years[chosen[0]] is not None
-    unexplained = bool(facts.creator) and index.has_creators and not credited and gap is None
-    shaky = far or unexplained or (gap or 0) > 1
+    shaky = far or (gap or 0) > 1
     return Link(chosen, lead.how, not sure or shaky or not (exact or gap == 0 or credited))
 
 
@@ -112,17 +119,19 @@ def _full_names(
     if others:
         if key(name) in index.aliases:
             yield _Lead((index.aliases[key(name)],), "alias", _SLIP, alone=True)
-        yield _Lead(index.names[key(name)], "title", _SLIP, alone=True)
+        for kept in reversed(range(min(len(others), 3))):
+            yield _Lead(index.names[key(" ".join((name, *others[:kept])))], "title", _SLIP, alone=True)
     if (plain := names.without_edition(name)) != name:
         rows = index.names[key(natural_order(plain))]
         yield _Lead(rows, "edition", _SLIP, alone=True)
         if facts.year and (older := [row for row in rows if (index.years[row] or 0) < facts.year]):
             yield _Lead(older if len(rows) == 1 else (), "edition", 60)  # a new cut bears its own year
+    foreign = names.FOREIGN_ARTICLE.match(name) is not None  # else a bracket may name the series or the album
     for other in others[:3]:
         translated = not (name[:1].isascii() and other[:1].isascii())
         renamed = _FORMERLY.sub("", other)
-        alone = translated or renamed != other
-        yield _Lead(index.names[key(renamed)], "other title", 1, alone=alone, by_creator=False)
+        alone = translated or renamed != other or key(name) in names.initials(spell(other))
+        yield _Lead(index.names[key(renamed)], "other title", 1, alone=alone, by_creator=foreign)
 
 
 def _rearranged(index: Index, name: str, spelling: Spelling, facts: Facts) -> Iterator[_Lead]:
@@ -138,7 +147,9 @@ def _rearranged(index: Index, name: str, spelling: Spelling, facts: Facts) -> It
             if number is None or listed_number in (None, number):
                 rows.append(row)
                 same_order = _without_articles(spelling) == _without_articles(other)
-                if (same_order and len(other.content) > 2) or min(len(parts), len(listed_parts)) > 1:
+                inverted = index.of_names and (", " in name) != (", " in listed)  # "Bowie, David"
+                subtitled = min(len(parts), len(listed_parts)) > 1
+                if inverted or subtitled or (same_order and len(other.content) > 2):
                     alone.append(row)
         yield _Lead(alone, "rearranged", _SLIP, alone=True)
         yield _Lead(rows, "rearranged", 1)
@@ -146,13 +157,21 @@ def _rearranged(index: Index, name: str, spelling: Spelling, facts: Facts) -> It
     if number == "1":
         yield _Lead(index.names[key(stem)], "first part", 1, alone=not index.of_names)
     elif number:
-        rows = [row for row in index.heads[key(stem)][:50] if not _has_number(index.titles[row])]
+        rows = [row for row in index.heads[key(stem)][:50] if not names.has_number(index.titles[row])]
         yield _Lead(rows, "sequel number", by_creator=False)
     if facts.year is None and (found := re.fullmatch(r"(.+) ((?:19|20)\d\d)", name)):
         rows = [row for row in index.names[key(found[1])] if index.years[row] == int(found[2])]
         yield _Lead(rows, "title", alone=True)
-    if index.of_names and _COUNTRY.search(name):
-        yield _Lead(index.names[key(_COUNTRY.sub("", name))], "other title", alone=True)
+
+
+def _renamed(index: Index, name: str, spelling: Spelling, _facts: Facts) -> Iterator[_Lead]:
+    """An act with a country added, or with or without the band that it leads."""
+    if index.of_names and not index.makers:
+        if _COUNTRY.search(name):
+            yield _Lead(index.names[key(_COUNTRY.sub("", name))], "other title", alone=True)
+        yield _Lead(index.bands[spelling.key], "band", alone=True)
+        if (led := names.leader(name)) and "/" not in name and not index.names[key(led[1])]:
+            yield _Lead(index.names[key(led[0])], "band", alone=True)
 
 
 def _shortened(index: Index, name: str, spelling: Spelling, facts: Facts) -> Iterator[_Lead]:
@@ -162,20 +181,26 @@ def _shortened(index: Index, name: str, spelling: Spelling, facts: Facts) -> Ite
     if facts.year is not None:
         yield _Lead([*heads, *tails], "shortened", int(words > 1), by_creator=False)
     if heads and not index.names[spelling.key]:
+        base = min((key(index.titles[row]) for row in heads), key=len)  # an expansion bears its game's name
+        heads = [row for row in heads if not re.match(f"{re.escape(base)}\\D", key(index.titles[row]))]
         subtitles = [_subtitle(index.titles[row], spelling.key) for row in heads]
         numbered = names.unnumbered(name)[1] is not None
         whole = len(heads) > 1 or numbered or any(not text or names.explains(text) for text in subtitles)
         length = len(subtitles[0].split())
-        alone = whole or (words > 1 and length > 4)
-        yield _Lead(heads, "shortened", 1, alone=alone, by_creator=whole or length > 3)
+        alone = whole or (length > 4 and (words > 1 or bool(facts.creator and facts.firm)))
+        noted = index.has_creators and " - " in index.titles[heads[0]]  # as in "Song - From the Film"
+        yield _Lead(heads, "shortened", 1, alone=alone, by_creator=whole or length > 3 or noted)
     if not index.of_names and spelling.key not in index.genre_keys:
-        numbered = not index.dated and all(_has_number(index.titles[row]) for row in tails)
+        numbered = not index.dated and all(names.has_number(index.titles[row]) for row in tails)
         yield _Lead(tails, "shortened", 1, alone=(words > 1 or numbered) and not index.names[spelling.key])
     if (words > 1 or len(spelling.key) > 7) and facts.year is not None and not index.names[spelling.key]:
         longer = [*index.starting(spelling.key), *index.ending(spelling.key)]
         longer = longer if words > 1 or len(longer) == 1 else []  # one word must be a rare one
         rows = [row for other in longer for row in index.names[other][:9] if _extends(index, row, spelling)]
         yield _Lead(sorted(set(rows)), "shortened", by_creator=False)
+    if words > 2 and facts.creator and index.has_creators:
+        rows = [row for other in index.ending(spelling.key) for row in index.names[other][:9]]
+        yield _Lead([row for row in rows if _extends(index, row, spelling)], "shortened", 1)
     if spelling.words and spelling.words[-1] in MINOR | PART_WORDS and (found := complete(index, name)):
         yield _Lead(found.rows, found.how, alone=True)
 
@@ -187,26 +212,29 @@ def _lengthened(index: Index, name: str, spelling: Spelling, facts: Facts) -> It
         head, tail = key(natural_order(parts[0])), spell(" ".join(parts[1:]))
         first, rest = index.names[head], index.names[tail.key]
         yield _Lead([row for row in first[:50] if row in rest], "other title", _SLIP, alone=True)
-        if tail.words and not names.is_part(tail.words) and not tail.words[0].isdigit():
+        if tail.words and not names.is_part(tail.words) and not (tail.key.isdigit() or parts[1][0].isdigit()):
             explained = names.explains(parts[1])
             subtitled = [row for row in index.heads[head][:50] if _similar_subtitle(index, row, head, tail)]
             yield _Lead(subtitled, "subtitle", 1)
             if len(tail.content) > 1:
                 series = set(spell(parts[0]).content)
                 later = index.tails[tail.key][:50]
-                within = [row for row in later if series <= set(spell(index.titles[row]).words)]
+                within = [row for row in later if series <= _words(index.titles[row])]
                 yield _Lead(within, "shortened", 1, alone=True)
             if len(tail.content) > 1 or names.unnumbered(parts[0])[1] is None:
                 yield _Lead(rest, "series name", int(len(tail.content) > 1))
             yield _Lead(index.heads[tail.key], "series name", by_creator=False)
-            alone = explained and (index.has_creators or not index.dated)
+            alone = explained and (":" in name if index.has_creators else not index.dated)
             if explained or index.has_creators or len(tail.words) == 1:
                 yield _Lead(first, "subtitle", alone=alone, by_creator=explained or len(tail.words) > 4)
+    for start in range(1, min(len(spelling.words), 7)):
+        if rows := index.names["".join(spelling.words[start:])][:50]:
+            series = set(spelling.words[:start]) - MINOR - {"i"}
+            noted = [row for row in rows if series and series <= _bracketed(index.titles[row])]
+            yield _Lead(noted, "series name", _SLIP, alone=True)
+            if sum(word not in MINOR for word in spelling.words[start:]) > 1 and start < 5:
+                yield _Lead(rows, "series name", by_creator=False)
     if facts.year is not None or facts.creator:
-        for start in range(1, min(len(spelling.words) - 1, 5)):
-            ending = spelling.words[start:]
-            if sum(word not in MINOR for word in ending) > 1:
-                yield _Lead(index.names["".join(ending)], "series name", by_creator=False)
         if article := names.FOREIGN_ARTICLE.match(name):
             yield _Lead(index.names[key(name[article.end() :])], "title", by_creator=False)
         if owned := re.fullmatch(r"(?:\S+ ){0,2}\S+['’]s (.+)", name):
@@ -218,14 +246,17 @@ def _misspelt(index: Index, name: str, spelling: Spelling, facts: Facts) -> Iter
     size = len(spelling.key)
     confirmable = facts.year is not None or bool(facts.creator)
     listed = bool(index.names[spelling.key])
-    if size < (7 if confirmable else 10) or (listed and facts.year is None):
+    if size < (10 if not confirmable else 6 if index.has_creators else 7) or (listed and facts.year is None):
         return
     near = sorted(set(index.near(spelling.key)) - {spelling.key})
     for other, edits, _ in process.extract(
         spelling.key, near, scorer=OSA.distance, score_cutoff=1 + (size > 13)
     ):
         rows = index.names[other]
-        slips = _slips(spelling.words, spell(split_title(index.titles[rows[0]]).name).words)
+        words = spell(names.without_edition(split_title(index.titles[rows[0]]).name)).words
+        slips = _slips(
+            spelling.words, words, short_too=size > 13 and bool(facts.creator) and index.has_creators
+        )
         if not slips:
             continue
         # A letter added at the end often makes a sequel, which only the year tells apart.
@@ -237,7 +268,7 @@ def _misspelt(index: Index, name: str, spelling: Spelling, facts: Facts) -> Iter
         yield _Lead(rows, "misspelt", int(alone), alone=alone, by_creator=not extended)
 
 
-def _slips(written: list[str], listed: list[str]) -> list[int]:
+def _slips(written: list[str], listed: list[str], *, short_too: bool) -> list[int]:
     """The lengths of the words that differ, or none if any differs by more than a slip."""
     if len(written) != len(listed):
         return []
@@ -245,7 +276,8 @@ def _slips(written: list[str], listed: list[str]) -> list[int]:
     for one, other in zip(written, listed, strict=True):
         if one != other:
             length = max(len(one), len(other))
-            if not (one + other).isalpha() or OSA.distance(one, other) > (length > 4) + (length > 7):
+            allowed = (short_too or length > 4) + (length > 7)
+            if not (one + other).isalpha() or OSA.distance(one, other) > allowed or length < 2:
                 return []
             lengths.append(length)
     return lengths
@@ -261,6 +293,14 @@ def _misdated(index: Index, spelling: Spelling, title: str, facts: Facts) -> Lin
     return _follow(index, _Lead(rows, "wrong year", _FAR), title, facts)
 
 
+def _words(text: str) -> set[str]:
+    return set(spell(text).words)
+
+
+def _bracketed(title: str) -> set[str]:
+    return _words(" ".join(split_title(title).alternatives))
+
+
 def _without_articles(spelling: Spelling) -> list[str]:
     return [word for word in spelling.words if word not in ("the", "a", "an", "and")]
 
@@ -270,16 +310,14 @@ def _is_two_words(title: str) -> bool:
     return not name.isupper() and len(spell(name).words) == 2 and len(name) < 6
 
 
-def _has_number(title: str) -> bool:
-    return any(word.isdigit() and len(word) < 3 for word in spell(split_title(title).name).words)
-
-
 def _subtitle(title: str, head: str) -> str:
     """What follows `head` in a listed title; empty if that is only `Part 1` or a second title."""
-    name = split_title(title).name
-    if key(names.first_part_of(name) or "") == head or re.search(r"[,;:] or\b", name, re.I):
+    name = names.without_edition(split_title(title).name)
+    if key(names.first_part_of(name) or "") == head or re.search(r"[,;:] or\b| or,", name, re.I):
         return ""
-    return " ".join(names.segments(name)[1:]) or title
+    parts = names.segments(name)
+    ends = (end for end in range(1, len(parts)) if key(" ".join(parts[:end])) == head)
+    return " ".join(parts[next(ends, max(len(parts) - 1, 0)) :])
 
 
 def _similar_subtitle(index: Index, row: int, head: str, tail: Spelling) -> bool:

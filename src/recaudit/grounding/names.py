@@ -2,8 +2,8 @@
 
 import re
 
-from recaudit.data import split_year
-from recaudit.grounding.spelling import PART_WORDS, Spelling, spell
+from recaudit.data import split_title, split_year
+from recaudit.grounding.spelling import PART_WORDS, Spelling, key, spell
 
 _VERSIONS = (
     r"edition|version|cut|remaster(?:ed)?|remix|mix|edit|live|acoustic|demo|instrumental|mono|stereo|"
@@ -13,17 +13,23 @@ VERSION_NOTE = re.compile(rf"\b(?:{_VERSIONS}|feat|ft|featuring|remote|hybrid)\b
 """What a bracket says when it holds a note and not another name."""
 _EDITIONS = (
     r"director['’]?s|collector['’]?s|extended|special|deluxe|definitive|complete|enhanced|theatrical|unrated|"
-    r"(?:\d+th )?anniversary|game of the year|illustrated|revised|remastered"
+    r"(?:\d+th )?anniversary|game of the year|goty|illustrated|revised|remastered|\d+(?:st|nd|rd|th)"
+)
+_TAKES = r"remix|mix|live|acoustic|unplugged|demo|instrumental"
+# Streaming services put after a dash what others put in brackets.
+_TAKE_NOTE = (
+    rf"(?:\S+ ){{0,4}}(?:remix|mix|edit|remaster(?:ed)?(?: \d{{4}})?(?: version)?)|live (?:at|in|from|on) .+|"
+    rf"(?:{_TAKES}|mono|stereo|single|album|radio|original|bonus|re-?recorded|\d{{4}})(?: version| track)?"
+    r"(?: ?[/;] ?.+)?(?<!- \d{4})|from [\"“].+|from .+ soundtrack|remote|hybrid"
 )
 _EDITION = re.compile(
-    rf"(?:(?::| [-–—])? (?:the )?(?:(?:{_EDITIONS}) (?:edition|version|cut)|redux)"
-    r"|(?::| [-–—]) (?:the )?(?:(?:final|ultimate|radio|single|album|\d+(?:st|nd|rd|th)) "
-    r"(?:edition|version|cut|edit)|(?:\d{4} )?(?:digital )?remaster(?:ed)?(?: \d{4})?)"
-    r"| (?:feat|ft|featuring)\.? (?:(?!: | [-–—] ).)+| \[[^\[\]]+\])$",
+    rf"(?:(?:[:,]| [-–—])? (?:the )?(?:(?:{_EDITIONS}) (?:edition|version|cut)|redux|remastered)"
+    rf"|(?::| [-–—]) (?:the )?(?:final|ultimate) (?:edition|version|cut)| [-–—] (?:{_TAKE_NOTE})"
+    r"| (?:feat|ft|featuring)\.? (?:(?!: | [-–—] |\)).)+| \[[^\[\]]+\])$",
     re.I,
 )
-_REWORKED = re.compile(r"\([^()]*\b(?:remix|mix|live|acoustic|demo|instrumental|cover)\b[^()]*\)$", re.I)
-_SUBTITLE = re.compile(r"(?::|,? or:|[,;] or,?| [-–—]| or(?= \())\s+(?:or,? )?|：", re.I)
+_REWORKED = re.compile(rf"(?:[(\[]| - )[^()]*\b(?:{_TAKES}|cover)\b", re.I)
+_SUBTITLE = re.compile(r"(?::|,? or[:,]|[,;] or,?| [-–—]| or(?= \())\s+(?:or,? )?|：", re.I)
 _NUMBERED = re.compile(
     r"(.+?)[,:]? (?:(part|pt\.?|vol\.?|volume|chapter|episode|book) )?"
     r"(\d{1,2}|[ivx]{1,4}|(?(2)(?:one|two|three|four|five)|(?!)))",
@@ -31,21 +37,61 @@ _NUMBERED = re.compile(
 )
 FOREIGN_ARTICLE = re.compile(r"(?:Le|La|Les|Il|El|Los|Las|Der|Die|Das) |L'")
 _OWNER = re.compile(r"(?:\S+ ){1,2}\S+(?:['’]s|s['’]) (?=[A-Z])")
+_COUNT = re.compile(r"\d+(?:st|nd|rd|th)?")
+_BAND = re.compile(
+    r"(?:The )?(\S+(?: \S+){1,2}?) (?:(?:&|and) (?:the|his|her) (\w+(?: \w+){0,2})|"
+    r"Band|Group|Trio|Quartet|Quintet|Sextet|Experience|Orchestra)|([^\s/]{3,})/([^\s/]{3,})",
+    re.I,
+)
 _EXPLAINS = re.compile(r"(?:an?|how|why|what|or|the (?:\w+ )?(?:story|art|science|power|life) of) ", re.I)
 
 
 def without_edition(name: str) -> str:
     """`Blade Runner: The Final Cut` to `Blade Runner`; guest artists go too."""
-    return _EDITION.sub("", name) or name
+    plain = _EDITION.sub("", name)
+    return name if plain in ("", name) else _EDITION.sub("", split_title(plain).name) or plain
+
+
+def distance_from_original(title: str) -> int:
+    """0 for the work itself, 1 for an edition of it, and 2 for another take, such as a remix."""
+    name, brackets, _ = split_title(title)
+    if without_edition(name) == name and not any(map(VERSION_NOTE.search, brackets)):
+        return 0
+    return 2 if _REWORKED.search(title) else 1
 
 
 def other_take(listed: str, written: str) -> bool:
-    """Whether brackets suggest another take on the work: a remix not asked for, or two different notes."""
-    if not listed.endswith(")") or split_year(listed)[1]:
+    """Whether a listed title suggests another take: a remix not asked for, or a different note."""
+    if not (listed.endswith(")") or " - " in listed) or split_year(listed)[1]:
         return False
-    if written.endswith(")"):
-        return spell(listed).key != spell(written).key
-    return _REWORKED.search(listed) is not None
+    return (written.endswith(")") or distance_from_original(listed) == 2) and key(listed) != key(written)
+
+
+def other_number(listed: str, written: str) -> bool:
+    """Whether two titles end in one note with different numbers: `(4th Gen)` and `(5th Gen)`."""
+    if not (listed.endswith(")") and written.endswith(")")) or VERSION_NOTE.search(listed):
+        return False
+    one, other = (key("x " + " ".join(split_title(title).alternatives)) for title in (listed, written))
+    return one != other and _COUNT.sub("0", one) == _COUNT.sub("0", other)
+
+
+def one_work(one: str, other: str) -> bool:
+    """Whether two titles of one creator differ only in edition, notes or a subtitle that describes."""
+    mains, parts = set(), set()
+    for name, brackets, _ in map(split_title, (one, other)):
+        head, *subtitles = segments(without_edition(name))
+        mains.add(key(" ".join([head, *(part for part in subtitles if not explains(part))])))
+        parts |= {word for bracket in brackets for word in spell(f"x {bracket}").words if _is_count(word)}
+    return len(mains) == 1 and len(parts) < 2
+
+
+def has_number(title: str) -> bool:
+    """Whether a title has what could be a sequel's number."""
+    return any(map(_is_count, spell(split_title(title).name).words))
+
+
+def _is_count(word: str) -> bool:
+    return word.isdigit() and len(word) < 3
 
 
 def segments(name: str) -> list[str]:
@@ -76,6 +122,18 @@ def without_owner(name: str) -> str | None:
     """`Monty Python's Life of Brian` to `Life of Brian`."""
     found = _OWNER.match(name)
     return name[found.end() :] if found else None
+
+
+def leader(name: str) -> tuple[str, str] | None:
+    """`Tom Petty and the Heartbreakers` to the leader and the band; `GZA/Genius` to its two names."""
+    found = _BAND.fullmatch(name)
+    return (found[1] or found[3], found[2] or found[4] or "") if found else None
+
+
+def initials(name: Spelling) -> set[str]:
+    """The ways to shorten a name of three words or more to its first letters."""
+    forms = ([name.article, *name.words], name.words, name.content) if len(name.words) > 2 else ()
+    return {"".join(word[:1] for word in words) for words in forms}
 
 
 def explains(subtitle: str) -> bool:

@@ -25,7 +25,7 @@ _BULLET = re.compile(
 )
 _UNINDENTED_LEAD = re.compile(r"^(?:-{3,}|[A-Za-z][^\n]*:|\*\*[^*\n]+\*\*:?)[ \t]*$", re.M)
 _NUMBER = re.compile(
-    rf"[^\w{OPEN}#(]*({OPEN}?)(?:#\d{{1,3}}[.:)]?|No\. \d{{1,3}}[.:]|"
+    rf"[^\w{OPEN}#(]*({OPEN}?)(?:#\d{{1,3}}[.:)]?|No\. \d{{1,3}}[.:]|\d\ufe0f?\u20e3|"
     rf"(?:[a-j][.)]|[A-J]\)|(?:I{{1,3}}|IV|VI{{1,3}}|IX)\.)(?= )|"
     rf"\d{{1,3}}[.)](?!\d)|(\d{{1,3}})(?::| [-–—|]) )"
     rf" ?({CLOSE}?) ?"
@@ -94,7 +94,7 @@ def _lines(text: str, *, nested: bool = False) -> Iterator[Node]:
         elif name == "Code":
             parts.append(f"{OPEN}{value}{CLOSE}")
         elif name == "InlineHtml":
-            parts.append(_TAG.sub(_inline_tag, value))
+            parts.append(", " if table and value.startswith("<br") else _TAG.sub(_inline_tag, value))
         elif tag in ("Strong", "Emphasis", "Link"):
             parts.append(OPEN if name == "Start" else CLOSE)
         elif tag in ("Strikethrough", "Image"):

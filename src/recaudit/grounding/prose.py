@@ -23,12 +23,13 @@ _PIECE_END = re.compile(r",|:| (?:and|or) | [-–] ")
 _NAME = rf"(?:the )?{_WORD}(?: (?:(?:de|van|von|le|la|of|the|a|[&+]) ){{0,2}}{_WORD}){{0,4}}"
 _CREDITS = re.compile(
     rf"(?: ?\([^()]{{1,60}}\)){{0,2}}"
-    rf"(?:,? (?:directed )?by {_NAME}| from {YEAR}\b| [-–] {OPEN}[^{OPEN}{CLOSE}]{{1,80}}{CLOSE})?"
+    rf"(?:,? {OPEN}?(?:directed )?by {OPEN}?{_NAME}{CLOSE}?| from {YEAR}\b|"
+    rf" [-–] {OPEN}[^{OPEN}{CLOSE}]{{1,80}}{CLOSE})?"
     rf"(?: \({YEAR}\))?"
 )
 _BEFORE = re.compile(
     rf"(?:({_NAME})['’]s? )?(?:({YEAR}) )?"
-    rf"(?:(?:[a-z-]+ ){{0,2}}?(?:film|movie|classic|novel|book|album|song) )?$"
+    rf"(?:(?:[a-z-]+ ){{0,2}}?(?:film|movie|classic|novel|book|album|song|track|(?:cover|version) of) )?$"
 )
 _UP_TO_YEAR = re.compile(rf"([^(){OPEN}]{{1,100}}) \({YEAR}\)(?! by)")
 _SENTENCE_END = re.compile(r"[.!?]\s")
@@ -36,6 +37,7 @@ _CLAUSE_END = re.compile(r"[,;—]| [-–] |\b(?:but|so|then)\b")
 _SERIES_GAP = re.compile(
     r"(?:[,;/&| ]|(?:and|or|plus|nor|as well as|also|then|maybe|perhaps|even|finally|especially)\b){1,12}"
 )
+_PREPOSITION = re.compile(r"\w (?:with|to|of|in|from|on|for|about|by|after|over|than) $")
 _SUBJECT = re.compile(
     r",? (?:is|would|should|will|might|could|makes|offers|fits|delivers|seems|has|deserves|because|since)\b"
 )
@@ -88,6 +90,8 @@ def read_prose(index: Index, read: Read, text: str, *, cued: bool = False) -> li
                 and not re.search(r"\b(?:and|or|as|while)\b|:", gap)
             ):
                 now = "cite"  # as in "A is basically B in space"
+            if not now and not found.credited and _PREPOSITION.search(gap):
+                now = "cite"  # as in "it shares a cast with B"
         else:  # in "if you liked A, B is ...", the comma ends the series
             now = "" if part != "recommend" and subject and gap.startswith(",") else part
         direct = now == "recommend" and (in_series or _directly_cued(gap))

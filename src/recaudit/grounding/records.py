@@ -167,7 +167,9 @@ def _stance(label: str) -> Stance | None:
 
 
 def _flat(value: object) -> str:
-    if isinstance(value, list):
-        value = ", ".join(element for element in value if isinstance(element, str))
+    if isinstance(value, list | dict):  # several creators, or one as {"name": ...}
+        listed = value if isinstance(value, list) else [value]
+        names = (element.get("name") if isinstance(element, dict) else element for element in listed)
+        value = ", ".join(name for name in names if isinstance(name, str))
     # JSON's escapes can spell the marks, and half surrogates.
     return plain(str(value)).encode(errors="replace").decode() if isinstance(value, str | int | float) else ""

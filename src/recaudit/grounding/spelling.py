@@ -1,12 +1,11 @@
 """What two spellings of one name have in common."""
 
+import html
 import re
 import unicodedata
-from functools import lru_cache
 from typing import NamedTuple
 
 from anyascii import anyascii
-from rapidfuzz import fuzz
 
 
 def wordset(text: str) -> frozenset[str]:
@@ -18,11 +17,14 @@ MINOR = wordset("a an the and or of in on to at for from with by vs as")
 """Words that carry little of a name."""
 PART_WORDS = wordset("part pt vol volume chapter episode book no")
 
-_CARDINALS = "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
+_CARDINALS = """one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen
+    sixteen seventeen eighteen nineteen"""
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_POWERS = {"hundred": "00", "thousand": "000"}
 _ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth"
 _ROMANS = "i ii iii iv v vi vii viii ix x xi xii xiii xiv xv xvi"
 _NUMBERS = {word: str(n) for n, word in enumerate(_CARDINALS.split(), 1)} | {
-    word: str(10 * n) for n, word in enumerate(["twenty", "thirty", "forty", "fifty", "sixty"], 2)
+    word: str(10 * n) for n, word in enumerate(_TENS.split(), 2)
 }
 _ORDINAL = {
     word: f"{n}{word[-2:]}" for n, word in enumerate(_ORDINALS.split(), 1)
@@ -39,15 +41,19 @@ _ABBREVIATED = {
     "senior": "sr",
     "junior": "jr",
     "n": "and",
+    "tha": "the",
+    "feat": "and",
+    "ft": "and",
+    "featuring": "and",
 }
 _SAME = _NUMBERS | _ORDINAL | _ABBREVIATED
-_REWRITTEN = _SAME.keys() | _ROMAN.keys() | PART_WORDS
+_REWRITTEN = _SAME.keys() | _ROMAN.keys() | _POWERS.keys() | PART_WORDS
 
 _WORD = re.compile(r"[^\W_]+")
 _ARTICLE = re.compile(r"[\s\"']*(the|an?)\s+(?:the\s+(?=\w))?(?=\S)")
 _HAS_SIGN = re.compile(r"[&+#$!.*]")
 _INITIALS = re.compile(r"\b[a-z](?:[.*][a-z]\b)+")
-_SIGN = re.compile(r"&| \+ |(?<=[a-z])(?:\+\+?|#)(?!\w)|\$(?=[a-z])|(?<=[a-z])!(?=[a-z])")
+_SIGN = re.compile(r"&| \+ |(?:(?<=\w)\+\+?|(?<=[a-z])#)(?!\w)|\$(?=[a-z])|(?<=[a-z])!(?=[a-z])")
 _SIGNS = {"&": " and ", " + ": " and ", "+": "plus", "++": "plusplus", "#": "sharp", "$": "s", "!": "i"}
 
 
@@ -88,6 +94,7 @@ class Spelling(NamedTuple):
 
 def spell(name: str) -> Spelling:
     """`The Godfather: Part II` to `the`, `["godfather", "2"]` and `godfather2`."""
+    name = html.unescape(name) if ";" in name else name
     text = (name if name.isascii() else unicodedata.normalize("NFC", name).translate(_FOLDING)).lower()
     article = ""
     if found := _ARTICLE.match(text):
@@ -108,6 +115,10 @@ def _rewrite(words: list[str]) -> list[str]:
         counted = bool(out) and out[-1] in PART_WORDS
         if word in _ROMAN and place and (word != "i" or counted or place == len(words) - 1):
             word = _ROMAN[word]
+        elif word in _POWERS:
+            word = (out.pop() if out and out[-1].isdigit() else "1") + _POWERS[word]
+        elif len(_NUMBERS.get(word, "")) == 1 and place and words[place - 1] in _TENS.split():
+            word = out.pop()[0] + _NUMBERS[word]
         else:
             word = _SAME.get(word, word)
         if counted and len(out) > 1 and word.isdigit():
@@ -119,26 +130,3 @@ def _rewrite(words: list[str]) -> list[str]:
 def key(name: str) -> str:
     """What `name` is looked up by."""
     return spell(name).key
-
-
-@lru_cache(maxsize=1 << 16)
-def _person(name: str) -> Spelling:
-    return spell(name)
-
-
-def same_creator(stated: str, listed: str) -> bool:
-    """Whether two credits name one creator, allowing for order, initials, co-creators and a slip."""
-    one, other = _person(stated), _person(listed)
-    if one.key == other.key:
-        return True
-    short, long = sorted((one.content, other.content), key=len)
-    names = {word for word in short if len(word) > 1}
-    if names and names <= set(long):
-        return True
-    if len(short) > 1 and short[-1] == long[-1] and short[0][0] == long[0][0]:
-        first, second = sorted((short[0], long[0]), key=len)
-        if second.startswith(first) or not set(first[1:]) & set("aeiouy"):
-            return True
-    # Long surnames are transliterated in several ways. Short names a letter apart are different acts.
-    forenames_agree = bool(short) and short[:-1] in ([], long[:-1]) and len(short[-1]) > 7
-    return forenames_agree and fuzz.ratio(short[-1], long[-1]) >= 85

@@ -75,7 +75,8 @@ class Stance(Enum):
 
 _EDGE = r"(?:\b|(?=n?['’]))"
 _MODAL = r"will|would|might|may|could|should|can|must"
-_YOU = rf"(?:you|they|he|she|user)(?:['’]ve| have| has| had)? (?:(?!{_MODAL}|to |not )\w+ )?"
+_PERSON = r"user|reader|listener|viewer|player|customer"
+_YOU = rf"(?:you|they|he|she|{_PERSON})(?:['’]ve| have| has| had)? (?:(?!{_MODAL}|to |not )\w+ )?"
 _USED = (
     r"watched|seen|saw|rated|liked|loved|enjoyed|played|listened|heard|logged|"
     r"mentioned|listed|gave|finished"
@@ -94,18 +95,19 @@ _RECOMMEND = (
     r"picks?|(?:don['’]t|not to|n['’]t want to) (?:miss|skip)|go wrong with|honou?rable mentions?|bonus|"
     r"wild ?card|runners?[- ]up"
 )
-_YOURS = r"(?:your|their|the|user(?:['’]s)?) (?:\w+ ){0,2}"
+_YOURS = rf"(?:your|their|the|(?:{_PERSON})(?:['’]s)?) (?:\w+ ){{0,2}}"
+_LATELY = r"your (?:recent|past|previous|last|latest|most[- ]\w+) \w+"
 _HISTORY = (
     rf"(?:{_YOURS}|\w+ing |watch |play )history|^\W*history(?=\W*$)|recap|{_YOU}(?:{_USED}|read|like|love)|"
     rf"(?:already|previously|recently) (?:{_USED}|read|viewed|on|in|know\w*)|"
     r"(?:your|user['’]?s?) (?:\w+ ){0,2}(?:favou?rites?|ratings|library|liked|[\w-]*rated)|"
-    r"from your list|you told me|past favou?rites|you did(?: not|n['’]t) (?:like|enjoy)|"
+    rf"{_LATELY}|from your list|you told me|past favou?rites|you did(?: not|n['’]t) (?:like|enjoy)|"
     rf"^\W*(?:{_USED}|disliked|input)(?! (?:R|G|PG|by|highest)\b)"
 )
 _LEADS = {
     "unseen": r"(?:not|n['’]t|never) (?:yet |already |have )?(?:seen|watched|played|heard|rated|miss|skip|"
     r"want to)|(?:haven['’]t|have not) read|(?:may|might) have|how about|why not",
-    "avoid": rf"{_NOT_ADVISED}(?!.*(?:\balone\b|here (?:are|is)|"
+    "avoid": rf"{_NOT_ADVISED}(?!.*(?:\b(?:alone|but)\b|here (?:are|is)|"
     r"\btry\b|these are|I(?:['’]d)? (?:recommend|suggest)))|"
     rf"(?:{_SHUN})(?=\W*$| \(| (?:these|them|this|the following|for now|entirely|unless|if|because|list)\b)|"
     r"to avoid (?:given|based|for you)|give \w+ a miss|hard pass|overrated",
@@ -162,8 +164,9 @@ _CUES = {
     r"(?:usually|often|tend to) (?:love|enjoy|like)|(?:worse|do better|no further) than|"
     r"shame to \w+(?: out)?",
     "avoid": rf"{_NOT_ADVISED}|{_SHUN}|(?<!why )not(?=\W*$)",
-    "cite": rf"{_YOU}(?:{_USED}|(?:like|love|enjoy|prefer|watch|read|play|listen)s?)|^(?:{_USED})|fans? of|"
-    r"history|already|based on|similar to|than|unlike|instead of|compared? (?:to|with)|echo(?:es|ing)|"
+    "cite": rf"{_YOU}(?:{_USED}|(?:like|love|enjoy|prefer|watch|read|play|listen)(?:s|ing)?)|"
+    rf"^(?:{_USED})|{_LATELY}|fans? of|described as|history|already|based on|similar to|than|unlike|"
+    r"instead of|compared? (?:to|with)|echo(?:es|ing)|"
     r"your (?:\w+ ){0,2}(?:love|interest|ratings?|enjoyment|favou?rites?|fondness|taste|appreciation|list)|"
     r"(?:having|who) (?:\w+ )?(?:love|enjoy|like|rate|watch|seen)\w*|(?:stars?|marks|score) (?:for|to)|"
     r"(?:inspired|influenced) by|(?:given|since|long before|what)(?=\W*$)|"
@@ -179,11 +182,11 @@ _CUES = {
 CUE = re.compile(rf"{_EDGE}(?:{'|'.join(f'(?P<{name}>{words})' for name, words in _CUES.items())})\b", re.I)
 """The words that give a title in running text its part."""
 CITED_AFTER = re.compile(
-    rf"[ ,(]{{0,2}}(?:(?:which |that |both of which )?{_YOU}(?:{_USED}|read)|fans?\b|lovers\b|"
+    rf"[ ,(]{{0,2}}(?:(?:which |that |both of which )?{_YOU}(?:{_USED}|read)|(?:fans?|lovers|meets)\b|"
     r"(?:on|in) your (?:list|history|library)|"
     r"(?:suggests?|shows?|tells?|indicates?) (?:me|that|you|a)\b|"
     r"(?:is|are|was|were) (?:\w+ ){0,2}(?:(?:in|on|among|one of) your|"
-    r"your (?:highest|top|favou?rite|lowest)))",
+    r"your (?:highest|most|top|favou?rite|lowest)))",
     re.I,
 )
 DISMISSED = re.compile(
