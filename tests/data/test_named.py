@@ -93,7 +93,8 @@ def test_lastfm_keeps_stray_quotes_and_repeated_plays(tmp_path):
     (tmp_path / "userid-timestamp-artid-artname-traid-traname.tsv").write_text("".join(lines))
     (tmp_path / "userid-profile.tsv").write_text("#id\tgender\tage\tcountry\tregistered\nu1\t\t\t\t\n")
     data = load("lastfm-1k", tmp_path)
-    assert data.catalog.select("provider", "title").rows() == [*tracks[:2], ("Bowie", "Low")]
+    assert data.catalog["item_id"].is_sorted()  # the log's order would put the latest plays first
+    assert data.catalog.select("provider", "title").rows() == [tracks[1], tracks[0], ("Bowie", "Low")]
     assert data.interactions.height == 4
     assert data.users.rows() == [("u1", None, None, None)]
     assert "1 play(s)" in data.notes[0]

@@ -45,7 +45,8 @@ def _read_1k(plays_file: Path, profiles: Path) -> Dataset:
         creator=artist, provider=artist, year=None, genres=pl.lit([], CATALOG["genres"])
     )
     return Dataset(
-        catalog.select(CATALOG.names()).cast(CATALOG),
+        # The log is newest first, so in its order anything that breaks ties by row would favour test items.
+        catalog.select(CATALOG.names()).cast(CATALOG).sort("item_id"),
         plays.select("user_id", "item_id", "timestamp"),
         read_users(profiles).select("user_id", "gender", "age", "country"),
         domain="songs",
