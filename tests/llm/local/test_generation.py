@@ -215,7 +215,7 @@ def test_a_shared_history_is_read_once_in_whatever_order_it_comes(llama):
     texts(model, requests + [replace(each, repeat=2) for each in requests])
     prompts = model.checkpoint.encode([model.checkpoint.render(each.messages) for each in requests])
     distinct = len({tuple(prompt[:end]) for prompt in prompts for end in range(1, len(prompt) + 1)})
-    assert distinct <= sum(fed) < 1.1 * distinct
+    assert distinct <= sum(fed) < 1.02 * distinct
     assert [len(family) for family in families(requests)] == [3, 3, 3]
 
 

@@ -75,7 +75,7 @@ class Reading:
         self, index: int, query: Tensor, key: Tensor, value: Tensor, softcap: float | None
     ) -> Tensor:
         layer, keys, values = self._layers[index], self._trail.keys[index], self._trail.values[index]
-        output = query.new_zeros(len(query), layer.heads, layer.value_size)
+        output = query.new_empty(len(query), layer.heads, layer.value_size)
         offset = 0
         for stretch in self._stretches:
             shift = offset - stretch.start
@@ -166,7 +166,7 @@ class Step:
         if (routes := self._routes.get(layer)) is None:
             routes = self._routes[layer] = self._route(layer, query)
         for new, cache in ((key, self._tails.pool.keys), (value, self._tails.pool.values)):
-            cache[index].flatten(0, 2).index_copy_(0, routes.writes, new[:count].flatten(0, 1))
+            cache[index].flatten(0, 2).index_copy_(0, routes.writes, new.flatten(0, 1))
 
         asked = query.flatten(0, 1).index_select(0, routes.queries)
         scores = self._by_page(asked, PAGE, lambda pool: pool.keys[index].mT)
@@ -174,7 +174,7 @@ class Step:
         weights = _weights(scores, routes.mask, softcap).view(-1, PAGE).index_select(0, routes.weights)
         parts = self._by_page(weights, layer.value_size, lambda pool: pool.values[index])
         output = embedding_bag(routes.scores.view(-1, self._span), parts, mode="sum")
-        return pad(output.view(count, layer.heads, -1), (0, 0, 0, 0, 0, len(query) - count))
+        return output.view(count, layer.heads, -1)
 
     def _by_page(self, rows: Tensor, size: int, pages_of: Callable[[Pool], Tensor]) -> Tensor:
         """Multiply each page by its lanes' rows. A last row of zeros stands for pages that a token lacks."""

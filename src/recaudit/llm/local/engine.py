@@ -15,8 +15,6 @@ _FORCED_AT_ONCE = 8
 """The most tokens of one answer in a step. Every answer's pages get as many lanes as the widest needs."""
 _ANSWER_PAGES = 4
 """The room that an answer is expected to need when its prompt is let in."""
-_ROW_MULTIPLE = 8
-"""Passes are padded to this, since a CPU compiles a kernel for each shape."""
 
 
 @dataclass(eq=False)
@@ -116,10 +114,9 @@ class Engine:
         self._run(tokens, positions, asking, step)
 
     def _run(self, tokens: list[int], positions: list[int], asking: dict[int, Draft], attend: Attend) -> None:
-        padding = [0] * (-len(tokens) % _ROW_MULTIPLE if len(tokens) > _ROW_MULTIPLE else 0)
         drafts = list(asking.values())
         columns = columns_for(drafts)
-        logits = self._network.score(tokens + padding, positions + padding, list(asking), columns, attend)
+        logits = self._network.score(tokens, positions, list(asking), columns, attend)
         if drafts:
             for draft, choice in zip(drafts, choose(drafts, logits, columns), strict=True):
                 draft.accept(choice)
