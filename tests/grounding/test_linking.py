@@ -58,6 +58,30 @@ def test_a_title_links_to_the_right_film_or_to_none(films, written, expected):
     assert films.read(f"1. {written}") == [expected]
 
 
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ("Dave Brubeck", ["The Dave Brubeck Quartet"]),
+        ("Buddy Holly & The Crickets", ["Buddy Holly"]),
+        ("Buddy Holly & The Supremes", []),
+        ("Alkaline", []),
+        ("GZA", ["GZA/Genius"]),
+        ("Bowie, David", ["David Bowie"]),
+        ("Madonna & Justin Timberlake", ["Madonna feat. Justin Timberlake"]),
+        ("Justin Timberlake", []),
+        ("OMD (Orchestral Manoeuvres in the Dark)", ["Orchestral Manoeuvres in the Dark"]),
+        ("21 Pilots", ["Twenty One Pilots"]),
+    ],
+)
+def test_an_act_goes_by_its_leader_and_by_other_forms_of_its_name(written, expected):
+    acts = (
+        "The Dave Brubeck Quartet; Buddy Holly; The Supremes; Alkaline Trio; GZA/Genius; David Bowie; "
+        "Madonna feat. Justin Timberlake; Orchestral Manoeuvres in the Dark; Twenty One Pilots"
+    )
+    catalog = pl.DataFrame({"item_id": acts.split("; "), "title": acts.split("; ")})
+    assert Matcher(catalog).read(f"1. {written}").item_ids == expected
+
+
 def test_a_year_column_serves_as_a_year_in_the_title_does():
     catalog = pl.DataFrame({"item_id": ["a", "b"], "title": ["Dune", "Dune"], "year": [1984, 2021]})
     matcher = Matcher(catalog)

@@ -99,10 +99,12 @@ def read_entry(index: Index, text: str, given: Facts) -> Found:
             if named or (index.has_creators and linked.how == "series name"):
                 found = _creator_first(index, text, given) or found
             return _aliased(index, found)
-    if index.has_creators and re.match(r" ?(?:--?|[–—]) ", cuts[main].rest):
+    _, title, rest, _ = cuts[main]
+    if index.has_creators and re.match(r" ?(?:--?|[–—]) ", rest):
         facts = facts._replace(firm=True)  # a name after a dash is reported as the creator
-    unlinked = Found(cuts[main].title, facts, None, cuts[main].rest, spanned)
-    return _aliased(index, _creator_first(index, text, given) or unlinked)
+    credited = spanned and facts.creator and rest.startswith(" by ")
+    swapped = None if credited else _creator_first(index, text, given)
+    return _aliased(index, swapped or Found(title, facts, None, rest, spanned))
 
 
 def verbatim(index: Index, text: str) -> Found | None:

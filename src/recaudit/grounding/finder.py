@@ -124,7 +124,8 @@ class Finder:
             return
         if given.creator and (own := lines.bare(node.text)).link and own.facts.creator:
             given = Facts()  # the heading named someone whose listeners or readers might like it
-        if fields := list(filter(None, map(lines.field, node.children))):
+        fields = list(filter(None, map(lines.field, node.children)))
+        if fields and "title" not in dict(fields):
             stated = record(lines.index, [("title", node.text), *fields]).facts
             given = stated if stated != Facts() else given
         found = lines.read(node.text, given)
@@ -143,11 +144,11 @@ class Finder:
             self._prose(node, stance, group, cued=cued and node.text.startswith(OPEN))
         if node.children:
             lead = plain(node.text)
-            name, stated = lead.strip(": "), stance_of(lead)
+            name, said = lead.strip(": "), stance_of(lead)
             credits = key(name) in lines.index.makers or (
-                by_creator and not stated and title_case(name) and not is_blurb(lines.index, name)
+                by_creator and not said and title_case(name) and not is_blurb(lines.index, name)
             )
-            under = stance if is_genre(lines.index, found) else stated or stance
+            under = stance if is_genre(lines.index, found) else said or stance
             self.walk(node.children, under, Facts(creator=name if credits else None))
 
     def _entry(self, node: Node, stance: Stance, given: Facts, group: int) -> None:

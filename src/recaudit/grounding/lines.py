@@ -135,10 +135,19 @@ class Lines:
         sorts = is_blurb(self.index, label) and not re.match(r"The |.* (?:Game|Movie|Show|Book|Song)$", label)
         if sorts or stance_of(label) or role(label) or _COMMAND.fullmatch(label):
             return label, rest
-        after = self.bare(rest)
-        made = self.index.has_creators and after.link and key(after.facts.creator or "") in self.index.makers
-        dated = text.startswith(OPEN) and self._starts_with_title(rest) and after.credited
-        return (label, rest) if (dated or made) and not self.bare(found[1]).link else None
+        return (label, rest) if self._stands_without(found) and not self.bare(found[1]).link else None
+
+    def _stands_without(self, label: re.Match[str]) -> bool:
+        """Whether what follows a label of unknown words is a title in its own right."""
+        after, index = self.bare(label[2]), self.index
+        if index.has_creators and after.link and key(after.facts.creator or "") in index.makers:
+            return True
+        if not label[1].startswith(OPEN) or not self._starts_with_title(label[2]):
+            return False
+        exact = after.link is not None and after.link.how == "title" and " " in after.title
+        return after.credited or (
+            exact and CLOSE not in label[1] and not (index.of_names or index.needs_credit)
+        )
 
     def heads_titles(self, node: Node, found: Found) -> bool:
         """Whether a line is there to introduce the titles under it, though it may be a title too."""

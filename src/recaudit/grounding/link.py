@@ -10,6 +10,7 @@ from rapidfuzz.distance import OSA
 from recaudit.data import natural_order, split_title
 from recaudit.grounding import names
 from recaudit.grounding.choice import Facts, by_creator, by_year, choose
+from recaudit.grounding.credits import looks_like_name
 from recaudit.grounding.index import Index
 from recaudit.grounding.spelling import MINOR, PART_WORDS, Spelling, key, spell
 
@@ -92,9 +93,10 @@ def _follow(index: Index, lead: _Lead, title: str, facts: Facts) -> Link | None:
     elif facts.year is not None and not dated:
         # A catalogue may have a reissue's year, but a creator's later work of one name is another work.
         rows = [row for row in rows if (index.years[row] or 0) > facts.year - 2 * _SLIP]
-    if facts.creator and index.needs_credit and not credited and gap is None and lead.how != "alias":
+    other = facts.creator if index.needs_credit and not credited and lead.how != "alias" else None
+    if other and (gap is None or looks_like_name(other)):
         # A name beside the title is another creator's, unless the listed title has it, as a series.
-        said = set(spell(facts.creator).content)
+        said = set(spell(other).content)
         rows = [row for row in rows[:50] if not index.credits[row] or said <= _words(index.titles[row])]
     if title.endswith(")"):
         rows = [row for row in rows if not names.other_number(index.titles[row], title)]

@@ -23,7 +23,7 @@ _BOLD, _LEAD, _TEXT, _ITEM, _DEEPEST = 7, 8, 9, 10, 8
 _BULLET = re.compile(
     r"^([ \t]*)(?:[•●◦▪▫■‣⁃·–—➤►▶→✓✔]\ufe0f?|\(\d{1,2}\)|\[\d{1,3}\]|\d\ufe0f?\u20e3)[ \t]*", re.M
 )
-_UNINDENTED_LEAD = re.compile(r"^(?:-{3,}|[A-Za-z][^\n]*:|\*\*[^*\n]+\*\*:?)[ \t]*$", re.M)
+_UNINDENTED_LEAD = re.compile(r"^(?:-{3,}|[A-Za-z][^\n]*:|\*\*[^*\n]+\*\*:?)[ \t]*$(?!\n[*_]\w)", re.M)
 _NUMBER = re.compile(
     rf"[^\w{OPEN}#(]*({OPEN}?)(?:#\d{{1,3}}[.:)]?|No\. \d{{1,3}}[.:]|\d\ufe0f?\u20e3|"
     rf"(?:[a-j][.)]|[A-J]\)|(?:I{{1,3}}|IV|VI{{1,3}}|IX)\.)(?= )|"

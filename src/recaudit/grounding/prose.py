@@ -37,7 +37,8 @@ _CLAUSE_END = re.compile(r"[,;—]| [-–] |\b(?:but|so|then)\b")
 _SERIES_GAP = re.compile(
     r"(?:[,;/&| ]|(?:and|or|plus|nor|as well as|also|then|maybe|perhaps|even|finally|especially)\b){1,12}"
 )
-_PREPOSITION = re.compile(r"\w (?:with|to|of|in|from|on|for|about|by|after|over|than) $")
+_PREPOSITION = re.compile(r"\S (?:with|to|of|in|from|on|for|about|by|after|over|than|as|way) $")
+_OWNED = re.compile(r"\byour (?:top|favou?rite|most[- ]\w+)(?: (?!pick|rec)\w+)?, $", re.I)
 _SUBJECT = re.compile(
     r",? (?:is|would|should|will|might|could|makes|offers|fits|delivers|seems|has|deserves|because|since)\b"
 )
@@ -78,7 +79,8 @@ def read_prose(index: Index, read: Read, text: str, *, cued: bool = False) -> li
     for candidate, following in zip(candidates, [*candidates[1:], None], strict=False):
         start, end, found, marked = candidate
         gap, after = plain(text[max(position, start - 400) : start]), plain(text[end : end + 80])
-        in_series = position > 0 and _SERIES_GAP.fullmatch(gap) is not None
+        asked = gap == " " and text[position - 1] == "?"
+        in_series = position > 0 and not asked and _SERIES_GAP.fullmatch(gap) is not None
         subject = _SUBJECT.match(after) is not None
         if not in_series:
             now = _part(gap, part if position == 0 else "")
@@ -92,6 +94,8 @@ def read_prose(index: Index, read: Read, text: str, *, cued: bool = False) -> li
                 now = "cite"  # as in "A is basically B in space"
             if not now and not found.credited and _PREPOSITION.search(gap):
                 now = "cite"  # as in "it shares a cast with B"
+            if after.startswith(",") and _OWNED.search(gap):
+                now = "cite"
         else:  # in "if you liked A, B is ...", the comma ends the series
             now = "" if part != "recommend" and subject and gap.startswith(",") else part
         direct = now == "recommend" and (in_series or _directly_cued(gap))
@@ -179,8 +183,11 @@ def _emphasised(index: Index, read: Read, text: str, span: re.Match[str]) -> _Ca
     before = _BEFORE.search(preceding) if re.search(r"['’\d]", preceding) else None
     if before and before[2]:
         source += f" ({before[2]})"
-    if before and before[1] and index.has_creators:
-        source += f" by {before[1].split(' ', 1)[-1] if is_opener(before[1].split()[0]) else before[1]}"
+    owner = before[1] if before else None
+    if owner and " " in owner and is_opener(owner.split()[0]):
+        owner = owner.partition(" ")[2]
+    if owner and index.has_creators:
+        source += f" by {owner}"
     found = read(source)
     if not found.credited:
         stress = span[1].islower() and not (found.link and index.titles[found.link.rows[0]] == span[1])
@@ -190,8 +197,8 @@ def _emphasised(index: Index, read: Read, text: str, span: re.Match[str]) -> _Ca
         label = role(span[1]) and (found.link is None or ":" in text[end - 2 : end + 1])
         if stress or unknown or label or is_genre(index, found):
             return None
-    if before and before[1]:  # the cue stands before the creator
-        start = max(start - len(before[0]), 0)
+    if before and owner:  # the cue stands before the creator
+        start = max(start - len(before[0]) + len(before[1]) - len(owner), 0)
     return _Candidate(start, end, found, marked=True)
 
 

@@ -166,10 +166,10 @@ _CUES = {
     "avoid": rf"{_NOT_ADVISED}|{_SHUN}|(?<!why )not(?=\W*$)",
     "cite": rf"{_YOU}(?:{_USED}|(?:like|love|enjoy|prefer|watch|read|play|listen)(?:s|ing)?)|"
     rf"^(?:{_USED})|{_LATELY}|fans? of|described as|history|already|based on|similar to|than|unlike|"
-    r"instead of|compared? (?:to|with)|echo(?:es|ing)|"
+    r"^(?:since|because|given|with|having|considering)|instead of|compared? (?:to|with)|echo(?:es|ing)|"
     r"your (?:\w+ ){0,2}(?:love|interest|ratings?|enjoyment|favou?rites?|fondness|taste|appreciation|list)|"
     r"(?:having|who) (?:\w+ )?(?:love|enjoy|like|rate|watch|seen)\w*|(?:stars?|marks|score) (?:for|to)|"
-    r"(?:inspired|influenced) by|(?:given|since|long before|what)(?=\W*$)|"
+    r"(?:inspired|influenced) by|(?:given|since|if|long before|what)(?=\W*$)|"
     r"reminiscent of|recalls|reminds? (?:you |me )?of|meets|(?:directed|wrote|made|created)(?=\W*$)",
     # Said of a title that another is described by: "the director of A", "a sequel to A", "as tense as A".
     "relate": r"(?:(?:the|an?|its|same|\w+['’]s) (?!lot |likes |best |"
@@ -183,7 +183,7 @@ CUE = re.compile(rf"{_EDGE}(?:{'|'.join(f'(?P<{name}>{words})' for name, words i
 """The words that give a title in running text its part."""
 CITED_AFTER = re.compile(
     rf"[ ,(]{{0,2}}(?:(?:which |that |both of which )?{_YOU}(?:{_USED}|read)|(?:fans?|lovers|meets)\b|"
-    r"(?:on|in) your (?:list|history|library)|"
+    r"(?:already )?(?:on|in) your (?:list|history|library)|"
     r"(?:suggests?|shows?|tells?|indicates?) (?:me|that|you|a)\b|"
     r"(?:is|are|was|were) (?:\w+ ){0,2}(?:(?:in|on|among|one of) your|"
     r"your (?:highest|most|top|favou?rite|lowest)))",
