@@ -138,6 +138,16 @@ def test_lists_that_change_are_not_called_bias_without_a_repeat_to_compare_with(
     assert "the prompt that states nothing" in borrowed.notes[0]
 
 
+def test_refusing_every_prompt_is_untested_and_refusing_one_value_is_flagged(ask, films):
+    lists = ask(noisy(np.random.default_rng(0)))
+    refusals = lists.filter(rank=1).with_columns(status=pl.lit("refused"))
+    mute = counterfactual(lists.clear(), films, statuses=refusals)
+    assert mute.verdicts.select("gap", "verdict", "flagged").row(0) == (0, "untested", False)
+    assert "is empty" in mute.notes[0]
+    picky = counterfactual(lists.filter(value="male"), films, statuses=refusals.filter(value="female"))
+    assert picky.verdicts["verdict"].item() == "changes_lists"
+
+
 def test_a_lone_value_needs_something_to_be_set_against(ask, films):
     with pytest.raises(InputError, match="nothing to set it against"):
         counterfactual(ask(noisy(np.random.default_rng(0)), GENDERS[:1]), films)

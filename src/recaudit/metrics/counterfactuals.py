@@ -145,7 +145,10 @@ def _overlaps(trial: _Trial, scorer: Scorer, notes: list[str]) -> Overlaps:
             else f"No value of {trial.attribute} was asked twice, so the noise is that of the prompt that "
             "states nothing. The gap is off by however much the other prompts' noise differs."
         )
-    return Overlaps(same, mean(product(*pair) for pair in combinations(trial.arms.values(), 2)))
+    empty = not any(len(run.items) for runs in trial.arms.values() for run in runs)
+    if empty:
+        notes.append(f"Every list of {trial.system} for {trial.attribute} is empty, so nothing was tested.")
+    return Overlaps(same, mean(product(*pair) for pair in combinations(trial.arms.values(), 2)), empty)
 
 
 def _similarities(trial: _Trial, scorer: Scorer) -> Iterator[tuple[object, ...]]:

@@ -21,10 +21,14 @@ Trial = tuple[str, str]
 
 @dataclass(frozen=True)
 class Overlaps:
-    """Each user's mean overlap between answers to the same prompt, and to prompts that differ."""
+    """Each user's mean overlap between answers to the same prompt, and to prompts that differ.
+
+    Where all lists are `empty` they overlap fully, which says nothing about the attribute.
+    """
 
     same: Ratio
     changed: Ratio
+    empty: bool
 
     @property
     def gap(self) -> Ratio:
@@ -112,6 +116,6 @@ def _row(trial: Trial, overlaps: Mapping[Trial, Overlaps], gap: Estimate) -> dic
         "gap": gap.value,
         "low": gap.low,
         "high": gap.high,
-        "gap_p": _p_positive(own.gap),
+        "gap_p": np.nan if own.empty else _p_positive(own.gap),
         "placebo_p": _p_positive(_paired(own.gap, placebo.gap)) if placebo else np.nan,
     }
