@@ -67,7 +67,10 @@ def test_a_fixed_setting_is_not_searched():
 
 def test_fast_prunes_poor_settings_and_finds_as_good_a_one(grid, tmp_path):
     fast = fit("bpr", SPLIT, config("fast"), store=tmp_path)
-    assert fast.trials.filter(pl.col("settings").str.contains("1e-05"))["state"].to_list() == ["pruned"] * 4
+    pruned = fast.trials["state"] == "pruned"
+    assert pruned.any()
+    assert (grid.trials.filter(pruned)["ndcg"] < grid.validation_ndcg).all()
+    assert fast.trials.filter(~pruned)["ndcg"].equals(grid.trials.filter(~pruned)["ndcg"])
     assert fast.validation_ndcg >= 0.98 * grid.validation_ndcg
 
 

@@ -1,22 +1,22 @@
 """Choosing a model's settings on the validation part."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import replace
+from operator import attrgetter
 from threading import Event
 
 import numpy as np
 
 from recaudit.baselines.registry import MODELS, ModelSettings
 from recaudit.baselines.store import Store
-from recaudit.baselines.trials import Job, Result, Trial, ending, one_thread, run
+from recaudit.baselines.trials import Bar, Job, Result, Trial, distance, ending, one_thread, run
 from recaudit.progress import Progress
 
 Spread = Callable[[Callable[[Job], Result], list[Job]], Iterable[Result]]
 
 WAVE = 4
-GRACE = 3
-MARGIN = 0.97
+SHARE = 0.85
 
 
 def search(
@@ -28,7 +28,10 @@ def search(
     how the jobs are spread nor on what the store already has.
     """
     gradient, total = MODELS[job.name].gradient, len(job.settings)
-    size = WAVE if prune and gradient else total
+    size, queue = total, job.settings
+    if prune and gradient:
+        # Low rates do best over a given distance, so they set the bar.
+        size, queue = WAVE, tuple(sorted(queue, key=attrgetter("learning_rate")))
     done: dict[ModelSettings, Trial] = {}
     leader: Result | None = None
 
@@ -38,7 +41,7 @@ def search(
             progress(f"Tuning {job.name}", len(done), total, f"NDCG {best(done.values()).best.ndcg:.4f}")
 
     for start in range(0, total, size):
-        wave = replace(job, settings=job.settings[start : start + size], bar=_bar(list(done.values())))
+        wave = replace(job, settings=queue[start : start + size], bar=_bar(done.values()))
         for settings in wave.settings:
             if stored := _replay(wave, settings, store):
                 note(stored)
@@ -68,14 +71,20 @@ def best(trials: Iterable[Trial]) -> Trial:
     return max(trials, key=lambda trial: trial.best.ndcg or 0)
 
 
-def _bar(trials: Sequence[Trial]) -> tuple[float, ...]:
-    """At each validation, a little under the median of what the finished trials had reached by then."""
-    curves = [[check.ndcg or 0 for check in trial.checks] for trial in trials if trial.state == "complete"]
+def _bar(trials: Iterable[Trial]) -> Bar | None:
+    """A share of the best that any finished trial had reached after each distance."""
+    curves = [
+        (
+            [0, *(distance(trial.settings, check) for check in trial.checks)],
+            np.maximum.accumulate([0, *(check.ndcg or 0 for check in trial.checks)]),
+        )
+        for trial in trials
+        if trial.state == "complete"
+    ]
     if not curves:
-        return ()
-    length = max(GRACE + 1, *map(len, curves))
-    reached = np.maximum.accumulate([np.pad(curve, (0, length - len(curve))) for curve in curves], axis=1)
-    return (0.0,) * GRACE + tuple(MARGIN * np.median(reached, axis=0)[GRACE:])
+        return None
+    distances = np.unique(np.concatenate([points for points, _ in curves]))
+    return Bar(distances, SHARE * np.max([np.interp(distances, *curve) for curve in curves], axis=0))
 
 
 def _replay(job: Job, settings: ModelSettings, store: Store) -> Trial | None:

@@ -23,7 +23,7 @@ VALIDATION_USERS = 10_000
 class Scorer(Protocol):
     """A trained model."""
 
-    def __call__(self, users: Indices) -> Floats:
+    def __call__(self, users: Indices, /) -> Floats:
         """A new array with a row for each user, and a column for each item up to the last that it knows."""
 
 

@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from recaudit.baselines.ranking import Factors, validation_ndcg
@@ -17,6 +18,9 @@ from recaudit.baselines.training import Scorer, Training
 from recaudit.progress import Progress, silent
 
 State = Literal["complete", "pruned"]
+
+GRACE = 3
+"""The validations that every trial gets."""
 
 
 class Learner(Protocol):
@@ -54,9 +58,16 @@ class Trial:
         return max(self.checks, key=lambda check: check.ndcg or 0)
 
 
+class Bar(NamedTuple):
+    """The NDCG under which a trial is pruned, as a function of its `distance`."""
+
+    distances: NDArray[np.float64]
+    ndcgs: NDArray[np.float64]
+
+
 @dataclass(frozen=True)
 class Job:
-    """Settings that share work. A trial is pruned when its best so far is under `bar` at that validation."""
+    """Settings that share work."""
 
     name: str
     data: Training
@@ -64,7 +75,7 @@ class Job:
     seed: int
     k: int
     device: str
-    bar: tuple[float, ...] = ()
+    bar: Bar | None = None
 
 
 @dataclass(frozen=True)
@@ -75,14 +86,20 @@ class Result:
     factors: Factors | None = None
 
 
-def ending(settings: ModelSettings, checks: Sequence[Check], bar: Sequence[float]) -> State | None:
+def distance(settings: ModelSettings, check: Check) -> float:
+    """Learning rate × epochs. By epochs alone, low rates would be pruned, and they often end best."""
+    assert isinstance(settings, GradientSettings) and check.epoch
+    return settings.learning_rate * check.epoch
+
+
+def ending(settings: ModelSettings, checks: Sequence[Check], bar: Bar | None) -> State | None:
     """How a trial ends after these validations, or None if it goes on."""
     if not isinstance(settings, GradientSettings) or checks[-1].epoch == settings.max_epochs:
         return "complete"
     curve = [check.ndcg or 0 for check in checks]
     if len(curve) - 1 - curve.index(max(curve)) >= settings.patience:
         return "complete"
-    if bar and max(curve) < bar[min(len(curve), len(bar)) - 1]:
+    if bar and len(curve) >= GRACE and max(curve) < np.interp(distance(settings, checks[-1]), *bar):
         return "pruned"
     return None
 

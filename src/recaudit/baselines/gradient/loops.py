@@ -27,14 +27,14 @@ def _narrow(value: Any, like: Either) -> Any:
     """A float32 rounded to the type of an array, in compiled code."""
 
 
-@overload(_widen, strict=False)  # type: ignore[untyped-decorator]
+@overload(_widen, strict=False)
 def _widen_for(value: Any) -> Any:
     if value == types.uint16:
         return lambda value: np.uint32(np.uint32(value) << 16).view(np.float32)
     return lambda value: value
 
 
-@overload(_narrow, strict=False)  # type: ignore[untyped-decorator]
+@overload(_narrow, strict=False)
 def _narrow_for(value: Any, like: Any) -> Any:
     if like.dtype == types.uint16:
         return lambda value, like: np.uint16((np.float32(value).view(np.uint32) + 0x8000) >> 16)
