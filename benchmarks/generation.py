@@ -134,7 +134,7 @@ def main():
     parser.add_argument("--decoding", choices=["catalog", "free"], default="catalog")
     parser.add_argument("--users", type=int, default=5)
     parser.add_argument("--history", type=int, default=10)
-    parser.add_argument("--max-tokens", type=int, default=200)
+    parser.add_argument("--max-tokens", type=int, default=150)
     parser.add_argument("--generate", type=int, nargs="*", default=[18, 35], help="batch sizes to try")
     parser.add_argument("--continuous", type=int, nargs="*", default=[8], help="requests in a batch")
     parser.add_argument("--slots", type=int, nargs="*", default=[5, 35], help="llama-server's parallel slots")
