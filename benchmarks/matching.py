@@ -66,10 +66,10 @@ def quality(data: Path) -> None:
 
 
 def microseconds(work: Callable[[str], object], lines: Sequence[str]) -> float:
-    start = time.perf_counter()
+    start = time.process_time()
     for line in lines:
         work(line)
-    return 1e6 * (time.perf_counter() - start) / len(lines)
+    return 1e6 * (time.process_time() - start) / len(lines)
 
 
 def peers(titles: list[str], lines: list[str]) -> dict[str, float]:
@@ -104,9 +104,9 @@ def speed(data: Path) -> None:
         print(f"| {name} | recaudit, {len(lines):,} distinct lines | {ours:.0f} µs | |")
         for peer, theirs in peers(catalog["title"].drop_nulls().to_list(), lines).items():
             print(f"| {name} | {peer} | {theirs:,.0f} µs | {theirs / ours:,.1f}× |")
-        matcher, start = Matcher(catalog), time.perf_counter()
+        matcher, start = Matcher(catalog), time.process_time()
         mentions = len(read_answers(pl.DataFrame({"response": answers}), matcher).mentions)
-        seconds = time.perf_counter() - start
+        seconds = time.process_time() - start
         print(f"| {name} | recaudit, {len(answers):,} whole answers | {1e6 * seconds / mentions:.0f} µs | |")
 
 
@@ -130,9 +130,9 @@ def at_size(data: Path, size: int) -> tuple[float, float, float]:
     lines += [f"1. {name[:4]}{name[5:]} ({year})" for name, year in listed[4500:]]
     lines += ["1. {} ({})".format(*invent()) for _ in range(2000)]
     del works, titles
-    start = time.perf_counter()
+    start = time.process_time()
     matcher = Matcher(catalog)
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     each = microseconds(matcher.read, sorted(set(lines), key=lambda _: rng.random()))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return seconds, peak / 2**30, each
