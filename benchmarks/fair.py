@@ -1,6 +1,6 @@
 """Leakage, accuracy and speed of the fair recommender, with default settings.
 
-    python benchmarks/fair.py --data DIR [--name ml-1m] [--seeds 0 1 2] [--models DIR]
+    python benchmarks/fair.py --data DIR [--name ml-1m] [--seeds 0 1 2] [--attributes age] [--models DIR]
 
 DIR holds the data set's folder. With --models the models are kept, and a second run reuses them.
 """
@@ -51,7 +51,7 @@ def serving_speeds(folder, attributes, user_ids, rounds=7):
 def outside_attacks(folder, attributes, dataset):
     """A linear attack on the served lists, cross-validated over all users, fitted on or not."""
     served = fair.load(folder)
-    for hidden in [[], *([name] for name in attributes), attributes]:
+    for hidden in dict.fromkeys([(), *((name,) for name in attributes), tuple(attributes)]):
         lists = served.recommend(hidden, split="test").join(dataset.users, "user_id", maintain_order="left")
         people = lists.unique("user_id", maintain_order=True)
         top = np.full((people.height, 10), -1)
@@ -72,10 +72,11 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--name", default="ml-1m", choices=["ml-1m", "ml-100k", "insurance"])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--attributes", nargs="+")
     parser.add_argument("--models", type=Path)
     options = parser.parse_args()
     dataset = load_dataset(DataConfig(name=options.name, path=str(options.data / options.name)))
-    attributes = ATTRIBUTES.get(options.name, MOVIELENS)
+    attributes = options.attributes or ATTRIBUTES.get(options.name, MOVIELENS)
     pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=200, fmt_str_lengths=50, float_precision=3)
 
     assessments, outside = [], []

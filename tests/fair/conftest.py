@@ -60,5 +60,5 @@ def trained(planted, tmp_path_factory):
 @pytest.fixture(scope="session")
 def protected(trained):
     folder = shutil.copytree(trained, trained.with_name("protected"))
-    fair.protect(folder, "gender,age", fair.ProtectConfig(lambdas=[2.5], steps=30))
+    fair.protect(folder, "gender,age", fair.ProtectConfig(lambdas=[8], steps=30))
     return folder

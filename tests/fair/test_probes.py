@@ -10,7 +10,7 @@ def test_probes_find_the_planted_attribute_and_read_a_random_one_as_chance(cli, 
     low = dict(probed.filter(attribute="gender").select("surface", "low").rows())
     assert low["soft prompt"] > 0.6
     assert low["encoder states"] > 0.6
-    assert low["user token classifier"] > 0.52
+    assert probed.filter(attribute="gender", surface="user token classifier")["auc"].item() > 0.54
 
     shoe = probed.filter(attribute="shoe")
     assert shoe.height == 8

@@ -64,7 +64,7 @@ def test_reported_accuracy_is_that_of_the_served_lists(assessment, protected, pl
 
 def test_protecting_again_keeps_what_is_there(protected, tmp_path):
     folder = shutil.copytree(protected, tmp_path / "model")
-    curve = fair.protect(folder, ["age"], fair.ProtectConfig(mode="paper", lambdas=[2.5], steps=30))
+    curve = fair.protect(folder, ["age"], fair.ProtectConfig(mode="paper", lambdas=[8], steps=30))
     assert curve.filter("chosen")["method"].unique().sort().to_list() == ["paper", "strict"]
     assert fair.recommend(folder, "gender,age").equals(fair.recommend(protected, "gender,age"))
 

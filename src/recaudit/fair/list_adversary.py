@@ -15,7 +15,7 @@ _SOFTNESS = 0.5
 class ListAdversary(torch.nn.Module):
     """Guesses leanings from the lists that a batch of scores gives.
 
-    Where users have had a large part of what suits them, the gaps in a list tell what they have had. The
+    Where users have had much of what suits them, the gaps in a list tell what they have had. The
     decoder state doesn't show that, and equal exposure doesn't hide it.
     """
 
