@@ -31,11 +31,10 @@ def product(left: sparse.csr_array, rows: Indices, right: sparse.csr_array) -> F
 
 
 def _arrays(matrix: sparse.csr_array) -> tuple[NDArray[np.uint32], NDArray[np.uint32], Floats]:
-    # Unsigned indices spare the compiled loops a test for negative ones.
-    indptr, indices = (
-        a.astype(np.int32, copy=False).view(np.uint32) for a in (matrix.indptr, matrix.indices)
-    )
-    return indptr, indices, matrix.data
+    # Narrowed in place, so once and not for every block. Unsigned, the loops need no test for negative ones.
+    matrix.indptr = matrix.indptr.astype(np.int32, copy=False)
+    matrix.indices = matrix.indices.astype(np.int32, copy=False)
+    return matrix.indptr.view(np.uint32), matrix.indices.view(np.uint32), matrix.data
 
 
 @kernel

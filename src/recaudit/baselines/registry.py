@@ -39,7 +39,7 @@ class ItemKnnSettings(ModelSettings):
     """Added to the cosine's denominator, to distrust rare items."""
 
     def memory(self, size: Size) -> int:
-        return 128 * size.items * min(self.k, size.items)
+        return 72 * size.items * min(self.k, size.items)
 
 
 class EaseSettings(ModelSettings):
