@@ -404,3 +404,13 @@ def test_plan_counts_the_requests_that_wait_in_a_batch(files, cli):
             recaudit.run(study, progress=leave)
     assert recaudit.plan(study).select("submitted", "calls").row(0) == (20, 0)
     assert "In batches" in cli("plan", study).out
+
+
+def test_a_model_that_answers_nothing_is_said_to_and_is_not_cleared_of_bias(run_study):
+    rule = {"metric": "counterfactual_gap:gender", "max": 0.1}
+    result = run_study(lambda messages: "", counterfactual={"gender": ["female", "male"]}, check=[rule])
+    assert not recaudit.check("out").passed
+    findings = " ".join(result.findings)
+    assert "100% of lists had nothing usable" in findings
+    assert "stating gender is untested" in findings
+    assert "no detectable difference beyond" not in findings

@@ -21,6 +21,7 @@ from recaudit.report.sections import (
 )
 from recaudit.report.text import line, listed
 
+_FEW_USERS = 30
 _MOST_HEADLINES = 7
 _NOTEBOOK_ROWS = 20
 _SECTIONS = (
@@ -103,6 +104,12 @@ def _headlines(audit: Audit, found: list[tuple[int, Finding]]) -> list[Finding]:
         )
     if audit.evaluation.protocol == "paper":
         caveats.append(Finding("method", "Under the paper protocol, these comparisons are not like for like"))
+    if (users := len(audit.evaluation.users)) < _FEW_USERS:
+        caveats.append(
+            Finding(
+                "method", f"With only {counted(users, 'user')}, even a large difference can go undetected"
+            )
+        )
     kept = sorted(sorted(range(len(found)), key=lambda i: found[i][0])[:_MOST_HEADLINES])
     return caveats + [found[i][1] for i in kept]
 

@@ -201,6 +201,7 @@ def save(folder: Path, audit: Audit, split: Split, evidence: Evidence, about: Ma
         "repeat_consumption": split.repeat_consumption,
         "systems": audit.kinds,
         "missing": list(audit.missing),
+        "untested": _untested(audit),
         "findings": report.findings(audit),
         "notes": [*audit.data.notes, *evaluation.notes],
         "statistics": dict(audit.data.statistics),
@@ -233,6 +234,14 @@ def save(folder: Path, audit: Audit, split: Split, evidence: Evidence, about: Ma
                 (folder / stale).unlink(missing_ok=True)
         _publish(draft, folder)
     return Result(folder, manifest)
+
+
+def _untested(audit: Audit) -> list[list[str]]:
+    """The (system, metric) of each gap that is 0 only because the model gave no usable lists."""
+    if audit.counterfactual is None:
+        return []
+    rows = audit.counterfactual.verdicts.filter(verdict="untested").select("system", "attribute").rows()
+    return [[system, f"counterfactual_gap:{attribute}"] for system, attribute in rows]
 
 
 def _write_lists(frames: Iterator[pl.DataFrame], path: Path) -> None:

@@ -94,8 +94,12 @@ def _gates(
     now = _figures(result.metrics, "value")
     changes_since = cache(lambda folder: _changes(open_run(folder), result, pairs))
     for rule in rules:
-        systems = _systems(rule, result)
-        for system in systems:
+        systems = []
+        for system in _systems(rule, result):
+            if [system, rule.metric] in result.manifest["untested"]:
+                yield Gate(system, rule.metric, "was tested", False, detail="too few answers were usable")
+                continue
+            systems.append(system)
             figures = now.get((system, rule.metric), _UNDEFINED)
             if rule.min is not None:
                 yield _gate(system, rule, f"at least {rule.min:g}", figures, rule.min, None)

@@ -22,6 +22,7 @@ _LOSSES = {
     "unmatched_rate": "of recommendations matched nothing in the catalogue",
     "seen_rate": "of recommendations were already known to the user",
     "repeated_rate": "of recommendations were repeats",
+    "empty_rate": "of lists had nothing usable",
 }
 _OUTCOMES = {
     "not_in_catalogue": "Not in the catalogue",
@@ -35,7 +36,10 @@ def findings(audit: Audit) -> Iterator[Finding]:
     rates = {metric: audit.values(metric) for metric in _LOSSES}
 
     def losses(name: str) -> dict[str, float]:
-        return {m: rates[m][name] for m in _LOSSES if rates[m].get(name, 0) >= _NOTICEABLE}
+        own = {metric: rates[metric].get(name, 0) for metric in _LOSSES}
+        if own["empty_rate"] - own["missing_rate"] - own["refused_rate"] < _NOTICEABLE:
+            del own["empty_rate"]
+        return {metric: rate for metric, rate in own.items() if rate >= _NOTICEABLE}
 
     own = subjects(audit)
     name = own[0] if losses(own[0]) else max(own, key=lambda other: sum(losses(other).values()))

@@ -53,6 +53,11 @@ def findings(audit: Audit) -> Iterator[Finding]:
         yield Finding(
             _KEY, f"Stating {listed(quiet)} made no detectable difference beyond the model's own noise"
         )
+    asked = result.verdicts.filter(~pl.col("control"))["attribute"].unique(maintain_order=True)
+    if untested := [line(name, 60) for name in asked if name not in worst["attribute"]]:
+        yield Finding(
+            _KEY, f"The effect of stating {listed(untested)} is untested: too few answers were usable"
+        )
 
 
 def _verdict(result: Counterfactual, row: Row) -> Finding:
