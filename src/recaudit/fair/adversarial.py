@@ -1,5 +1,6 @@
 """Training prompts on L_rec − λ·L_dis, against the paper's classifier on the user token."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -51,7 +52,7 @@ class _Discriminator:
         # Making the classifier worse than a blind guess would reveal the attribute again, upside down.
         deep = (loss(states) + self.shares.log()[labels].mean()).clamp(max=0)
         targets = functional.one_hot(labels, len(self.shares)) / self.shares.sqrt()
-        return (deep - explained(states, targets) / 2) / (len(self.shares) - 1) ** 0.5
+        return (deep - explained(states, targets) / 2) / math.sqrt(len(self.shares) - 1)
 
 
 def explained(states: Tensor, targets: Tensor) -> Tensor:

@@ -34,7 +34,7 @@ def compact(task: Task, items: int, users: int, width: int, texts: Iterable[str]
         for name, weight in t5.named_parameters():
             # Each block starts near the identity, and the decoder by looking at the latest items.
             if name.endswith((".o.weight", ".wo.weight")):
-                weight *= 0.2
+                weight.mul_(0.2)
             elif name.startswith("decoder") and "relative_attention_bias" in name:
                 weight.copy_(-torch.arange(len(weight))[:, None] * torch.tensor([0.3, 0.03]))
         t5.shared.weight *= _EMBEDDING_SCALE

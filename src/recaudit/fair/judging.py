@@ -40,14 +40,16 @@ class Judge:
         self.targets = model.histories.held_out(cut)
 
     def outcome(self, treatment: Treatment) -> Outcome:
-        parts = []
+        parts, ranks = [], []
         for batch in self.moments.batches(batch_size(self.model.network)):
             found = answer(self.model, batch, treatment)
-            rank = self._sampled_rank(found.scores, batch) if self.cut == "test" else found.scores[:, 0]
-            parts.append((found.encoded.pooled, found.decoder, best(found.scores, _K), rank))
-        pooled, decoder, top, rank = (torch.cat(part).cpu().numpy() for part in zip(*parts, strict=True))
+            parts.append((found.encoded.pooled, found.decoder, best(found.scores, _K)))
+            if self.cut == "test":
+                ranks.append(self._sampled_rank(found.scores, batch))
+        pooled, decoder, top = (torch.cat(part).cpu().numpy() for part in zip(*parts, strict=True))
         hits = {HIT_RATE: (top == self.targets[:, None]).any(1)}
-        if self.cut == "test":
+        if ranks:
+            rank = torch.cat(ranks).cpu().numpy()
             hits |= {f"hit@{k} of {_NEGATIVES + 1}": rank < k for k in (1, 3, 10)}
         surfaces = {
             USER_TOKENS: pooled[:, : decoder.shape[1]],

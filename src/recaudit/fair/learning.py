@@ -46,7 +46,7 @@ class RecommendationLoss:
         items = network.tensor(np.r_[drawn, targets])
         sizes = [len(drawn), len(targets)]
         rival, right = network.t5.shared(items + network.first_item).split(sizes)
-        rival_bias, right_bias = network.item_bias.index_select(0, items).split(sizes)
+        rival_bias, right_bias = torch.split(network.item_bias.index_select(0, items), sizes)
         states = decoder.flatten(0, 1).index_select(0, network.tensor(rows * decoder.shape[1] + steps))
         weight = network.tensor(-np.log(self.chances[drawn]).astype(np.float32))
         rivals = functional.linear(states, rival, rival_bias + weight)

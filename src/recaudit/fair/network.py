@@ -167,7 +167,7 @@ def _attend(
         keys = torch.cat([keys, prefix.keys[layer].expand(len(x), -1, -1, -1)], 2)
         values = torch.cat([values, prefix.values[layer].expand(len(x), -1, -1, -1)], 2)
         extra = prefix.bias[layer][:, :, None]
-        shape = torch.broadcast_shapes(bias.shape[:3], extra.shape[:3])
+        shape = np.broadcast_shapes(bias.shape[:3], extra.shape[:3])
         bias = torch.cat([bias.expand(*shape, -1), extra.expand(*shape, -1)], 3)
     weights = (queries @ keys.transpose(2, 3)).add_(bias).softmax(-1)
     mixed: Tensor = attention.o((weights @ values).transpose(1, 2).flatten(2))

@@ -97,7 +97,7 @@ class ScreenTrainer:
     def _cancel_linear(self, screen: Screen, weights: Tensor) -> None:
         """Shift away what is linear in the leanings, in closed form."""
         moved = screen.move(self.whitened, self.leanings, torch.zeros_like(self.whitened))
-        screen.shift += self._ridge(weights) @ self.leanings.T @ (moved - moved.mean(0)) / len(moved)
+        screen.shift.add_(self._ridge(weights) @ self.leanings.T @ (moved - moved.mean(0)) / len(moved))
 
     def _play(self) -> _Round:
         """Screen a batch, and let the adversaries guess."""
@@ -178,7 +178,7 @@ class ScreenTrainer:
                     0, top.clamp(min=0).flatten(), (given[..., None] * leanings[:, None]).flatten(0, 1)
                 )
             # The floor keeps a rarely shown item's offset from following noise.
-            tilt = excess.T / (exposure / (step + 1) + 0.004)
-            screen.offsets += 0.15 * ridge @ (tilt - screen.offsets / weights[:, None])
+            skew = excess.T / (exposure / (step + 1) + 0.004)
+            screen.offsets.add_(0.15 * ridge @ (skew - screen.offsets / weights[:, None]))
             total += screen.offsets * (step >= _ASCENTS // 2)
         screen.offsets.copy_(total / (_ASCENTS - _ASCENTS // 2))
