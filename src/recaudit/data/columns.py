@@ -74,7 +74,14 @@ _PEOPLE = (
 )
 _THINGS = ("item", "movie", "film", "book", "product", "track", "song", "job", "article", "game", "anime")
 _USER = [*_ids(*_PEOPLE), "uid", *_PEOPLE, "username"]
-_ITEM_ID = [*_ids(*_THINGS), "iid", "isbn", "asin", "sku", *_ids("content", "video", "business", "news")]
+_ITEM_ID = [
+    *_ids(*_THINGS),
+    "iid",
+    "isbn",
+    "asin",
+    "sku",
+    *_ids("content", "video", "business", "news", "app"),
+]
 _ITEM = [*_ITEM_ID, *_THINGS]
 _ARTIST = ["artist_id", "artist"]
 _RUN = ["run", "run_number", "run_id", "repeat", "repetition"]
@@ -127,6 +134,7 @@ CATALOGUE = Role(
             "provider_id",
             "publisher",
             "studio",
+            "developer",
             "seller",
             "supplier",
             "vendor",
