@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Literal
 
 import numpy as np
@@ -15,7 +15,7 @@ from recaudit.prompts.history import Event, choose, events, lottery
 
 Perturbation = Literal["placebo", "shuffle_history", "drop_item"]
 
-_CACHED_USERS = 256
+_CACHED_HISTORIES, _CACHED_PROFILES = 256, 16_384
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,8 +64,8 @@ class PromptWriter:
         starts = np.cumsum(runs["len"].to_numpy()) - runs["len"].to_numpy()
         self._rows = dict(zip(runs["value"], zip(starts.tolist(), runs["len"], strict=True), strict=True))
         self._strength = _strength_format(train, split.repeat_consumption, domain.counted)
-        self._history = lru_cache(_CACHED_USERS)(self._read_history)
-        self._profile = lru_cache(_CACHED_USERS)(self._choose_profile)
+        self._history = lru_cache(_CACHED_HISTORIES)(self._read_history)
+        self._profile = lru_cache(_CACHED_PROFILES)(self._choose_profile)
 
     @property
     def has_ratings(self) -> bool:
@@ -129,8 +129,7 @@ class PromptWriter:
         )
 
     def _choose_profile(self, user: str, profile: Profile, size: int) -> list[Event]:
-        history = self._history(user)
-        return choose(history, profile, size, [self._draw("profile", user, event) for event in history])
+        return choose(self._history(user), profile, size, partial(self._draw, "profile", user))
 
     def _draw(self, purpose: str, user: str, event: Event) -> bytes:
         return lottery(self._seed, purpose, user, self._item_ids[event.item])
@@ -169,8 +168,8 @@ class PromptWriter:
         return [*sentences, self._fill(self._wording.placebo) if context.perturbation == "placebo" else ""]
 
     def _examples(self, variant: Variant, user: str) -> str:
-        history = self._history(user)
-        if not variant.shots or len(history) <= variant.shots:
+        history = self._history(user) if variant.shots else []
+        if len(history) <= variant.shots:
             return ""
         recent, answers = history[: -variant.shots][-self._config.recent :], history[-variant.shots :]
         lead = [f"{number}. {self._line(event, variant)}" for number, event in enumerate(recent, 1)]
