@@ -114,6 +114,12 @@ def protect(
         curve = fair.protect(model, attributes, config, progress)
     figures = ["strength", *_AUC, "hit_rate", "relative", "chosen"]
     print(_table(curve, ["attribute", "method", "surface"], figures))
+    for row in curve.filter("chosen").iter_rows(named=True):
+        if (row["low"] or 0) > 0.5:
+            say(
+                f"Note: {row['attribute']} can still be read from the {row['surface']} "
+                f"(AUC {row['auc']:.3f}); a higher --lambda or more --steps may hide more."
+            )
     say(f"These are validation figures. Measure on unseen users: recaudit fair report {model}")
 
 
