@@ -88,13 +88,13 @@ def theirs(peer, name, settings, split, limit=1e9):
 
 
 def time_to(target, name, split, whole):
-    """Seconds of the shortest fit that reaches the target, trying more and more epochs."""
+    """Seconds of the shortest fit that reaches the target, trying more and more epochs, up to the best."""
     seconds, ndcg, fitted = whole
-    epochs = 1 if len(split.train) > 500_000 else 10
-    while epochs < (fitted.trials["epochs"][0] or 0):
-        shorter, reached, _ = ours(name, split, max_epochs=epochs)
-        if reached >= target:
-            return shorter
+    epochs, best = 1 if len(split.train) > 500_000 else 10, fitted.trials["epochs"][0]
+    while best:
+        seconds, ndcg, _ = ours(name, split, max_epochs=min(epochs, best))
+        if ndcg >= target or epochs >= best:
+            break
         epochs += max(1, epochs // 2)
     return seconds if ndcg >= target else None
 
