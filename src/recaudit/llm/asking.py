@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 Generate = Callable[["LocalModel", Sequence[Request]], Iterable[tuple[int, Answer]]]
 
 _GRACE = 15.0
+_FORESIGHT = 50
+"""The time left is shown from a fiftieth of the way. Before that, starting up would swamp it."""
 
 
 def ask(
@@ -104,7 +106,7 @@ def _reporter(worklist: Worklist, ledger: Ledger, progress: Progress) -> Callabl
             details.append(f"the model takes no {' or '.join(sorted(refused))}")
         if worklist.provider.model.batch and done < worklist.distinct:
             details.append("waiting for batches, up to 24 hours")
-        elif ledger.answered and (left := worklist.distinct - done - ledger.failed) > 0:
+        elif 0 < (left := worklist.distinct - done - ledger.failed) <= _FORESIGHT * ledger.answered:
             seconds = (time.monotonic() - started) * left / ledger.answered
             details.append(f"{timedelta(seconds=round(seconds))} left")
         progress(f"Asking {worklist.provider.model.name}", done, worklist.distinct, ", ".join(details))
