@@ -43,7 +43,9 @@ def sections(schema: Schema, node: Schema, path: str, heading: str, done: dict[s
     for key, field in node["properties"].items():
         inner = field.get("anyOf", [field])[0]
         is_list, is_table = "items" in inner, isinstance(inner.get("additionalProperties"), dict)
-        name = (inner["items"] if is_list else inner["additionalProperties"] if is_table else inner).get("$ref", "")
+        name = (inner["items"] if is_list else inner["additionalProperties"] if is_table else inner).get(
+            "$ref", ""
+        )
         child = schema["$defs"].get(name.rpartition("/")[2], {})
         text = " ".join(field.get("description", "").split()).replace("|", "\\|").replace("<", "&lt;")
         if "properties" in child and name not in done:
@@ -56,10 +58,20 @@ def sections(schema: Schema, node: Schema, path: str, heading: str, done: dict[s
         if choices := inner.get("items", inner).get("enum"):
             text += f" Values: {', '.join(f'`{choice}`' for choice in choices)}."
         default = field.get("default")
-        shown = "required" if key in node.get("required", ()) else f"`{json.dumps(default)}`" if default not in (None, "", {}) else ""
+        shown = (
+            "required"
+            if key in node.get("required", ())
+            else f"`{json.dumps(default)}`"
+            if default not in (None, "", {})
+            else ""
+        )
         rows.append(f"| `{key}` | {shown} | {text.strip()} |")
-    about = " ".join(node.get("description", "").split()) if path else "These keys go above the first section."
-    yield "\n".join([f"## {heading}", "", about, "", "| Key | Default | Meaning |", "|---|---|---|", *rows, ""])
+    about = (
+        " ".join(node.get("description", "").split()) if path else "These keys go above the first section."
+    )
+    yield "\n".join(
+        [f"## {heading}", "", about, "", "| Key | Default | Meaning |", "|---|---|---|", *rows, ""]
+    )
     for child, inside, title in children:
         yield from sections(schema, child, inside, title, done)
 

@@ -21,7 +21,9 @@ def commands(script):
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("recaudit ")]
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.stem
+)
 def test_examples_run(page, files, cli):
     names = {"__name__": "example"}
     for skipped, language, title, code in BLOCK.findall(page.read_text("utf-8")):
