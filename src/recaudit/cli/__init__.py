@@ -14,9 +14,8 @@ BAD_INPUT, INCOMPLETE = 2, 3
 
 def main() -> None:
     """The `recaudit` command."""
-    if isinstance(
-        sys.stdout, io.TextIOWrapper
-    ):  # a title may have letters that the console's code page lacks
+    # A title may have letters that the console's code page lacks.
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="recaudit")
