@@ -1,7 +1,8 @@
 """An answer's text to catalogue items."""
 
-from recaudit.grounding.frames import MENTIONS, Readings, match, read_answers, review
+from recaudit.grounding.frames import MENTIONS, Readings, match, read_answers
 from recaudit.grounding.matcher import MAX_ANSWER_CHARACTERS, Matcher, Mention, Reading
+from recaudit.grounding.unmatched import review
 
 __all__ = [
     "MAX_ANSWER_CHARACTERS",
