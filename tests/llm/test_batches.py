@@ -57,6 +57,24 @@ def test_a_later_run_collects_an_open_batch(model, server, journal, still_in_bat
     assert len(server.calls) == 7
 
 
+@pytest.mark.parametrize("state", ["ended", "running", "hidden"])
+def test_a_fresh_start_neither_uses_nor_waits_for_an_open_batch(model, server, journal, state):
+    server.answer = lambda messages: "old"
+    leave_open(server, model, users(5), journal)
+    if state == "running":
+        server.batches["batch-0"] |= {"status": "in_progress", "processing_status": "in_progress"}
+    if state == "hidden":
+        server.batches["batch-0"] = None
+    server.answer = lambda messages: "new"
+    journal.start_afresh()
+    planned = plan(model, users(5), journal)
+    assert (planned.submitted, planned.calls) == (0, 5)
+    assert texts(ask(model, users(5), journal, budget=AMPLE)) == ["new"] * 5
+    (kept,) = journal.db.execute("SELECT count(*) FROM answers WHERE text = 'old'").fetchone()
+    assert kept == (5 if state == "ended" else 0)
+    assert journal.spent() >= server.bill(2, 10) - 1e-12
+
+
 @pytest.mark.parametrize("fault", ["lost", "500", "429"])
 def test_a_failed_submission_makes_one_batch(model, server, journal, fault):
     server.batch_fault = in_turn(fault)

@@ -125,7 +125,7 @@ def test_reading_creates_nothing(server, tmp_path):
 @pytest.mark.parametrize("read_only", [False, True])
 @pytest.mark.parametrize(
     ("pragma", "message"),
-    [("user_version = 2", "format 2"), ("application_id = 1", "not a recaudit journal"), (None, "damaged")],
+    [("user_version = 3", "format 3"), ("application_id = 1", "not a recaudit journal"), (None, "damaged")],
 )
 def test_another_file_is_refused_and_left_alone(tmp_path, pragma, message, read_only):
     path = tmp_path / "journal.sqlite"

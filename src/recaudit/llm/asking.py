@@ -87,6 +87,7 @@ def _generate(
     engine = provider.engine
     try:
         for index, answer in generate(engine, worklist) if generate else engine.generate(worklist):
+            worklist.journal.record_round()
             worklist.journal.store(worklist.key(index), provider.service, answer)
             ledger.answered += 1
             report()

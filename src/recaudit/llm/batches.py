@@ -5,6 +5,7 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, count
@@ -43,7 +44,12 @@ class Batcher:
         try:
             while not self._ledger.stopped:
                 for batch in self._journal.open_batches(self._caller.service):
-                    await self._collect(batch)
+                    if self._worklist.positions_in(batch):
+                        await self._collect(batch)
+                    else:
+                        # Nothing here waits on it, as after a fresh start, but its answers are paid for.
+                        with suppress(Failure):
+                            await self._collect(batch, needed=False)
                 self._worklist.refresh(failed_before=began)
                 if self._ledger.stopped or not self._caller.model.batch or not self._worklist:
                     return
@@ -113,7 +119,7 @@ class Batcher:
             self._adopt(batch, remote_id)
         return remote_id
 
-    async def _collect(self, batch: Batch) -> None:
+    async def _collect(self, batch: Batch, *, needed: bool = True) -> None:
         remote_id = batch.remote_id or await self._find(batch)
         if remote_id is None:
             self._release(batch, Failure(Kind.PASSING, "the run ended before its batch was submitted"))
@@ -121,11 +127,15 @@ class Batcher:
         poll, pause = partial(self._caller.poll, remote_id), 0.05
         ended = await self._patiently(poll)
         while ended is None:
+            if not needed:
+                return
             await self._sleep(pause := min(pause * 1.5, _LONGEST_POLL))
             ended = await self._patiently(poll, patience=_WAITING_PATIENCE)
         await self._patiently(partial(self._reconcile, batch, ended))
         leftover = ended.leftover
-        if leftover.kind is Kind.THROTTLED and batch.size > 1:
+        if not needed:
+            self._release(batch, leftover)
+        elif leftover.kind is Kind.THROTTLED and batch.size > 1:
             # The account's queue is smaller than what was sent.
             self._release(batch, leftover)
             self._most_requests = min(self._most_requests, batch.size // 2)
@@ -141,7 +151,7 @@ class Batcher:
             if (call := calls.pop(custom_id, None)) is None:
                 continue
             if isinstance(outcome, Failure):
-                self._fail(call, outcome)
+                (self._fail if call.key in positions else self._ledger.fail)(call, outcome)
                 continue
             request = self._worklist.requests[positions[call.key]] if call.key in positions else None
             settings = self._caller.settings(request) if request else {}

@@ -15,8 +15,11 @@ from recaudit.errors import IncompleteError, InputError
 from recaudit.llm.cost import Tariff, Tokens
 from recaudit.llm.messages import Answer
 
-FORMAT = 1
+FORMAT = 2
 _APPLICATION = int.from_bytes(b"rcad")
+# Round 0 has no row. The keys of a later round cover its number, so no two rounds share an answer.
+_ROUNDS = "CREATE TABLE rounds (number INTEGER PRIMARY KEY, time REAL);"
+_UPGRADE = f"BEGIN; {_ROUNDS} PRAGMA user_version = {FORMAT}; COMMIT;"
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE answers (
@@ -35,12 +38,13 @@ CREATE INDEX calls_in_batches ON calls (batch) WHERE batch IS NOT NULL AND outco
 CREATE TABLE failures (key BLOB PRIMARY KEY, reason TEXT NOT NULL, time REAL);
 CREATE TABLE batches (service TEXT NOT NULL, name TEXT PRIMARY KEY, time REAL, size INTEGER, remote_id TEXT);
 CREATE TABLE refused_defaults (scope TEXT, parameter TEXT, PRIMARY KEY (scope, parameter));
+{_ROUNDS}
 PRAGMA application_id = {_APPLICATION};
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
-_FIELDS = [field.name for field in fields(Answer)]
-ANSWER_COLUMNS = ", ".join(f"answers.{name}" for name in _FIELDS)
+_FIELDS = [field.name for field in fields(Answer) if field.name != "serial"]
+ANSWER_COLUMNS = ", ".join(f"answers.{name}" for name in [*_FIELDS, "rowid"])
 _STORE = (
     f"INSERT OR IGNORE INTO answers (key, service, {', '.join(_FIELDS)}) VALUES (?, ?{', ?' * len(_FIELDS)})"
 )
@@ -65,7 +69,7 @@ class Batch(NamedTuple):
 
 def read_answer(row: Sequence[Any]) -> Answer:
     """The answer in a row of `ANSWER_COLUMNS`."""
-    values: dict[str, Any] = dict(zip(_FIELDS, row, strict=True))
+    values: dict[str, Any] = dict(zip([*_FIELDS, "serial"], row, strict=True))
     values.update(estimated=bool(values["estimated"]), settings=json.loads(values["settings"]))
     return Answer(**values)
 
@@ -83,6 +87,8 @@ class Journal:
         self._lock = FileLock(f"{path}.lock", blocking=False, thread_local=False)
         with ExitStack() as resources, self.guarded():
             self.db = self._open_to_read(resources) if read_only else self._open_to_write(resources)
+            self._last_at_opening = self._value("SELECT max(rowid) FROM answers") or 0
+            self.round = self._recorded_round = self._newest_round()
             self._resources = resources.pop_all()
 
     def _open_to_write(self, resources: ExitStack) -> sqlite3.Connection:
@@ -98,12 +104,12 @@ class Journal:
                 f"cannot write {self.path}: {error.strerror}: fix that, or use another folder"
             ) from None
         db = _connect(self.path.resolve().as_uri(), resources)
-        is_new = self._is_new(db)
+        found = self._format(db)
         # A commit then survives the death of the process at once, and a power cut cannot corrupt the file.
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
         db.execute("PRAGMA wal_autocheckpoint = 4000")  # pages; each checkpoint holds up the calls
-        if is_new:
-            db.executescript(_SCHEMA)
+        if found != FORMAT:
+            db.executescript(_UPGRADE if found else _SCHEMA)
         return db
 
     def _open_to_read(self, resources: ExitStack) -> sqlite3.Connection:
@@ -111,20 +117,44 @@ class Journal:
             # Even a read-only connection would create the write-ahead log's files, where there are none.
             mode = "mode=ro" if Path(f"{self.path}-wal").exists() else "immutable=1"
             db = _connect(f"{self.path.resolve().as_uri()}?{mode}", resources)
-            if not self._is_new(db):
+            if self._format(db):
                 return db
         db = _connect("file::memory:", resources)
         db.executescript(_SCHEMA)
         return db
 
-    def _is_new(self, db: sqlite3.Connection) -> bool:
+    def _format(self, db: sqlite3.Connection) -> int:
+        """The file's format, or 0 if it is empty."""
         if not db.execute("SELECT 1 FROM sqlite_master").fetchone():
-            return True
+            return 0
         if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
             raise InputError(f"{self.path} is not a recaudit journal: move it, or choose another folder")
-        if (found := db.execute("PRAGMA user_version").fetchone()[0]) != FORMAT:
+        if (found := db.execute("PRAGMA user_version").fetchone()[0]) not in (1, FORMAT):
             raise InputError(f"{self.path} has format {found}, not {FORMAT}: upgrade recaudit")
-        return False
+        return int(found)
+
+    def _newest_round(self) -> int:
+        if self._format(self.db) == 1:  # read as it is, with no table of rounds
+            return 0
+        return int(self._value("SELECT max(number) FROM rounds") or 0)
+
+    def start_afresh(self) -> None:
+        """Replay no earlier answer from now on. They stay in the journal, and their cost still counts.
+
+        The new round is recorded with its first call, so a run that sends nothing changes nothing.
+        """
+        self.round = self._newest_round() + 1
+
+    def record_round(self) -> None:
+        """Make later runs go on with this round."""
+        if self._recorded_round != self.round:
+            self._write("INSERT OR IGNORE INTO rounds VALUES (?, ?)", self.round, time.time())
+            if not self.db.in_transaction:  # which could yet be rolled back
+                self._recorded_round = self.round
+
+    def replayed(self, answer: Answer) -> bool:
+        """Whether `answer` was already in the journal when it was opened."""
+        return bool(0 < answer.serial <= self._last_at_opening)
 
     def close(self) -> None:
         self._resources.close()
@@ -209,6 +239,7 @@ class Journal:
     def begin_call(
         self, key: bytes, service: str, batch: str | None, most: Tokens, cost: float | None
     ) -> Call:
+        self.record_round()
         number = self._write(
             "INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL, ?, NULL)",
             *(key, service, batch, time.time(), most.input, most.output, cost),

@@ -51,3 +51,5 @@ class Answer:
     """What the service said of the system that ran the model."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Every generation setting that was sent."""
+    serial: int = field(default=0, compare=False)
+    """Its place in the order that the journal received its answers, from 1."""

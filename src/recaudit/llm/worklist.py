@@ -53,7 +53,8 @@ class Worklist(_Lazy[Request]):
         number = next(_table_numbers)
         self.table, self._pending = f"requests_{number}", f"pending_{number}"
         rows = (
-            (position, _key(provider, request), _prefix(request)) for position, request in enumerate(requests)
+            (position, _key(provider, request, journal.round), _prefix(request))
+            for position, request in enumerate(requests)
         )
         with journal.transaction():
             journal.db.execute(f"CREATE TEMP TABLE {self.table} (position INTEGER PRIMARY KEY, key, prefix)")
@@ -130,6 +131,8 @@ class Answers(_Lazy[Answer | None]):
     """How many requests lack an answer for each reason, the commonest first."""
     stopped: str | None
     """Why the run ended early, if it did."""
+    can_change: bool
+    """Whether the model can change under its name, with the journal none the wiser."""
 
     def __init__(self, worklist: Worklist, since: float, stopped: str | None) -> None:
         self._name = worklist.provider.model.name
@@ -137,6 +140,7 @@ class Answers(_Lazy[Answer | None]):
         self._length = len(worklist.requests)
         self._select = f"SELECT {ANSWER_COLUMNS} FROM {worklist.table} LEFT JOIN answers USING (key)"
         self.stopped = stopped
+        self.can_change = worklist.provider.can_change
         reasons = (
             f"SELECT coalesce(CASE WHEN time >= ? THEN reason END, ?) AS why, count(*) FROM {worklist.table} "
             "LEFT JOIN failures USING (key) WHERE key NOT IN (SELECT key FROM answers) "
@@ -177,8 +181,10 @@ def _common_hashes(first: bytes, second: bytes) -> int:
     return next(differing, min(len(first), len(second))) // 4
 
 
-def _key(provider: Provider, request: Request) -> bytes:
+def _key(provider: Provider, request: Request, round_number: int) -> bytes:
     identity = [provider.service, provider.identity(request), request.messages, request.repeat]
+    if round_number:
+        identity.append(round_number)
     return blake2b(_canonical(identity).encode(), digest_size=16).digest()
 
 

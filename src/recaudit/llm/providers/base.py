@@ -29,6 +29,11 @@ class Provider(ABC):
         """Whether calls need a budget or consent. With no price, the user's `own` machine needs neither."""
 
     @property
+    def can_change(self) -> bool:
+        """Whether the model can change while `identity` stays the same."""
+        return True
+
+    @property
     def scope(self) -> str:
         """What decides which parameters are accepted: the service, and settings such as reasoning effort."""
         return json.dumps([self.service, self.model.extra], sort_keys=True)

@@ -16,6 +16,10 @@ class InProcess(Provider):
         super().__init__(model, f"{model.model} in this process", FREE, own=True)
         self.engine = LocalModel(model, titles)
 
+    @property
+    def can_change(self) -> bool:
+        return False
+
     def identity(self, request: Request) -> dict[str, Any]:
         return self.engine.identity(request)
 
