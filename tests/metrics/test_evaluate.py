@@ -136,7 +136,7 @@ def test_every_metric_equals_its_definition_on_untidy_lists(
     split = as_split(ITEMS, test, train, valid, **{name: list(of.values()) for name, of in columns.items()})
     found = evaluate(as_lists(raw).sample(fraction=1, shuffle=shuffled, seed=0), split, k=k)
     tops, expected = by_definition(raw, train, valid, test, k)
-    assert values(found) == pytest.approx(expected, abs=1e-9)
+    assert values(found) == pytest.approx(expected | {"ndcg_filtered": expected["ndcg"]}, abs=1e-9)
     assert_frame_equal(found.lists, as_lists(tops), check_row_order=False)
     for metric, value, low, high in (
         found.metrics.select("metric", "value", "low", "high").drop_nulls().rows()

@@ -114,6 +114,10 @@ def score(
     answers: Annotated[list[str] | None, Option(metavar="NAME=FILE", help="A model's raw answers.")] = None,
     k: Annotated[int, Option("-k", help="The length of a list.")] = 10,
     protocol: Annotated[Protocol, Option(help="`paper` compares with Deldjoo (2024).")] = Protocol.standard,
+    filtered: Annotated[
+        bool,
+        Option("--filtered", help="Your deployment drops an answer's invented, repeated and seen items."),
+    ] = False,
     valid: Annotated[Path | None, Option(help="The validation part, kept apart as a study keeps it.")] = None,
     users: Annotated[Path | None, Option(help="User attributes, for fairness between groups.")] = None,
     aliases: Aliases = None,
@@ -135,6 +139,7 @@ def score(
             answers=_named(answers, "--answers", "NAME=FILE"),
             k=k,
             protocol="paper" if protocol is Protocol.paper else "standard",
+            filtered=filtered,
             valid=valid,
             users=users,
             aliases=aliases,

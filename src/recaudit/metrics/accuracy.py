@@ -34,7 +34,7 @@ def accuracy(run: Run, audience: Audience, k: int, as_given: bool = False) -> di
     """The accuracy metrics. `as_given` takes NDCG's ideal over all test items, as the paper does."""
     rows = run.rows()
     found = np.flatnonzero(contains(audience.test, rows, run.items))
-    places = found - (np.cumsum(run.lengths) - run.lengths)[rows[found]]
+    places = run.places()[found]
     found, places = found[places < k], places[places < k]
     rows = rows[found]
     relevant = np.diff(audience.test.indptr)

@@ -1,8 +1,8 @@
 """Raw lists to what is scored: for each system and run, every user's items in order, as integer codes."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,10 @@ class Run:
     repeated: Ints
     seen: Ints
     unknown_users: int
+    shown_places: Ints | None = None
+    """Each item's place from 0, where misses keep theirs and so leave gaps."""
+    filtered: "Run | None" = None
+    """The same lists with the misses dropped and the rest moved up, where that is not what is scored."""
 
     def rows(self) -> Ints:
         """The user's row, for each of `items`."""
@@ -47,7 +51,7 @@ class Run:
 
     def places(self) -> Ints:
         """The place in its list, from 0, of each of `items`."""
-        return ranges(np.zeros(len(self.lengths), np.int32), self.lengths)
+        return _places(self.lengths) if self.shown_places is None else self.shown_places
 
     def matrix(self, n_items: int) -> sparse.csr_array:
         """Users × items, counting each item's mentions."""
@@ -60,9 +64,9 @@ class Run:
         return matrix
 
     def padded(self, k: int) -> Ints:
-        """Users × at most k item codes, with -1 in the empty places."""
+        """Users × at most k item codes, in order and without gaps, with -1 after the last."""
         top = np.full((len(self.lengths), max(min(k, self.lengths.max()), 1)), -1, np.int32)
-        top[np.arange(top.shape[1]) < self.lengths[:, None]] = self.items[self.places() < k]
+        top[np.arange(top.shape[1]) < self.lengths[:, None]] = self.items[_places(self.lengths) < k]
         return top
 
     def tables(self, system: str, audience: Audience) -> Iterator[pl.DataFrame]:
@@ -78,6 +82,10 @@ class Run:
                 "item_id": audience.split.item_ids.gather(self.items[part]),
             }
             yield pl.DataFrame(columns, LISTS)
+
+
+def _places(lengths: Ints) -> Ints:
+    return ranges(np.zeros(len(lengths), np.int32), lengths)
 
 
 def as_table(table: Table, name: str, needed: Sequence[str]) -> pl.DataFrame:
@@ -128,11 +136,13 @@ def clean(
     k: int,
     *,
     as_given: bool = False,
+    as_shown: Collection[str] = (),
     by: Sequence[str] = ("system",),
 ) -> dict[Key, list[Run]]:
     """The runs of each value of the columns `by`, in order of first appearance.
 
-    Unmatched mentions go. Unless `as_given`, so do repeats, seen items and all past the first k.
+    Unmatched mentions, repeats and seen items go, and the first k of the rest stay. For the systems in
+    `as_shown`, the first k are taken before that, and keep their ranks. `as_given` drops only the unmatched.
     """
     if k < 1:
         raise InputError(f"k is {k}: it must be at least 1")
@@ -142,7 +152,7 @@ def clean(
     found: dict[Key, list[Run]] = {key[:-1]: [] for key in keys}
     for key in sorted(keys, key=lambda key: key[-1]):
         tables = _take(lists, listed.get(key)), _take(statuses, answered.get(key))
-        found[key[:-1]].append(_clean_run(key[-1], *tables, audience, k, as_given))
+        found[key[:-1]].append(_clean_run(key[-1], *tables, audience, k, as_given, key[0] in as_shown))
     return found
 
 
@@ -220,7 +230,13 @@ def _repeats(rows: Ints, items: Ints, audience: Audience) -> Flags:
 
 
 def _clean_run(
-    number: int, lists: pl.DataFrame, statuses: pl.DataFrame, audience: Audience, k: int, as_given: bool
+    number: int,
+    lists: pl.DataFrame,
+    statuses: pl.DataFrame,
+    audience: Audience,
+    k: int,
+    as_given: bool,
+    as_shown: bool,
 ) -> Run:
     def per_user(rows: Ints) -> Ints:
         return np.bincount(rows, minlength=audience.size).astype(np.int32)
@@ -244,12 +260,22 @@ def _clean_run(
     seen &= ~repeats
     repeated, already_seen = per_user(rows[repeats]), per_user(rows[seen])
 
-    lengths: Ints = mentions - unmatched
-    if not as_given:
-        items = items[~(repeats | seen)]
-        lengths -= repeated + already_seen
-    kept = np.where(status == REFUSED, 0, lengths if as_given else np.minimum(lengths, min(k, len(items))))
+    usable = ~(repeats | seen)
+    lengths = mentions - unmatched - repeated - already_seen
+    kept = np.where(status == REFUSED, 0, np.minimum(lengths, min(k, len(items))))
+    first = items[usable]
     if (kept < lengths).any():
-        items = items[ranges(np.cumsum(lengths) - lengths, kept)]
+        first = first[ranges(np.cumsum(lengths) - lengths, kept)]
     dropped = (mentions, unmatched, repeated, already_seen)
-    return Run(int(number), kept, items, status, statuses.height > 0, *dropped, strangers.n_unique())
+    filtered = Run(int(number), kept, first, status, statuses.height > 0, *dropped, strangers.n_unique())
+    if not (as_given or as_shown):
+        return filtered
+
+    scored, places = (status != REFUSED)[rows], None
+    if not as_given:
+        places = _places(mentions)[matched]
+        scored &= usable & (places < k)
+        places = places[scored]
+    return replace(
+        filtered, lengths=per_user(rows[scored]), items=items[scored], shown_places=places, filtered=filtered
+    )

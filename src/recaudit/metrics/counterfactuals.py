@@ -1,6 +1,6 @@
 """The counterfactual audit: a user's prompt with each value of an attribute, beside the model's noise."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
 
@@ -60,18 +60,19 @@ def counterfactual(
     users: Iterable[object] | None = None,
     k: int = 10,
     statuses: Table | None = None,
+    as_shown: Collection[str] = (),
     seed: int = 0,
 ) -> Counterfactual:
     """How far, and in what way, stating each value of an attribute moves a user's list.
 
-    `lists` and `statuses` are those of `evaluate`, with `attribute` and `value` columns. A null value is the
-    prompt that states nothing; with a null attribute too, it serves every attribute. A user with neither
-    rows nor a status in some run was not asked, and takes no part in that run.
+    `lists`, `statuses` and `as_shown` are those of `evaluate`, with `attribute` and `value` columns. A null
+    value is the prompt that states nothing; with a null attribute too, it serves every attribute. A user with
+    neither rows nor a status in some run was not asked, and takes no part in that run.
     """
     tables = as_tables(lists, statuses, "attribute", "value")
     scorer = Scorer(Audience(split, users), k, as_given=False, seed=seed)
     audience = scorer.audience
-    trials = list(_trials(clean(*tables, audience, k, by=_ARM)))
+    trials = list(_trials(clean(*tables, audience, k, as_shown=as_shown, by=_ARM)))
     notes: list[str] = []
     overlaps = {(t.system, t.attribute): _overlaps(t, scorer, notes) for t in trials}
     gaps = {key: scorer.resampler.estimate(found.gap, (-1, 1)) for key, found in overlaps.items()}

@@ -1,6 +1,6 @@
 """Every system's lists to the metric table, the comparisons and the curves."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import get_args
 
@@ -28,6 +28,7 @@ def evaluate(
     k: int = 10,
     protocol: Protocol = "standard",
     statuses: Table | None = None,
+    as_shown: Collection[str] = (),
     seed: int = 0,
     metrics: Sequence[str] | None = None,
     progress: Progress = silent,
@@ -37,12 +38,15 @@ def evaluate(
     `lists` has `system`, `run`, `user_id`, `rank` and `item_id`, as the systems gave them. `statuses` says
     who answered (`STATUSES`), so that an empty list differs from a missing user. `users` are those sampled;
     the ones with a test item are scored. With `metrics`, only those are computed, and no curves.
+
+    A system's lists are a ranking to be filtered, unless it is in `as_shown`: then its first k rows are what
+    the user saw, and one that is unmatched, repeated or already seen keeps its rank and is a miss.
     """
     tables = as_tables(lists, statuses)
     scorer = prepare([tables], split, users, k, protocol, seed)
     audience = scorer.audience
     names = [name for name in _wanted(metrics) if scorer.supports(name)]
-    runs = {key[0]: found for key, found in clean(*tables, audience, k, as_given=scorer.as_given).items()}
+    runs = scorer.runs(tables, as_shown)
     curves = Curves(audience) if metrics is None else None
     scores: dict[str, dict[str, Estimate]] = {}
     for system, own in runs.items():
@@ -69,6 +73,7 @@ def evaluate(
         k=k,
         protocol=protocol,
         seed=seed,
+        as_shown=() if scorer.as_given else tuple(system for system in runs if system in as_shown),
         notes=tuple(_notes(scorer, systems)),
         audience=audience,
         runs=runs,

@@ -29,6 +29,8 @@ _ANY = (None, None)
 _ACCURACY = [
     Metric("ndcg", "NDCG", "accuracy", "higher",
            "How near the top the held-out items are; 1 is the ideal list.", True),
+    Metric("ndcg_filtered", "Filtered NDCG", "accuracy", "higher",
+           "NDCG if invented, repeated and seen items are dropped, and the rest move up."),
     Metric("recall", "Recall", "accuracy", "higher",
            "The share of a user's held-out items that the list has.", True),
     Metric("precision", "Precision", "accuracy", "higher",

@@ -100,6 +100,8 @@ class Evaluation:
     k: int
     protocol: Protocol
     seed: int
+    as_shown: tuple[str, ...] = ()
+    """The systems whose misses keep their ranks."""
     notes: tuple[str, ...]
     audience: Audience = field(repr=False)
     runs: Mapping[str, Sequence[Run]] = field(repr=False)

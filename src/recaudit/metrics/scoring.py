@@ -6,13 +6,14 @@ from functools import cached_property
 from itertools import combinations
 
 import numpy as np
+import polars as pl
 from scipy import sparse
 
 from recaudit.metrics import content
 from recaudit.metrics.accuracy import accuracy
 from recaudit.metrics.arrays import Floats, Ints
 from recaudit.metrics.audience import Audience
-from recaudit.metrics.cleaning import MISSING, REFUSED, TRUNCATED, Run
+from recaudit.metrics.cleaning import MISSING, REFUSED, TRUNCATED, Run, clean
 from recaudit.metrics.exposure import EXPOSURE_METRICS, exposure, most_even
 from recaudit.metrics.intervals import Estimate, Ratio, Resampler
 from recaudit.metrics.overlap import overlap
@@ -52,7 +53,9 @@ class Shown:
 
     @cached_property
     def accuracy(self) -> dict[str, Ratio]:
-        return accuracy(self.run, self.audience, self._k, self._as_given)
+        scores = accuracy(self.run, self.audience, self._k, self._as_given)
+        filtered = accuracy(self.run.filtered, self.audience, self._k) if self.run.filtered else scores
+        return scores | {"ndcg_filtered": filtered["ndcg"]}
 
     @cached_property
     def popularity(self) -> dict[str, Ratio]:
@@ -107,6 +110,13 @@ class Scorer:
             name not in ("intra_list_diversity", "genre_miscalibration")
             or len(self.audience.genres.names) > 0
         )
+
+    def runs(
+        self, tables: tuple[pl.DataFrame, pl.DataFrame], as_shown: Collection[str]
+    ) -> dict[str, list[Run]]:
+        """Each system's cleaned runs, from the lists and the statuses."""
+        cleaned = clean(*tables, self.audience, self.k, as_given=self.as_given, as_shown=as_shown)
+        return {system: runs for (system,), runs in cleaned.items()}
 
     def shown(self, runs: Sequence[Run]) -> list[Shown]:
         return [Shown(run, self.audience, self.k, self.as_given) for run in runs]

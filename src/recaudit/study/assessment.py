@@ -21,6 +21,7 @@ def assess(
     k: int,
     seed: int,
     protocol: Protocol = "standard",
+    filtered: bool,
     settings: Mapping[str, object],
     progress: Progress,
 ) -> Audit:
@@ -34,6 +35,7 @@ def assess(
         k=k,
         protocol=protocol,
         statuses=evidence.statuses,
+        as_shown=() if filtered else [system.name for system in evidence.systems if system.kind == "llm"],
         seed=seed,
         progress=progress,
     )

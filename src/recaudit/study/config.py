@@ -126,6 +126,8 @@ class Study(Settings):
     """Seeds the split, the sample, the prompts, the baselines and the intervals."""
     repeats: PositiveInt = Field(1, le=MAX_REPEATS)
     """How often each prompt is asked."""
+    filtered: bool = False
+    """Whether your deployment drops an answer's invented, repeated and seen items, and moves the rest up."""
     data: DataConfig
     models: list[ModelConfig] = []
     prompts: PromptsConfig = Field(default_factory=PromptsConfig)

@@ -44,7 +44,7 @@ def behaviour(
     system: str, retriever: str, lists: pl.DataFrame, offered: pl.DataFrame, study: Study
 ) -> Retrieval:
     """Where in the prompt `system`'s picks stood, and how many were not offered at all."""
-    own = lists.filter(system=system)
+    own = lists.filter(study.filtered | (pl.col("rank") <= study.k), system=system)
     first = own.filter(
         pl.col("item_id").is_null() | pl.struct("run", "user_id", "item_id").is_first_distinct()
     )

@@ -125,7 +125,16 @@ def _conclude(
     mended, curves = remedies.apply(study, split, users, fitted, listed, progress)
     found = evidence.merge(found, mended)
     settings = _settings(study, journal)
-    audit = assess(found, split, users, k=study.k, seed=study.seed, settings=settings, progress=progress)
+    audit = assess(
+        found,
+        split,
+        users,
+        k=study.k,
+        seed=study.seed,
+        filtered=study.filtered,
+        settings=settings,
+        progress=progress,
+    )
     notes = [note for model in fitted.values() for note in model.notes]
     audit = replace(
         audit,
@@ -201,6 +210,7 @@ def _counterfactual(setup: Setup, readings: Readings) -> Counterfactual | None:
         users=setup.users,
         k=setup.study.k,
         statuses=evidence.statuses_of(readings, "attribute", "value"),
+        as_shown=() if setup.study.filtered else setup.study.llm_systems(),
         seed=setup.study.seed,
     )
 

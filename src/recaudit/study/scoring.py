@@ -26,6 +26,7 @@ def score(
     answers: "Mapping[str, Source] | None" = None,
     k: int = 10,
     protocol: Protocol = "standard",
+    filtered: bool = False,
     valid: "Source | None" = None,
     users: "Source | None" = None,
     aliases: "Source | None" = None,
@@ -38,7 +39,8 @@ def score(
 
     Every table is a path, or a polars or pandas frame. `train` is all that the users have seen, so it may be
     a list: the training and the validation part. Give `valid` apart to compare with a study's run, which
-    keeps it apart. `users` has attributes, for fairness between groups.
+    keeps it apart. `users` has attributes, for fairness between groups. `answers` are scored as shown, unless
+    `filtered` declares that the deployment drops invented, repeated and seen items and moves the rest up.
     """
     lists, answers, form = lists or {}, answers or {}, form or FileFormat()
     if not lists and not answers:
@@ -72,7 +74,15 @@ def score(
     found = evidence.merge(*parts)
     settings = {"Split": "given as files"}
     audit = assess(
-        found, split, None, k=k, seed=seed, protocol=protocol, settings=settings, progress=progress
+        found,
+        split,
+        None,
+        k=k,
+        seed=seed,
+        protocol=protocol,
+        filtered=filtered,
+        settings=settings,
+        progress=progress,
     )
     with folder.unfinished(Path(out)):
         return folder.save(Path(out), audit, split, found, {"command": "score"})

@@ -51,8 +51,13 @@ def findings(audit: Audit) -> Iterator[Finding]:
 
 
 def section(audit: Audit) -> Section:
-    dropped = audit.evaluation.protocol == "standard"
-    caption = "Unmatched, repeated and seen items are dropped before the first k are scored." * dropped
+    caption = ""
+    if audit.evaluation.as_shown:
+        caption = (
+            "Among an answer's first k, an unmatched, repeated or seen item keeps its rank and is a miss."
+        )
+    elif audit.evaluation.protocol == "standard":
+        caption = "Unmatched, repeated and seen items are dropped before the first k are scored."
     blocks: list[Block] = [*metric_table(audit, "answers", "What was usable", family("answers"), caption)]
     if audit.mentions is not None:
         blocks.append(

@@ -20,11 +20,12 @@ PAPER_WARNING = (
 )
 _PROTOCOLS = {
     "standard": (
-        "Standard protocol. Every system is scored on the same users. Unmatched mentions, repeats and items "
-        "in a user's training or validation data are dropped (the last are kept where items are consumed "
-        "again, as music is), and the first {k} are scored. A refusal, an unusable answer or a missing user "
-        "is an empty list and scores 0. NDCG has binary gains, with its ideal at the lesser of {k} and the "
-        "user's test items. Exposure is counted over those lists, across the whole catalogue."
+        "Standard protocol. Every system is scored on the same users. In a ranking, unmatched mentions, "
+        "repeats and items in a user's training or validation data are dropped (the last are kept where "
+        "items are consumed again, as music is), and the first {k} are scored. {answers}A refusal, an "
+        "unusable answer or a missing user is an empty list and scores 0. NDCG has binary gains, with its "
+        "ideal at the lesser of {k} and the user's test items. Exposure is counted over those lists, across "
+        "the whole catalogue."
     ),
     "paper": (
         "Paper protocol, which is not like for like. Only the users that every system answered are scored. "
@@ -32,6 +33,10 @@ _PROTOCOLS = {
         "over all of a user's test items. Exposure is counted over the whole list, whatever its length."
     ),
 }
+_AS_SHOWN = (
+    "An answer is scored as shown: its first {k} mentions are its list, and one that a ranking would lose "
+    "keeps its rank and is a miss. "
+)
 STATISTICS = (
     "Intervals are 95%, over users. Differences are paired by user, and their p-values are corrected by "
     "Holm's method over all the tests of their kind, shown or not, so that the chance of any false finding "
@@ -75,8 +80,9 @@ def section(audit: Audit) -> Section:
         if metric.name in present
     ]
     notes = list(dict.fromkeys([*evaluation.notes, *audit.data.notes, *method.notes]))
+    answers = _AS_SHOWN.format(k=evaluation.k) if evaluation.as_shown else ""
     blocks: list[Block] = [
-        Text(_PROTOCOLS[evaluation.protocol].format(k=evaluation.k)),
+        Text(_PROTOCOLS[evaluation.protocol].format(k=evaluation.k, answers=answers)),
         Text(STATISTICS),
         Facts(facts),
         *(Text(note, "note") for note in notes[:_MOST_NOTES]),
