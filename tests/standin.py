@@ -6,7 +6,9 @@ import random
 import socket
 import threading
 import time
+import zlib
 from collections import Counter
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from aiohttp import web
@@ -33,6 +35,7 @@ ERRORS = {
     "enforced": (429, {}, {"details": {"error_code": "enforced_spend_limit_reached"}, "message": "Limit."}),
 }
 PASSING = ("429", "500", "503", "529", "drop", "cut", "garbage", "error_in_200", "null")
+FLOOD = "<flood>"
 
 
 def echo(messages):
@@ -58,6 +61,9 @@ class StandIn:
     connection; `null`, `refusal`, `length`, `all_reasoning` or `no_usage` for the answer; and in a batch,
     `expired`, `absent` or `twice`. `batch_fault` does the same for the body of a new batch, with `lost`
     for one that is made though the reply never arrives, and `queue_full`.
+
+    `version` maps the model that was asked for to the one that the reply names. `FLOOD` anywhere in a reply
+    is sent as `flood_megabytes` of text, which `gzip` packs.
     """
 
     def __init__(self, answer=echo, *, latency=0.0, fault=None, record=True):
@@ -66,6 +72,8 @@ class StandIn:
         self.batch_fault = in_turn()
         self.hidden_prompt_tokens = 0
         self.batches_end = True
+        self.version = lambda model: f"{model}-0001"
+        self.flood_megabytes, self.gzip = 300, False
         self.calls, self.headers, self.times = [], [], []
         self.faults, self.billed = Counter(), Counter()
         self.batches, self.files = {}, {}
@@ -122,12 +130,13 @@ class StandIn:
             {**message, "content": _text(message["content"])} for message in system + body["messages"]
         ]
         text = None if fault in ("null", "refusal", "all_reasoning") else self.answer(messages)
-        limit = body.get("max_tokens") or body.get("max_completion_tokens") or 10**9
+        limit = body.get("max_tokens") or body.get("max_completion_tokens")
+        limit = limit or body.get("options", {}).get("num_predict") or 10**9
         prompt = sum(len(message["content"]) for message in messages) // 4 + 3 + self.hidden_prompt_tokens
         output = min(len(text or "") // 4 + 1, limit)
         self.billed.update(input=prompt * share, output=output * share)
         finish = {"length": "length", "all_reasoning": "length", "refusal": "refusal"}.get(fault, "stop")
-        reply, usage = _REPLIES[path](f"{body['model']}-0001", text, finish, prompt, output)
+        reply, usage = _REPLIES[path](self.version(body["model"]), text, finish, prompt, output)
         return 200, {}, reply if fault == "no_usage" else reply | usage
 
     async def _chat(self, request):
@@ -153,7 +162,23 @@ class StandIn:
             request.transport.close()
         if fault == "garbage":
             return web.Response(text="<html>Please sign in</html>", content_type="text/html")
-        return web.json_response(reply, status=status, headers=headers)
+        return await self._send(request, json.dumps(reply), status, headers)
+
+    async def _send(self, request, text, status=200, headers=None):
+        if FLOOD not in text and not self.gzip:
+            return web.json_response(text=text, status=status, headers=headers)
+        response = web.StreamResponse(status=status, headers=headers)
+        packer = zlib.compressobj(1, wbits=31)
+        if self.gzip:
+            response.headers["Content-Encoding"] = "gzip"
+        await response.prepare(request)
+        with suppress(ConnectionError):
+            for number, part in enumerate(text.split(FLOOD)):
+                for piece in [b"x" * 10**6] * (self.flood_megabytes if number else 0) + [part.encode()]:
+                    await response.write(packer.compress(piece) if self.gzip else piece)
+                    await asyncio.sleep(0)
+            await response.write_eof(packer.flush() if self.gzip else b"")
+        return response
 
     async def _upload(self, request):
         name = f"file-{len(self.files)}"
@@ -164,7 +189,7 @@ class StandIn:
     async def _download(self, request):
         if (lines := self.files.get(request.match_info["id"])) is None:
             raise web.HTTPNotFound
-        return web.Response(text="".join(json.dumps(line) + "\n" for line in lines))
+        return await self._send(request, "".join(json.dumps(line) + "\n" for line in lines))
 
     async def _create(self, request):
         body = await request.json()

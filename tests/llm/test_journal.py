@@ -1,5 +1,7 @@
 """The journal through killed processes, a full disk and a second run."""
 
+import errno
+import os
 import random
 import shutil
 import sqlite3
@@ -7,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from calls import AMPLE, PRICE, right_answers, served, texts, users
@@ -96,6 +99,33 @@ def test_a_full_disk_loses_at_most_the_calls_in_flight(server, tmp_path, request
         assert texts(ask(model, users(200), journal, budget=AMPLE)) == right_answers(users(200))
         assert journal.spent() >= server.bill(2, 10) - 1e-12
     assert len(server.calls) <= 200 + 8
+
+
+@pytest.mark.parametrize("step", ["folder", "lock", "database"])
+def test_a_disk_with_no_room_for_a_new_file_leaves_the_run_incomplete(tmp_path, monkeypatch, step):
+    def no_room(*_, **__):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    if step == "database":
+        (tmp_path / "journal.sqlite").mkdir()  # SQLite can't open this, and never says why it can't
+        monkeypatch.setattr("tempfile.TemporaryFile", no_room)
+    with monkeypatch.context() as patch, pytest.raises(IncompleteError, match="free some disk space"):
+        if step != "database":
+            patch.setattr(*((Path, "mkdir") if step == "folder" else (os, "open")), no_room)
+        Journal(tmp_path / "journal.sqlite")
+
+
+@pytest.mark.parametrize("size", [0, 1000, 5000, 40_000])
+def test_a_disk_that_fills_while_the_journal_is_made_harms_no_later_run(server, tmp_path, size_limit, size):
+    path = tmp_path / "journal.sqlite"
+    size_limit(size)
+    try:
+        with pytest.raises(IncompleteError, match="free some disk space"), Journal(path) as journal:
+            ask(served(server), users(20), journal)
+    finally:
+        size_limit(2**40)
+    with Journal(path) as journal:
+        assert texts(ask(served(server), users(20), journal)) == right_answers(users(20))
 
 
 def test_a_second_run_is_turned_away_but_a_plan_is_not(server, journal):

@@ -14,10 +14,11 @@ from recaudit.llm.batches import Batcher
 from recaudit.llm.config import BudgetConfig, ModelConfig
 from recaudit.llm.journal import Journal
 from recaudit.llm.ledger import Ledger
-from recaudit.llm.messages import Answer, Request
+from recaudit.llm.messages import Answer, Request, bounded
 from recaudit.llm.planning import Confirm, authorise
 from recaudit.llm.providers import BatchCaller, Caller, InProcess, make_provider
 from recaudit.llm.scheduler import Scheduler
+from recaudit.llm.versions import Versions
 from recaudit.llm.worklist import Answers, Worklist
 from recaudit.progress import Progress, silent
 
@@ -48,23 +49,26 @@ def ask(
     for a local model held to it, and `generate` replaces that model's own step, as on a cluster.
     """
     began = time.time()
-    while True:
-        provider = make_provider(model, journal, titles)
-        worklist = Worklist(provider, requests, journal)
-        authorise([worklist], journal, budget, confirm)
-        ledger = Ledger(provider, journal, budget.usd if budget else None)
-        report = _reporter(worklist, ledger, progress)
-        report()
-        if isinstance(provider, InProcess):
-            _generate(provider, worklist, ledger, generate, report)
-        elif len(worklist) or journal.open_batches(provider.service):
-            _run_in_thread(_send(provider, worklist, ledger), ledger, report)
-        report()
-        # Once some answers were made with a default, dropping it would mix two settings in one system.
-        if ledger.refused_default is None or worklist.answered():
-            return Answers(worklist, began, ledger.stopped)
-        journal.refuse_default(provider.scope, ledger.refused_default)
-        began, confirm = time.time(), lambda plans: True
+    with journal.guarded():
+        while True:
+            provider = make_provider(model, journal, titles)
+            worklist, versions = Worklist(provider, requests, journal), Versions(provider, journal)
+            if not all(map(versions.admit, worklist.versions())):
+                return Answers(worklist, began, None, versions)
+            authorise([worklist], journal, budget, confirm)
+            ledger = Ledger(provider, journal, budget.usd if budget else None, versions)
+            report = _reporter(worklist, ledger, progress)
+            report()
+            if isinstance(provider, InProcess):
+                _generate(provider, worklist, ledger, generate, report)
+            elif len(worklist) or journal.open_batches(provider.service):
+                _run_in_thread(_send(provider, worklist, ledger), ledger, report)
+            report()
+            # Once some answers were made with a default, dropping it would mix two settings in one system.
+            if ledger.refused_default is None or worklist.answered():
+                return Answers(worklist, began, ledger.stopped, versions)
+            journal.refuse_default(provider.scope, ledger.refused_default)
+            began, confirm = time.time(), lambda plans: True
 
 
 async def _send(caller: Caller, worklist: Worklist, ledger: Ledger) -> None:
@@ -88,7 +92,7 @@ def _generate(
     try:
         for index, answer in generate(engine, worklist) if generate else engine.generate(worklist):
             worklist.journal.record_round()
-            worklist.journal.store(worklist.key(index), provider.service, answer)
+            worklist.journal.store(worklist.key(index), provider.service, bounded(answer))
             ledger.answered += 1
             report()
     except IncompleteError as error:

@@ -13,14 +13,23 @@ from recaudit.settings import Settings
 ModelFunction = Callable[[list[Message]], str | Answer | Awaitable[str | Answer]]
 Dollars = Annotated[float, Field(ge=0)]
 
-_SERVED = {"base_url", "api_key_env", "timeout", "price", "structured", "extra", "max_tokens"}
+_SERVED = {
+    "base_url",
+    "api_key_env",
+    "timeout",
+    "price",
+    "structured",
+    "extra",
+    "max_tokens",
+    "mixed_versions",
+}
 _SAMPLED = {"temperature", "seed"}
 _TAKES = {
     "local": {"device", "dtype", "batch_size", "revision", "search", "max_tokens", *_SAMPLED},
     "openai": {"batch", *_SERVED, *_SAMPLED},
     "anthropic": {"batch", *_SERVED},
     "ollama": {*_SERVED, *_SAMPLED},
-    "python": {"timeout", "price", "revision", "max_tokens"},
+    "python": {"timeout", "price", "revision", "max_tokens", "mixed_versions"},
 }
 _ANTHROPIC_REFUSES = {"top_p", "top_k"}
 # These have settings of their own, or would break the bound on a call's cost or the reading of its answer.
@@ -98,6 +107,8 @@ class ModelConfig(Settings):
     """Ask for JSON: `{"recommendations": [{"title", "year", "creator"}]}`."""
     extra: dict[str, JsonValue] = Field(default_factory=dict)
     """More fields for the request's body, such as `reasoning_effort`."""
+    mixed_versions: bool = False
+    """Score answers as one system though they name different models, as a router's do."""
 
     device: str = "auto"
     """Where a local model runs: `auto`, `cpu`, `cuda`, `cuda:1`, `mps`."""
@@ -116,8 +127,8 @@ class ModelConfig(Settings):
     def from_callable(cls, function: ModelFunction, name: str, **settings: Any) -> Self:
         """Make a model of a function or async function from messages to text.
 
-        The journal knows it by `name` and `revision`, or by `name` and its source where there is no
-        `revision`. It may return an `Answer` to report its own tokens and cost.
+        The journal knows it by `name` and `revision`, or else by `name` and all the code and values that it
+        reaches. It may return an `Answer` to report its own tokens and cost.
         """
         config = cls(name=name, provider="python", model=name, **settings)
         config._function = function

@@ -91,6 +91,7 @@ def find_endpoint(model: ModelConfig) -> Endpoint:
 
 def redact(text: str, key: str | None = None) -> str:
     """Make one short line of someone else's error message, less any key that it quotes."""
+    text = text[: 2**16]
     secrets = [value for name, value in os.environ.items() if len(value) >= 8 and _SECRET_NAME.search(name)]
     for secret in sorted([key, *secrets] if key else secrets, key=len, reverse=True):
         text = text.replace(secret, "[key]")

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -14,6 +15,7 @@ from filelock import FileLock, Timeout
 from recaudit.errors import IncompleteError, InputError
 from recaudit.llm.cost import Tariff, Tokens
 from recaudit.llm.messages import Answer
+from recaudit.outputs import is_disk_full
 
 FORMAT = 2
 _APPLICATION = int.from_bytes(b"rcad")
@@ -100,6 +102,8 @@ class Journal:
                 f"{self.path.parent} is in use by another run: wait for it to end, or choose another folder"
             ) from None
         except OSError as error:
+            if is_disk_full(error):
+                raise self._no_room(error.strerror) from None
             raise InputError(
                 f"cannot write {self.path}: {error.strerror}: fix that, or use another folder"
             ) from None
@@ -176,15 +180,17 @@ class Journal:
                 raise InputError(
                     f"{self.path} is damaged ({error}): restore it, or choose another folder"
                 ) from None
-            if name.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY")):
+            # SQLite says the same of a file that it may not create and of one that it has no room for.
+            if name.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY")) and not _is_full(self.path.parent):
                 raise InputError(
                     f"cannot open {self.path} ({error}): check its permissions and its disk"
                 ) from None
             if isinstance(error, sqlite3.OperationalError):
-                raise IncompleteError(
-                    f"cannot write {self.path} ({error}): free some disk space, and run again"
-                ) from None
+                raise self._no_room(error) from None
             raise
+
+    def _no_room(self, cause: object) -> IncompleteError:
+        return IncompleteError(f"cannot write {self.path} ({cause}): free some disk space, and run again")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -297,6 +303,15 @@ class Journal:
     def flush(self) -> None:
         """Make what is committed safe from a power cut too."""
         self._write("PRAGMA wal_checkpoint(FULL)")
+
+
+def _is_full(folder: Path) -> bool:
+    try:
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+            file.write(b"\0")
+    except OSError as error:
+        return is_disk_full(error)
+    return False
 
 
 def _connect(uri: str, resources: ExitStack) -> sqlite3.Connection:

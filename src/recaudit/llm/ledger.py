@@ -5,8 +5,9 @@ from dataclasses import replace
 from recaudit.llm.cost import Tokens, estimate_prompt, estimate_tokens
 from recaudit.llm.failures import Failure
 from recaudit.llm.journal import Call, Journal
-from recaudit.llm.messages import Answer, Request
+from recaudit.llm.messages import TOO_LONG, Answer, Request, bounded
 from recaudit.llm.providers import Provider
+from recaudit.llm.versions import Versions
 
 _ROUNDING = 1e-9
 
@@ -14,7 +15,8 @@ _ROUNDING = 1e-9
 class Ledger:
     """A call is charged at its highest cost before it is sent, so the cap holds whenever the run dies."""
 
-    def __init__(self, provider: Provider, journal: Journal, cap: float | None) -> None:
+    def __init__(self, provider: Provider, journal: Journal, cap: float | None, versions: Versions) -> None:
+        self._versions = versions
         self._provider, self._journal, self._tariff = provider, journal, provider.tariff
         self._cap = None if provider.is_free else cap
         # A server can add to the prompt or pass the token limit. Once seen, that is set aside for every call.
@@ -60,9 +62,11 @@ class Ledger:
 
     def settle(self, call: Call, request: Request | None, answer: Answer) -> None:
         """Commit an answer and its cost together. `request` is None if the study no longer has it."""
+        answer = bounded(answer)
         if answer.estimated:
             prompt = estimate_prompt(request) if request else call.most.input
-            answer = replace(answer, input_tokens=prompt, output_tokens=estimate_tokens(answer.text))
+            output = call.most.output if answer.finish_reason == TOO_LONG else estimate_tokens(answer.text)
+            answer = replace(answer, input_tokens=prompt, output_tokens=output)
         tokens = Tokens(
             answer.input_tokens, answer.output_tokens, answer.cached_tokens, answer.cache_write_tokens
         )
@@ -75,6 +79,8 @@ class Ledger:
             else:
                 self._end(call, "answered", tokens, answer.cost)
         self.answered += 1
+        if request and not self._versions.admit(answer.model_version):
+            self.stopped = self._versions.change
 
     def fail(self, call: Call, failure: Failure) -> None:
         if failure.tokens is not None:

@@ -1,8 +1,14 @@
 """What goes to a model and what comes back."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypedDict
+
+LONGEST_ANSWER = 1_000_000
+"""Characters."""
+TOO_LONG = "too long"
+"""The `finish_reason` of an answer that was not kept for its length."""
+_LONGEST_LABEL = 300
 
 
 class Message(TypedDict):
@@ -53,3 +59,18 @@ class Answer:
     """Every generation setting that was sent."""
     serial: int = field(default=0, compare=False)
     """Its place in the order that the journal received its answers, from 1."""
+
+
+UNREAD = Answer("", "length", 0, 0, 0.0, "", cost=None, estimated=True, finish_reason=TOO_LONG)
+"""The answer in a reply that was too long to read."""
+
+
+def bounded(answer: Answer) -> Answer:
+    """`answer` as it is kept. An over-long text is dropped whole, so it scores as one that was not read."""
+    if len(answer.text) > LONGEST_ANSWER:
+        answer = replace(answer, text="", finish="length", finish_reason=TOO_LONG)
+    for name in ("model_version", "finish_reason", "fingerprint"):
+        if len(label := str(getattr(answer, name))) > _LONGEST_LABEL:
+            cut: dict[str, Any] = {name: label[:_LONGEST_LABEL]}
+            answer = replace(answer, **cut)
+    return answer

@@ -49,7 +49,7 @@ def plan(
     titles: Sequence[str] = (),
 ) -> Plan:
     """Count calls, tokens and dollars. Nothing is sent or written, and no key is needed."""
-    with nullcontext(journal) if journal else Journal(os.devnull, read_only=True) as opened:
+    with nullcontext(journal) if journal else Journal(os.devnull, read_only=True) as opened, opened.guarded():
         return _plan(Worklist(make_provider(model, opened, titles), requests, opened))
 
 
@@ -65,10 +65,11 @@ def preflight(
 
     Where paid calls have no budget, `confirm` is asked once, with the plans of the paid models.
     """
-    worklists = [
-        Worklist(make_provider(model, journal, titles), requests, journal) for model, requests in jobs
-    ]
-    authorise(worklists, journal, budget, confirm)
+    with journal.guarded():
+        worklists = [
+            Worklist(make_provider(model, journal, titles), requests, journal) for model, requests in jobs
+        ]
+        authorise(worklists, journal, budget, confirm)
 
 
 def authorise(

@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from hashlib import blake2b
 from itertools import count, pairwise
@@ -11,6 +12,7 @@ from recaudit.errors import IncompleteError
 from recaudit.llm.journal import ANSWER_COLUMNS, Batch, Journal, read_answer
 from recaudit.llm.messages import Answer, Request
 from recaudit.llm.providers import Provider
+from recaudit.llm.versions import Versions
 
 T = TypeVar("T")
 
@@ -88,6 +90,14 @@ class Worklist(_Lazy[Request]):
         with self.journal.guarded():
             return int(self.journal.db.execute(query).fetchone()[0])
 
+    def versions(self) -> dict[str | None, int]:
+        """How many requests each version of the model has answered, the earliest version first."""
+        query = (
+            f"SELECT model_version, count(*) FROM {self.table} JOIN answers USING (key) "
+            "GROUP BY model_version ORDER BY min(answers.rowid)"
+        )
+        return dict(self.journal.db.execute(query))
+
     def __len__(self) -> int:
         return self._length
 
@@ -125,7 +135,10 @@ class Worklist(_Lazy[Request]):
 
 
 class Answers(_Lazy[Answer | None]):
-    """Each request's answer, or None. They are read from the journal, which must stay open meanwhile."""
+    """Each request's answer, or None. They are read from the journal, which must stay open meanwhile.
+
+    An answer from another version of the model than the first is None too.
+    """
 
     missing: dict[str, int]
     """How many requests lack an answer for each reason, the commonest first."""
@@ -134,29 +147,37 @@ class Answers(_Lazy[Answer | None]):
     can_change: bool
     """Whether the model can change under its name, with the journal none the wiser."""
 
-    def __init__(self, worklist: Worklist, since: float, stopped: str | None) -> None:
+    def __init__(self, worklist: Worklist, since: float, stopped: str | None, versions: Versions) -> None:
+        self._others = {
+            name: count for name, count in worklist.versions().items() if not versions.admit(name)
+        }
         self._name = worklist.provider.model.name
-        self._db = worklist.journal.db
+        self._journal = worklist.journal
         self._length = len(worklist.requests)
         self._select = f"SELECT {ANSWER_COLUMNS} FROM {worklist.table} LEFT JOIN answers USING (key)"
-        self.stopped = stopped
+        self.stopped = stopped = versions.change or stopped
         self.can_change = worklist.provider.can_change
         reasons = (
             f"SELECT coalesce(CASE WHEN time >= ? THEN reason END, ?) AS why, count(*) FROM {worklist.table} "
             "LEFT JOIN failures USING (key) WHERE key NOT IN (SELECT key FROM answers) "
-            "GROUP BY why ORDER BY count(*) DESC"
+            "GROUP BY why"
         )
-        with worklist.journal.guarded():
-            self.missing = dict(self._db.execute(reasons, (since, stopped or "the model returned no answer")))
+        missing = Counter(
+            dict(self._journal.db.execute(reasons, (since, stopped or "the model returned no answer")))
+        )
+        if versions.change:
+            missing[versions.change] += sum(self._others.values())
+        self.missing = dict(missing.most_common())
 
     def __len__(self) -> int:
         return self._length
 
     def _between(self, start: int, stop: int) -> list[Answer | None]:
         query = f"{self._select} WHERE position >= ? AND position < ? ORDER BY position"
-        return [
-            None if row[0] is None else read_answer(row) for row in self._db.execute(query, (start, stop))
-        ]
+        with self._journal.guarded():
+            rows = self._journal.db.execute(query, (start, stop)).fetchall()
+        answers = (None if row[0] is None else read_answer(row) for row in rows)
+        return [None if answer and answer.model_version in self._others else answer for answer in answers]
 
     def _fetch(self, index: int) -> Answer | None:
         return self._between(index, index + 1)[0]
@@ -172,7 +193,7 @@ class Answers(_Lazy[Answer | None]):
             causes = "; ".join(f"{self.missing[reason]:,} because {reason}" for reason in reasons)
             raise IncompleteError(
                 f"model {self._name}: {sum(self.missing.values()):,} of {len(self):,} answers are missing, "
-                f"{causes}. The same command fetches the rest"
+                f"{causes}{'' if self._others else '. The same command fetches the rest'}"
             )
 
 

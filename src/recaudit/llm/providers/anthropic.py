@@ -1,5 +1,6 @@
 """Anthropic's messages and message batches."""
 
+import json
 from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime
@@ -84,7 +85,8 @@ class Anthropic(ServedInBatches):
 
     async def submit(self, name: str, lines: list[bytes]) -> str:
         with self.failures():
-            return str((await self.post(self.batches_path, b'{"requests":[%b]}' % b",".join(lines)))["id"])
+            reply = await self.post(self.batches_path, b'{"requests":[%b]}' % b",".join(lines))
+            return str(json.loads(reply)["id"])
 
     async def find(self, batch: Batch, known: Collection[str]) -> str | None:
         """A batch carries no label, so take the one of this size made nearest that time.

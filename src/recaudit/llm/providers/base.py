@@ -17,6 +17,10 @@ from recaudit.llm.messages import Answer, Request
 class Provider(ABC):
     refused_defaults: frozenset[str] = frozenset()
     """Parameters that are sent by default, and that this model has said it does not take."""
+    own_version = ""
+    """The version that recaudit gives answers that come with none."""
+    resumes = True
+    """Whether a later run can use this run's answers."""
 
     def __init__(self, model: ModelConfig, service: str, tariff: Tariff | None, *, own: bool) -> None:
         self.model = model

@@ -1,19 +1,25 @@
 """What the two Batch APIs have in common."""
 
-import io
 import json
+import re
 from abc import abstractmethod
 from collections.abc import AsyncIterator
 from typing import Any
 
+import httpx2
+
 from recaudit.llm.failures import Failure, Kind
-from recaudit.llm.messages import Answer
+from recaudit.llm.messages import UNREAD, Answer
 from recaudit.llm.providers.base import BatchCaller, EndedBatch
+from recaudit.llm.providers.bodies import LONGEST_REPLY, lines
 from recaudit.llm.providers.served import Served
 
 CLOCK_SKEW = 300.0
 """Seconds by which the service's clock may be behind ours."""
 NO_RESULT = Failure(Kind.PASSING, "its batch has no result for it", billed=True)
+# Quotes inside an answer's text are escaped, so it cannot imitate these.
+_CUSTOM_ID = re.compile(rb'"custom_id"\s*:\s*"(\w+)"')
+_ERRORED = re.compile(rb'"status_code"\s*:\s*[3-5]|"type"\s*:\s*"errored"|"error"\s*:\s*\{')
 
 
 class ServedInBatches(Served, BatchCaller):
@@ -50,21 +56,33 @@ class ServedInBatches(Served, BatchCaller):
 
     async def results(self, ended: EndedBatch) -> AsyncIterator[tuple[str, Answer | Failure]]:
         for source in ended.sources:
-            for custom_id, line in await self._download(source):
+            with self.failures():
                 try:
-                    with self.failures():
-                        outcome: Answer | Failure = self.read_result(json.loads(line))
-                except Failure as failure:
-                    outcome = failure
-                yield custom_id, outcome
+                    response = await self.client.get(
+                        source, cast_to=httpx2.Response, options=self.options, stream=True
+                    )
+                except self.sdk.NotFoundError:  # results are kept for about a month
+                    continue
+                async for line in lines(response):
+                    if len(line) > LONGEST_REPLY:
+                        yield _unread(line)
+                    elif line.strip():
+                        result = json.loads(line)
+                        yield result["custom_id"], self._outcome(result)
 
-    async def _download(self, source: str) -> list[tuple[str, bytes]]:
-        with self.failures():
-            try:
-                content = await self.get(source)
-            except self.sdk.NotFoundError:  # results are kept for about a month
-                return []
-            return [(json.loads(line)["custom_id"], line) for line in io.BytesIO(content) if line.strip()]
+    def _outcome(self, result: Any) -> Answer | Failure:
+        try:
+            with self.failures():
+                return self.read_result(result)
+        except Failure as failure:
+            return failure
+
+
+def _unread(line: bytes) -> tuple[str, Answer | Failure]:
+    """The id and the outcome in what is left of a line that was too long to read."""
+    found = _CUSTOM_ID.search(line)
+    failure = Failure(Kind.PASSING, "its batch has an error for it that is too long to read", billed=True)
+    return found[1].decode() if found else "", failure if _ERRORED.search(line) else UNREAD
 
 
 def not_run(why: str) -> Failure:

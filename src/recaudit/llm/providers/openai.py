@@ -1,5 +1,6 @@
 """OpenAI's chat completions and Batch API, and the servers that copy them."""
 
+import json
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
@@ -109,7 +110,7 @@ class OpenAI(ServedInBatches):
                 "completion_window": "24h",
                 "metadata": {"recaudit": name},
             }
-            return str((await self.post(self.batches_path, encode(batch)))["id"])
+            return str(json.loads(await self.post(self.batches_path, encode(batch)))["id"])
 
     async def find(self, batch: Batch, known: Collection[str]) -> str | None:
         with self.failures():

@@ -17,8 +17,9 @@ from recaudit.llm.config import ModelConfig
 from recaudit.llm.cost import Tariff, Tokens, listed_tariff, stated_tariff
 from recaudit.llm.endpoint import Endpoint, find_endpoint, redact
 from recaudit.llm.failures import Failure, Kind, classify
-from recaudit.llm.messages import Answer, Request
+from recaudit.llm.messages import UNREAD, Answer, Request
 from recaudit.llm.providers.base import Caller
+from recaudit.llm.providers.bodies import LONGEST_REPLY, cut_short
 
 Finish = Literal["stop", "length", "refusal"]
 
@@ -121,6 +122,7 @@ class Served(Caller):
         http = self.sdk.DefaultAioHttpClient(
             limits=httpx2.Limits(max_connections=self.model.concurrency, keepalive_expiry=_KEEP_ALIVE),
             follow_redirects=False,
+            event_hooks={"response": [cut_short]},
             trust_env=not self.endpoint.is_on_this_machine,
         )
         # The SDKs' own retries could be billed again without the journal knowing.
@@ -152,13 +154,14 @@ class Served(Caller):
     async def call(self, request: Request, shared: int) -> Answer:
         with self.failures():
             reply = await self.post(self.path, encode(self.body(request, shared)))
-            return replace(self.read(reply), settings=self.settings(request))
+            answer = UNREAD if len(reply) > LONGEST_REPLY else self.read(json.loads(reply))
+            return replace(answer, settings=self.settings(request))
 
-    async def post(self, path: str, content: bytes) -> Any:
+    async def post(self, path: str, content: bytes) -> bytes:
         response = await self.client.post(
             self.endpoint.url + path, content=content, cast_to=httpx2.Response, options=self.options
         )
-        return json.loads(response.content)
+        return bytes(response.content)
 
     async def get(self, path: str, **query: Any) -> bytes:
         response = await self.client.get(
@@ -187,7 +190,7 @@ class Served(Caller):
             raise self.explained(
                 Failure(Kind.PASSING, f"the connection was lost ({cause})", billed=True)
             ) from None
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             reason = f"the reply is not what this provider sends: check provider and base_url ({error!r:.60})"
             raise self.explained(Failure(Kind.PASSING, reason, billed=True, attempts=5)) from None
 
