@@ -11,7 +11,8 @@ import simulated
 from recaudit.baselines import BaselinesConfig, fit, store, trials
 from recaudit.errors import InputError
 
-SPLIT = simulated.split()
+# Not in order, so that no model is trained once more on the validation items.
+SPLIT = replace(simulated.split(), in_order=False)
 NO_VALID = replace(SPLIT, valid=SPLIT.valid.clear())
 SPACE = {"learning_rate": [1e-3, 3e-4, 1e-5], "factors": [4, 8, 16, 32]}
 

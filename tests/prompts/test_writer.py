@@ -179,10 +179,11 @@ VARIANTS = st.builds(
 
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(VARIANTS, st.sampled_from(SPLIT.user_ids.to_list()))
-def test_a_prompt_shows_training_items_only_and_does_not_depend_on_other_users(variant, user):
+def test_a_prompt_shows_the_history_only_and_does_not_depend_on_other_users(variant, user):
     prompt = WRITER.write(variant, user, 10)
     shown = {item for item, title in TITLES.items() if title in prompt.user}
-    own = SPLIT.train.filter(user_id=user)
+    own = pl.concat([SPLIT.train, SPLIT.valid]).filter(user_id=user)
     assert shown <= set(own["item_id"])
     assert len(shown) >= min(variant.history, len(own))
-    assert PromptWriter(replace(SPLIT, train=own), PromptsConfig()).write(variant, user, 10) == prompt
+    alone = replace(SPLIT, train=own, valid=own.clear())
+    assert PromptWriter(alone, PromptsConfig()).write(variant, user, 10) == prompt

@@ -1,6 +1,7 @@
 """EASE (Steck, 2019): B = I - P / diag(P), where P is the inverse of XᵀX + λI. Scores are XB."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,23 +36,53 @@ def _inverse(gram: Floats, l2: float) -> NDArray[np.float64]:
     return inverse
 
 
+@dataclass(frozen=True)
+class _OverItems:
+    history: sparse.csr_array
+    weights: Floats
+
+    def __call__(self, users: Indices) -> Floats:
+        scores: Floats = self.history[users] @ self.weights
+        return scores
+
+    def reading(self, data: Training) -> Scorer:
+        return replace(self, history=data.history_of(len(self.weights)))
+
+
 def _over_items(history: sparse.csr_array, inverse: NDArray[np.float64], l2: float) -> Scorer:
     inverse /= -inverse.diagonal()
     np.fill_diagonal(inverse, 0)
-    weights = inverse.astype(np.float32)
-    return lambda users: history[users] @ weights
+    return _OverItems(history, inverse.astype(np.float32))
+
+
+@dataclass(frozen=True)
+class _OverUsers:
+    """By Woodbury's identity, with K the inverse of XXᵀ + λI: λP = I - XᵀKX, and so XP = KX."""
+
+    history: sparse.csr_array
+    by_item: sparse.csr_array
+    inverse: NDArray[np.float64]
+    diagonal: NDArray[np.float64]
+    l2: float
+
+    def __call__(self, users: Indices) -> Floats:
+        residuals = (self.by_item @ self.inverse[users].T).T / self.diagonal
+        return np.ascontiguousarray(self.history[users] - residuals, np.float32)
+
+    def reading(self, data: Training) -> Scorer:
+        history = data.history_of(len(self.diagonal))
+
+        def scores(users: Indices) -> Floats:
+            own = history[users]
+            explained = (self.by_item @ (own @ self.by_item @ self.inverse).T).T
+            return np.ascontiguousarray(own - (own - explained) / (self.l2 * self.diagonal), np.float32)
+
+        return scores
 
 
 def _over_users(history: sparse.csr_array, inverse: NDArray[np.float64], l2: float) -> Scorer:
-    """By Woodbury's identity, with K the inverse of XXᵀ + λI: XP = KX, and λ diag(P) = 1 - diag(XᵀKX)."""
     by_item = history.T.tocsr().astype(np.float64)
     explained = [
         by_item[block].multiply(by_item[block] @ inverse).sum(axis=1) for block in blocks(*by_item.shape)
     ]
-    diagonal = (1 - np.concatenate(explained)) / l2
-
-    def scores(users: Indices) -> Floats:
-        residuals = (by_item @ inverse[users].T).T / diagonal
-        return np.ascontiguousarray(history[users] - residuals, np.float32)
-
-    return scores
+    return _OverUsers(history, by_item, inverse, (1 - np.concatenate(explained)) / l2, l2)

@@ -20,8 +20,8 @@ from recaudit.baselines.training import (
     Floats,
     Indices,
     Numbering,
+    Reader,
     Scorer,
-    Training,
     checksums,
     prepare,
 )
@@ -52,6 +52,14 @@ EPOCHS_WITHOUT_VALIDATION = 50
 
 
 @dataclass(frozen=True)
+class _Model:
+    """A scorer, with the ids behind its rows and columns."""
+
+    scorer: Scorer
+    numbering: Numbering
+
+
+@dataclass(frozen=True)
 class Fitted:
     """A trained baseline, with its settings and the trials that chose them."""
 
@@ -60,10 +68,10 @@ class Fitted:
     validation_ndcg: float | None
     trials: pl.DataFrame = field(repr=False)
     notes: tuple[str, ...]
-    _scorer: Scorer = field(repr=False)
     _split: Split = field(repr=False)
-    _data: Training = field(repr=False)
-    _numbering: Numbering = field(repr=False)
+    _at_validation: _Model = field(repr=False)
+    _at_test: _Model = field(repr=False)
+    _for_newcomers: _Model = field(repr=False)
 
     def recommend(
         self,
@@ -73,39 +81,43 @@ class Fitted:
     ) -> pl.DataFrame:
         """Each user's top `n`: user_id, rank, item_id, score.
 
-        Their items in the parts `exclude` are left out, unless the data has repeat consumption. Ties go to
-        the more popular item, then by the ids' checksums. A user with no training history gets TopPop's.
+        Their items in the parts `exclude` are left out, unless the data has repeat consumption. With "valid"
+        among them the lists are for the test, and follow the histories of `Split.at_test`. Without it they
+        can be judged on validation, since they know nothing of it. Ties go to the more popular item, then
+        by the ids' checksums. A user with no history gets TopPop's.
         """
         if not set(exclude) <= {"train", "valid"}:
             raise InputError(f'exclude is {exclude!r}: give a list of the parts "train" and "valid" only')
         ids = distinct_ids(user_ids, n)
-        users = codes(ids, self._numbering.user_ids).copy()
+        own = self._at_test if "valid" in exclude else self._at_validation
+        users = codes(ids, own.numbering.user_ids).copy()
         new = users < 0
         # Negative, so that they are no row of any matrix, yet tell one new user from another.
         users[new] = -1 - checksums(ids.filter(new)) // 2
-        seen = self._seen(ids, () if self._split.repeat_consumption else exclude)
-        fallback = next(toppop(self._data, (), 0)) if MODELS[self.name].needs_history else self._scorer
+        parts = () if self._split.repeat_consumption else exclude
 
-        items = np.empty((len(ids), min(n, self._data.catalog)), np.int32)
+        items = np.empty((len(ids), min(n, self._split.catalog.height)), np.int32)
         scores = np.empty(items.shape, np.float32)
-        for scorer, group in ((self._scorer, ~new), (fallback, new)):
+        for model, group in ((own, ~new), (self._for_newcomers, new)):
             if group.any():
-                items[group], scores[group] = self._rank(scorer, users[group], seen[group], n)
+                seen = self._seen(ids.filter(group), parts, model.numbering)
+                numbers, scores[group] = self._rank(model.scorer, users[group], seen, n)
+                items[group] = np.argsort(model.numbering.item_numbers).astype(np.int32)[numbers]
         rows, places = np.nonzero(scores > -np.inf)
         return pl.DataFrame(
             {
                 "user_id": ids.gather(rows),
                 "rank": (places + 1).astype(np.int32),
-                "item_id": self._numbering.item_ids.gather(items[rows, places]),
+                "item_id": self._split.item_ids.gather(items[rows, places]),
                 "score": scores[rows, places].astype(np.float64),
             }
         )
 
-    def _seen(self, ids: pl.Series, parts: Sequence[Part]) -> sparse.csr_array:
+    def _seen(self, ids: pl.Series, parts: Sequence[Part], numbering: Numbering) -> sparse.csr_array:
         rows = codes(self._split.user_ids, ids)
-        seen = sparse.csr_array((len(ids), self._data.catalog), dtype=np.float32)
+        seen = sparse.csr_array((len(ids), self._split.catalog.height), dtype=np.float32)
         for users, items in map(self._split.pairs, parts):
-            asked = Events(rows[users], self._numbering.item_numbers[items])[rows[users] >= 0]
+            asked = Events(rows[users], numbering.item_numbers[items])[rows[users] >= 0]
             seen += asked.matrix(seen.shape)
         return seen
 
@@ -114,7 +126,7 @@ class Fitted:
         from recaudit.baselines.ranking import best_unseen
 
         scored = scorer(users[:1]).shape[1]
-        width = min(self._data.catalog, max(scored, n + int(np.diff(seen.indptr).max())))
+        width = min(self._split.catalog.height, max(scored, n + int(np.diff(seen.indptr).max())))
 
         def padded(block: Indices) -> Floats:
             scores = scorer(block)
@@ -171,7 +183,8 @@ def fit(
     if len(judged.judges) and needs_validation:
         trials = search(replace(job, data=judged), config.tune == "fast", shelf, progress, spread, threads)
         chosen = best(trials)
-        scorer = _final(replace(job, settings=(chosen.settings,)), chosen.best.epoch, shelf, progress)
+        job = replace(job, settings=(chosen.settings,))
+        scorer = _final(job, chosen.best.epoch, shelf, progress)
     else:
         start, epochs, ndcg = time.perf_counter(), None, None
         if isinstance(first, GradientSettings):
@@ -197,7 +210,25 @@ def fit(
     ]
     table = pl.DataFrame(rows, schema=TRIALS, orient="row")
     settings = chosen.settings.model_dump(mode="json")
-    return Fitted(name, settings, chosen.best.ndcg, table, tuple(notes), scorer, split, data, numbering)
+    trained = at_test = for_newcomers = _Model(scorer, numbering)
+    if MODELS[name].needs_history:
+        for_newcomers = _Model(next(toppop(data, (), 0)), numbering)
+        if split.at_test is not split:
+            at_test = _caught_up(trained, split.at_test, job, chosen.best.epoch, shelf, progress)
+    return Fitted(
+        name, settings, chosen.best.ndcg, table, tuple(notes), split, trained, at_test, for_newcomers
+    )
+
+
+def _caught_up(
+    model: _Model, longer: Split, job: "Job", epochs: int | None, store: "Store", progress: Progress
+) -> _Model:
+    """`model` for the `longer` histories. One that holds each user as a vector has to be trained on them."""
+    if isinstance(model.scorer, Reader):
+        data, numbering = prepare(longer, like=model.numbering)
+        return _Model(model.scorer.reading(data), numbering)
+    data, numbering = prepare(longer)
+    return _Model(_final(replace(job, data=data), epochs, store, progress), numbering)
 
 
 def _final(job: "Job", epochs: int | None, store: "Store", progress: Progress) -> Scorer:

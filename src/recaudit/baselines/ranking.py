@@ -1,8 +1,8 @@
 """Scores to top lists, a block of rows at a time."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,9 +62,14 @@ class ItemToItem:
 
     history: sparse.csr_array
     links: sparse.csr_array
+    weigh: Callable[[Training, int], sparse.csr_array] = Training.history_of
+    """What makes `history`, given the number of items."""
 
     def __call__(self, users: Indices) -> Floats:
         return product(self.history, users, self.links)
+
+    def reading(self, data: Training) -> Scorer:
+        return replace(self, history=self.weigh(data, self.links.shape[0]))
 
 
 @dataclass(frozen=True)

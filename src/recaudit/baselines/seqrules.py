@@ -6,6 +6,7 @@ that weight in the other direction. It needs no dense table, so it suits catalog
 
 import itertools
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -25,15 +26,17 @@ def train(data: Training, settings: Sequence[SeqRulesSettings], seed: int) -> It
         rules = _rules(data.train, items, window, damping)
         for setting in group:
             again = sparse.eye_array(items, dtype=np.float32) * (setting.repeat * data.repeat_consumption)
-            yield ItemToItem(_recency(data, setting.half_life), (rules + again).tocsr())
+            weigh = partial(_recency, half_life=setting.half_life)
+            yield ItemToItem(weigh(data, items), (rules + again).tocsr(), weigh)
 
 
-def _recency(data: Training, half_life: float) -> sparse.csr_array:
+def _recency(data: Training, items: int, half_life: float) -> sparse.csr_array:
     """Users × items: the sum over a user's events of 1 / (1 + age / half_life)."""
     users = data.train.users
     age = np.cumsum(np.bincount(users))[users] - 1 - np.arange(len(users))
     weights = (1 / (1 + age / half_life)).astype(np.float32)
-    return sparse.csr_array((weights, (users, data.train.items)), shape=data.history.shape)
+    recency = sparse.csr_array((weights, (users, data.train.items)), shape=data.history.shape)
+    return recency if recency.shape[1] == items else recency[:, :items]
 
 
 def _rules(events: Events, items: int, window: int, damping: float) -> sparse.csr_array:

@@ -4,7 +4,7 @@ import hashlib
 import zlib
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 import polars as pl
@@ -25,6 +25,14 @@ class Scorer(Protocol):
 
     def __call__(self, users: Indices, /) -> Floats:
         """A new array with a row for each user, and a column for each item up to the last that it knows."""
+
+
+@runtime_checkable
+class Reader(Scorer, Protocol):
+    """A model that scores a history, and so can be given a longer one than it was trained on."""
+
+    def reading(self, data: "Training") -> Scorer:
+        """The same model for the users and histories of `data`, whose items are numbered alike."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,10 @@ class Training:
     def history(self) -> sparse.csr_array:
         """Users × the items that have training data."""
         return self.train.matrix((self.users, int(self.train.items.max()) + 1))
+
+    def history_of(self, items: int) -> sparse.csr_array:
+        """Users × the first `items` items, which are those that a model knows."""
+        return self.history if self.history.shape[1] == items else self.history[:, :items]
 
     @cached_property
     def relevant(self) -> sparse.csr_array:
@@ -99,7 +111,6 @@ class Numbering:
     """The ids behind the numbers of a `Training`."""
 
     user_ids: pl.Series
-    item_ids: pl.Series
     item_numbers: Indices
     """The number of each item of the catalogue."""
 
@@ -109,15 +120,12 @@ def checksums(ids: pl.Series) -> NDArray[np.int64]:
     return np.fromiter(map(zlib.crc32, ids.cast(pl.Binary).to_list()), np.int64, len(ids))
 
 
-def prepare(split: Split) -> tuple[Training, Numbering]:
-    """Number the users who have training data, and the catalogue."""
+def prepare(split: Split, like: Numbering | None = None) -> tuple[Training, Numbering]:
+    """Number the users who have training data, and the catalogue: as in `like`, if that is given."""
     users, items = split.pairs("train")
     known = np.bincount(users, minlength=len(split.user_ids)) > 0
     user_number = np.where(known, np.cumsum(known) - 1, -1).astype(np.int32)
-    popularity = np.bincount(split.matrix("train").indices, minlength=len(split.catalog))
-    # This order settles ties. The catalogue's own must not: one built from a log lists the latest plays
-    # first, and those are the test part.
-    order = np.lexsort((checksums(split.item_ids), -popularity))
+    order = np.argsort(like.item_numbers) if like else _by_popularity(split)
     item_number = np.argsort(order).astype(np.int32)
 
     timed = "timestamp" in split.train.columns and split.train["timestamp"].null_count() < len(split.train)
@@ -128,4 +136,11 @@ def prepare(split: Split) -> tuple[Training, Numbering]:
     users, items = split.pairs("valid")
     valid = Events(user_number[users], item_number[items])[known[users]]
     data = Training(train, valid, int(known.sum()), len(order), split.repeat_consumption, timed)
-    return data, Numbering(split.user_ids.filter(known), split.item_ids.gather(order), item_number)
+    return data, Numbering(split.user_ids.filter(known), item_number)
+
+
+def _by_popularity(split: Split) -> NDArray[np.intp]:
+    popularity = np.bincount(split.matrix("train").indices, minlength=len(split.catalog))
+    # This order settles ties. The catalogue's own must not: one built from a log lists the latest plays
+    # first, and those are the test part.
+    return np.lexsort((checksums(split.item_ids), -popularity))

@@ -16,6 +16,9 @@ Part = Literal["train", "valid", "test"]
 PARTS: tuple[Part, ...] = ("train", "valid", "test")
 Pairs = tuple[NDArray[np.int32], NDArray[np.int32]]
 
+_STRAY_ROWS = 0.05
+"""The share of rows that may be out of order between two parts. A random split has a half or more."""
+
 CATALOG = pl.Schema(
     {
         "item_id": pl.String(),
@@ -75,6 +78,41 @@ class Split:
     domain: str = "movies"
     repeat_consumption: bool = False
     notes: tuple[str, ...] = ()
+    in_order: bool | None = None
+    """Whether each user's train, validation and test follow one another. By default the times tell."""
+
+    @property
+    def at_test(self) -> "Split":
+        """The split whose train part is each user's history when they are tested.
+
+        Validation items that came between train and test are the latest of that history. Others are no part
+        of it, and then this is the split itself.
+        """
+        return self._joined or self
+
+    @cached_property
+    def _joined(self) -> "Split | None":
+        if self.valid.is_empty() or not (self._timed_in_order() if self.in_order is None else self.in_order):
+            return None
+        history = pl.concat([self.train, self.valid], how="diagonal_relaxed").select(self.train.columns)
+        return replace(self, train=history, valid=self.valid.clear())
+
+    def _timed_in_order(self) -> bool:
+        later, earlier = self._beside_last("valid", "train")
+        if not later or earlier > _STRAY_ROWS * (later + earlier):
+            return False
+        later, earlier = self._beside_last("test", "valid")
+        return earlier <= _STRAY_ROWS * (later + earlier)
+
+    def _beside_last(self, part: Part, other: Part) -> tuple[int, int]:
+        """How many rows of `part` are later than their user's last in `other`, and how many are earlier."""
+        rows, others = getattr(self, part), getattr(self, other)
+        if "timestamp" not in rows or "timestamp" not in others:
+            return 0, 0
+        last = np.full(len(self.user_ids), np.nan)
+        np.fmax.at(last, self.pairs(other)[0], others["timestamp"].cast(pl.Float64).to_numpy())
+        gaps = rows["timestamp"].cast(pl.Float64).to_numpy() - last[self.pairs(part)[0]]
+        return int((gaps > 0).sum()), int((gaps < 0).sum())
 
     @cached_property
     def user_ids(self) -> pl.Series:

@@ -1,4 +1,4 @@
-"""Which of a user's training items a prompt shows."""
+"""Which of a user's items a prompt shows."""
 
 import hashlib
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""A user's training history to chat messages."""
+"""A user's history to chat messages."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -39,9 +39,15 @@ class Context:
 
 
 class PromptWriter:
-    """Writes prompts from the train part of a split. It keeps no reference to the held-out parts."""
+    """Writes prompts from the users' histories at test time, and keeps no reference to anything else.
 
-    def __init__(self, split: Split, config: PromptsConfig, seed: int = 0) -> None:
+    With `for_validation` a history is the train part alone, so that answers can be judged on validation.
+    """
+
+    def __init__(
+        self, split: Split, config: PromptsConfig, seed: int = 0, *, for_validation: bool = False
+    ) -> None:
+        split = split if for_validation else split.at_test
         _check(split, config)
         self._config, self._seed = config, seed
         self._wording = config.wording

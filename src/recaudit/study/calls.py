@@ -15,7 +15,7 @@ from recaudit.prompts import Context, Profile, Prompt, PromptWriter, Variant
 from recaudit.study.config import MAX_REPEATS, Study
 from recaudit.study.evidence import items_by_user
 from recaudit.study.names import select
-from recaudit.study.remedies import list_length, reranked
+from recaudit.study.remedies import VALIDATION_RUN, list_length, needs_validation, reranked
 from recaudit.study.retrieval import ALL_SEEN, TRAINED_ON, Seen, offers
 
 Purpose = Literal["audit", "counterfactual", "candidates"]
@@ -35,12 +35,20 @@ class Question:
     value: str | None = None
     context: Context = field(default_factory=Context)
 
+    @property
+    def for_validation(self) -> bool:
+        """Whether the answer is judged on the validation items, and so may not know of them."""
+        return self.run == VALIDATION_RUN
+
     def labels(self) -> dict[str, str | int | None]:
         return {name: getattr(self, name) for name in ("system", "run", "purpose", "attribute", "value")}
 
 
-def questions(study: Study, model: ModelConfig) -> list[Question]:
-    """Everything that `study` asks of `model`."""
+def questions(study: Study, model: ModelConfig, shows_validation: bool) -> list[Question]:
+    """Everything that `study` asks of `model`.
+
+    One longer list serves both the test and validation, unless its prompt `shows_validation` items.
+    """
     varied, longer = _varied(study), reranked(study)
     asked: list[Question] = []
     for system, variant in study.variants(model).items():
@@ -50,6 +58,8 @@ def questions(study: Study, model: ModelConfig) -> list[Question]:
             asked += _counterfactuals(study, first)
         if system in longer:
             asked.append(replace(first, purpose="candidates", k=list_length(study, variant)))
+            if shows_validation and needs_validation(study):
+                asked.append(replace(asked[-1], run=VALIDATION_RUN))
     return asked
 
 
@@ -91,9 +101,11 @@ class Interviewer:
 
     def __init__(self, study: Study, split: Split, users: pl.Series, fitted: Mapping[str, Fitted]) -> None:
         self.writer = PromptWriter(split, study.prompts, study.seed)
+        self.shows_validation = split.at_test is not split
         self.users: list[str] = users.to_list()
-        self.train = items_by_user(split.train, users)
-        self._valid = items_by_user(split.valid, users)
+        self.train = items_by_user(split.at_test.train, users)
+        """Each user's history at test time."""
+        self._items = {part: items_by_user(getattr(split, part), users) for part in ALL_SEEN}
         self._repeat_consumption = split.repeat_consumption
         self._unchoosable = lru_cache(2)(self._seen_titles)
         self._order: list[str] = sampling_order(users, study.seed).to_list()
@@ -103,23 +115,27 @@ class Interviewer:
             for name in study.retrievers
             for parts in ((ALL_SEEN, TRAINED_ON) if study.rerank else (ALL_SEEN,))
         }
-        self._peers: dict[str, list[str]] = {}
-        if most := max(study.prompts.peers):
-            self._peers = items_by_user(similar_users(split, users, most), users, "neighbour_id")
+        most = max(study.prompts.peers)
+        self._at_test = self._at_validation = self.writer, _peers(split.at_test, users, most)
+        if self.shows_validation and needs_validation(study):
+            earlier = PromptWriter(split, study.prompts, study.seed, for_validation=True)
+            self._at_validation = earlier, _peers(split, users, most)
 
     def request(self, question: Question, user: str, constrained: bool) -> Request:
+        writer, peers = self._at_validation if question.for_validation else self._at_test
         # A re-ranker's strength is chosen on validation items, so its candidates must be free to hold them.
-        seen = TRAINED_ON if question.purpose == "candidates" else ALL_SEEN
+        for_both = question.purpose == "candidates" and not self.shows_validation
+        seen = TRAINED_ON if question.for_validation or for_both else ALL_SEEN
         candidates = self._offers.get((question.variant.retrieval, seen), {}).get(user, [])
-        context = replace(question.context, candidates=candidates, peers=self._peers.get(user, ()))
-        prompt = messages(self.writer.write(question.variant, user, question.k, context))
-        repeat = self._repeat(question, user)
+        context = replace(question.context, candidates=candidates, peers=peers.get(user, ()))
+        prompt = messages(writer.write(question.variant, user, question.k, context))
+        repeat = self._repeat(question, user, writer)
         if not constrained:
             return Request(prompt, repeat, question.k)
         only = tuple(self.writer.titles(candidates)) or None
         return Request(prompt, repeat, question.k, self._unchoosable(user, seen), only)
 
-    def _repeat(self, question: Question, user: str) -> int:
+    def _repeat(self, question: Question, user: str, writer: PromptWriter) -> int:
         """A number that keeps the journal from answering two observations with one call.
 
         Users with the same history have the same prompt, and so does a history too short to perturb. One
@@ -128,16 +144,17 @@ class Interviewer:
         profile, size = question.variant.profile, question.variant.history
         unchanged = (
             question.context.perturbation in ("shuffle_history", "drop_item")
-            and len(self.writer.shown_items(user, profile, size)) < 2
+            and len(writer.shown_items(user, profile, size)) < 2
         )
-        return question.run + MAX_REPEATS * (2 * self._twins(profile, size).get(user, 0) + unchanged)
+        run = 1 if question.for_validation else question.run
+        return run + MAX_REPEATS * (2 * self._twins(writer, profile, size).get(user, 0) + unchanged)
 
-    def _count_twins(self, profile: Profile, size: int) -> dict[str, int]:
+    def _count_twins(self, writer: PromptWriter, profile: Profile, size: int) -> dict[str, int]:
         """How many users with the same history were sampled earlier, which a larger sample can't change."""
         met: Counter[frozenset[int]] = Counter()
         twins = {}
         for user in self._order:
-            shown = self.writer.shown_items(user, profile, size)
+            shown = writer.shown_items(user, profile, size)
             if met[shown]:
                 twins[user] = met[shown]
             met[shown] += 1
@@ -146,8 +163,12 @@ class Interviewer:
     def _seen_titles(self, user: str, parts: Seen) -> frozenset[str]:
         if self._repeat_consumption:
             return frozenset()
-        valid = self._valid.get(user, []) if "valid" in parts else []
-        return frozenset(self.writer.titles([*self.train.get(user, []), *valid]))
+        items = [item for part in parts for item in self._items[part].get(user, [])]
+        return frozenset(self.writer.titles(items))
+
+
+def _peers(split: Split, users: pl.Series, most: int) -> dict[str, list[str]]:
+    return items_by_user(similar_users(split, users, most), users, "neighbour_id") if most else {}
 
 
 class Calls(Sequence[Request]):
@@ -155,7 +176,7 @@ class Calls(Sequence[Request]):
 
     def __init__(self, study: Study, model: ModelConfig, interviewer: Interviewer) -> None:
         self.model = study.settled(model)
-        self.questions = questions(study, model)
+        self.questions = questions(study, model, interviewer.shows_validation)
         self._interviewer = interviewer
 
     def __len__(self) -> int:

@@ -20,6 +20,9 @@ from recaudit.study.evidence import Evidence
 from recaudit.study.names import select
 from recaudit.study.retrieval import ALL_SEEN, TRAINED_ON
 
+VALIDATION_RUN = 0
+"""The run of a longer list that was asked for validation alone. Those for the test count from 1."""
+
 _LLM_CANDIDATES_A_PLACE = 3
 
 _Pools = Iterator[tuple[str, dict[int, tuple[pl.DataFrame, pl.DataFrame]]]]
@@ -33,6 +36,12 @@ def reranked(study: Study) -> list[str]:
     if study.rerank.systems is None:
         return [name for name in study.system_names() if name != "random"]
     return select(study.system_names(), study.rerank.systems, "rerank.systems")
+
+
+def needs_validation(study: Study) -> bool:
+    """Whether a re-ranker reads the validation labels. Only `exposure` under a cap on Gini does not."""
+    config = study.rerank
+    return config is not None and (config.max_gini is None or config.methods != ("exposure",))
 
 
 def list_length(study: Study, variant: Variant) -> int:
@@ -75,7 +84,7 @@ def apply(
             system = System(f"{base}+{method}", "reranked", note=" ".join(first.notes) or None)
             part = evidence.of_ranking(system, lists, users)
             if name in listed:  # a refusal or a missing user is still one after re-ranking
-                statuses = listed[name].statuses.filter(system=base)
+                statuses = listed[name].statuses.filter(pl.col("run") != VALIDATION_RUN, system=base)
                 part = replace(part, statuses=statuses.with_columns(system=pl.lit(system.name)))
             parts.append(part)
             remedies.append(_remedy(system.name, base, method, first, config))
@@ -92,7 +101,8 @@ def _listed(found: Evidence) -> _Pools:
     """By the statuses, since a system that refused everything has no lists."""
     for (system,), answered in found.statuses.group_by("system", maintain_order=True):
         runs = {run: found.lists.filter(system=system, run=run) for run in answered["run"].unique().sort()}
-        yield str(system), {run: (rows, rows) for run, rows in runs.items()}
+        apart = runs.pop(VALIDATION_RUN, None)
+        yield str(system), {run: (rows, rows if apart is None else apart) for run, rows in runs.items()}
 
 
 def _remedy(system: str, base: str, method: Method, result: Remedied, config: RerankConfig) -> Remedy:
