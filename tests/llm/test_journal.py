@@ -115,6 +115,16 @@ def test_a_disk_with_no_room_for_a_new_file_leaves_the_run_incomplete(tmp_path, 
         Journal(tmp_path / "journal.sqlite")
 
 
+@pytest.mark.parametrize("files", range(1, 6))
+def test_a_disk_that_takes_no_more_files_leaves_the_run_incomplete(server, tmp_path, small_disk, files):
+    small_disk(f"64m,nr_inodes={files}")
+    with (
+        pytest.raises(IncompleteError, match="free some disk space"),
+        Journal(tmp_path / "out" / "journal") as journal,
+    ):
+        ask(served(server), users(1), journal)
+
+
 @pytest.mark.parametrize("size", [0, 1000, 5000, 40_000])
 def test_a_disk_that_fills_while_the_journal_is_made_harms_no_later_run(server, tmp_path, size_limit, size):
     path = tmp_path / "journal.sqlite"

@@ -109,6 +109,8 @@ def _reporter(worklist: Worklist, ledger: Ledger, progress: Progress) -> Callabl
             details.append(ledger.spending())
         if refused := worklist.provider.refused_defaults:
             details.append(f"the model takes no {' or '.join(sorted(refused))}")
+        if not worklist.provider.resumes:
+            details.append("asked anew in every run until it has a revision")
         if worklist.provider.model.batch and done < worklist.distinct:
             details.append("waiting for batches, up to 24 hours")
         elif 0 < (left := worklist.distinct - done - ledger.failed) <= _FORESIGHT * ledger.answered:

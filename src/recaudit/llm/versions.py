@@ -22,7 +22,8 @@ class Versions:
 
     def admit(self, version: str | None) -> bool:
         """Take note of an answer's version, and say whether it belongs with the others."""
-        if not self._watched or (version := (version or "").strip()) in self._unnamed:
+        version = (version or "").strip()
+        if not self._watched or version in self._unnamed:
             return True
         first = self._first.setdefault(self._model, version)
         if version != first and self.change is None:

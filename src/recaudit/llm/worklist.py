@@ -167,6 +167,7 @@ class Answers(_Lazy[Answer | None]):
         )
         if versions.change:
             missing[versions.change] += sum(self._others.values())
+        self._resumes = worklist.provider.resumes and not versions.change
         self.missing = dict(missing.most_common())
 
     def __len__(self) -> int:
@@ -193,7 +194,7 @@ class Answers(_Lazy[Answer | None]):
             causes = "; ".join(f"{self.missing[reason]:,} because {reason}" for reason in reasons)
             raise IncompleteError(
                 f"model {self._name}: {sum(self.missing.values()):,} of {len(self):,} answers are missing, "
-                f"{causes}{'' if self._others else '. The same command fetches the rest'}"
+                f"{causes}{'. The same command fetches the rest' if self._resumes else ''}"
             )
 
 

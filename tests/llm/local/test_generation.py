@@ -1,19 +1,22 @@
 """The engine's answers are those of transformers' own `generate`, one prompt at a time."""
 
+import json
 import random
 import subprocess
 import sys
 from collections import Counter
 from dataclasses import replace
+from hashlib import sha256
 
 import pytest
 import tiny_models
 import torch
 import transformers
+from safetensors.torch import load_file
 from tiny_models import TITLES
 
 from recaudit.errors import IncompleteError, InputError
-from recaudit.llm import ModelConfig, Request
+from recaudit.llm import Journal, ModelConfig, Request, ask
 from recaudit.llm.local import LocalModel, families
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -272,6 +275,41 @@ def test_identity_has_all_that_changes_an_answer(llama, tmp_path):
     assert len({str(identity) for identity in identities}) == len(identities)
     moved = local(tiny_models.save(tmp_path / "copy"), TITLES[::-1], batch_size=3)
     assert moved.identity(one) == identities[0]
+
+
+@pytest.mark.parametrize("place", ["folder", "shard in a subfolder", "named in the config"])
+def test_changed_weights_are_asked_again_and_unchanged_ones_replayed(tmp_path, place):
+    folder = tmp_path / "model"
+
+    def save(seed):
+        tiny_models.save(folder, seed=seed)
+        if place == "folder":
+            return
+        (folder / "weights").mkdir(exist_ok=True)
+        moved = (folder / "model.safetensors").replace(folder / "weights" / "all.safetensors")
+        if place == "named in the config":
+            config = json.loads((folder / "config.json").read_text())
+            (folder / "config.json").write_text(
+                json.dumps(config | {"transformers_weights": "weights/all.safetensors"})
+            )
+        else:
+            index = {"metadata": {}, "weight_map": dict.fromkeys(load_file(moved), "weights/all.safetensors")}
+            (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+
+    replayed = []
+    for seed in (0, 0, 1):
+        save(seed)
+        with Journal(tmp_path / "journal.sqlite") as journal:
+            answers = ask(local(str(folder)).config, [request("Hi", k=2)], journal, titles=TITLES)
+            replayed.append(journal.replayed(answers[0]))
+            assert not answers.can_change
+    assert replayed == [False, True, False]
+
+
+def test_a_plain_folders_version_is_the_digest_of_its_files(tmp_path):
+    model = local(tiny_models.save(tmp_path))
+    parts = (path.name.encode() + sha256(path.read_bytes()).digest() for path in sorted(tmp_path.iterdir()))
+    assert model.checkpoint.version == sha256(b"".join(parts)).hexdigest()[:40]
 
 
 def test_a_model_that_cannot_answer_is_refused_in_one_line(llama, tmp_path):

@@ -2,6 +2,7 @@
 
 import gc
 import hashlib
+import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,8 @@ from jinja2 import TemplateError
 from safetensors import SafetensorError
 from transformers.utils import logging
 from transformers.utils.hub import cached_file
+from transformers.utils.import_utils import is_peft_available
+from transformers.utils.peft_utils import find_adapter_config_file
 
 from recaudit.errors import InputError
 from recaudit.llm.messages import Message
@@ -45,13 +48,36 @@ class Checkpoint:
         paths = () if self.commit else Path(self.name).iterdir()
         return sorted(path for path in paths if path.suffix in _MODEL_FILES and path.is_file())
 
+    def _files_elsewhere(self) -> list[Path]:
+        """What loading reads besides `files`: weights in a subfolder, or a tokenizer's other files."""
+        folder, files = Path(self.name), self.files()
+        weights = json.loads((folder / "config.json").read_bytes()).get("transformers_weights")
+        names = {weights, *self.tokenizer.vocab_files_names.values()}
+        for index in {*files, folder / str(weights)}:
+            if index.name.endswith(".index.json"):
+                names.update(json.loads(index.read_bytes()).get("weight_map", {}).values())
+        paths = {folder / name for name in names if name}.union(
+            folder.glob("additional_chat_templates/*.jinja")
+        )
+        return sorted(path for path in paths.difference(files) if path.is_file())
+
+    @cached_property
+    def borrows_weights(self) -> bool:
+        """Whether it is an adapter on the hub, whose base model `commit` does not pin."""
+        if not (self.commit and is_peft_available()):
+            return False
+        with self._reading():
+            return find_adapter_config_file(self.name, revision=self.commit) is not None
+
     @cached_property
     def version(self) -> str:
         """The hub's commit, or for a folder a digest of its files."""
         if self.commit:
             return self.commit
         digest = hashlib.sha256()
-        for path in self.files():
+        with self._reading():
+            paths = [*self.files(), *self._files_elsewhere()]
+        for path in paths:
             with path.open("rb") as file:
                 digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()[:40]

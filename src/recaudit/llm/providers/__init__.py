@@ -23,5 +23,5 @@ def make_provider(model: ModelConfig, journal: Journal, titles: Sequence[str]) -
         return InProcess(model, titles)
     module, name = _CALLERS[model.provider]
     caller: Caller = getattr(import_module(f"{__name__}.{module}"), name)(model)
-    caller.refused_defaults = journal.refused_defaults(caller.scope)
+    caller.consult(journal)
     return caller

@@ -10,7 +10,7 @@ from typing import Any
 from recaudit.llm.config import ModelConfig
 from recaudit.llm.cost import Tariff, Tokens, estimate_prompt, longest_prompt
 from recaudit.llm.failures import Failure
-from recaudit.llm.journal import Batch
+from recaudit.llm.journal import Batch, Journal
 from recaudit.llm.messages import Answer, Request
 
 
@@ -59,6 +59,10 @@ class Provider(ABC):
 
 class Caller(Provider):
     """A provider that answers one request a call."""
+
+    def consult(self, journal: Journal) -> None:
+        """Take up what is already known of this model, before any request's key is made."""
+        self.refused_defaults = journal.refused_defaults(self.scope)
 
     @property
     def timeout(self) -> float | None:

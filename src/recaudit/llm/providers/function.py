@@ -1,24 +1,29 @@
 """A Python function or async function as a model."""
 
 import asyncio
-import dis
 import inspect
 import math
-from collections.abc import AsyncIterator, Iterable, Sequence
+import secrets
+from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
-from hashlib import blake2b
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from recaudit.errors import InputError
 from recaudit.llm.config import ModelConfig
 from recaudit.llm.cost import stated_tariff
 from recaudit.llm.endpoint import redact
 from recaudit.llm.failures import Failure, Kind, classify
+from recaudit.llm.journal import Journal
 from recaudit.llm.messages import Answer, Request
 from recaudit.llm.providers.base import Caller
+from recaudit.llm.providers.reach import digest
+
+_ONE_RUN = "one-run-"
+_versions: WeakKeyDictionary[Journal, dict[int, tuple[ModelConfig, str]]] = WeakKeyDictionary()
 
 
 class Function(Caller):
@@ -30,9 +35,10 @@ class Function(Caller):
         tariff = stated_tariff(model.price) if model.price else None
         super().__init__(model, f"the function {model.model}", tariff, own=True)
         self._function = model.function
-        self._version = (
-            model.revision or blake2b(repr(_describe(model.function)).encode(), digest_size=6).hexdigest()
-        )
+
+    def consult(self, journal: Journal) -> None:
+        self.own_version = self.model.revision or _version(self.model, journal)
+        self.resumes = bool(self.model.revision) or not self.own_version.startswith(_ONE_RUN)
 
     @property
     def timeout(self) -> float:
@@ -40,7 +46,7 @@ class Function(Caller):
         return self.model.timeout or math.inf
 
     def identity(self, request: Request) -> dict[str, Any]:
-        return {"version": self._version}
+        return {"version": self.own_version}
 
     def check(self, requests: Sequence[Request]) -> None:
         """A function needs no key, and has no known limit."""
@@ -65,7 +71,7 @@ class Function(Caller):
         except Exception as error:
             raise _failure(error) from error
         if isinstance(result, str):
-            return Answer(result, "stop", 0, 0, 0.0, self._version, cost=None, estimated=True)
+            return Answer(result, "stop", 0, 0, 0.0, self.own_version, cost=None, estimated=True)
         if isinstance(result, Answer):
             # An `Answer` costs 0 unless it says otherwise, which must not hide a stated price.
             return replace(result, cost=result.cost or None)
@@ -83,29 +89,9 @@ def _failure(error: Exception) -> Failure:
     return Failure(Kind.PASSING, reason, billed=True, attempts=3)
 
 
-def _describe(function: Any) -> list[object]:
-    """What tells a function from its edited self, so that old answers are not taken for the new code's.
-
-    That is its source, and the text and numbers bound to it. What it calls or reads is not seen.
-    """
-    if isinstance(function, partial):
-        return [_describe(function.func), _constants([*function.args, *function.keywords.values()])]
-    code = getattr(function, "__code__", None)
-    try:
-        source: object = inspect.getsource(function if inspect.isroutine(function) else type(function))
-    except (OSError, TypeError):
-        source = None
-    # One line of source can hold several lambdas, and an interactive session has no source.
-    if code and (source is None or code.co_name == "<lambda>"):
-        source = [source, code.co_code, code.co_names, _constants(code.co_consts)]
-    bound = list(getattr(function, "__defaults__", None) or ())
-    if inspect.isfunction(function):
-        # What the function assigns to, such as a counter, is its state and not its definition.
-        assigned = {step.argval for step in dis.get_instructions(function) if step.opname == "STORE_DEREF"}
-        closure = inspect.getclosurevars(function).nonlocals
-        bound += [value for name, value in closure.items() if name not in assigned]
-    return [source, _constants(bound)]
-
-
-def _constants(values: Iterable[object]) -> list[object]:
-    return [value for value in values if isinstance(value, str | int | float)]
+def _version(model: ModelConfig, journal: Journal) -> str:
+    """Taken once while a journal is open, because calls may change what a function holds, as a counter."""
+    known = _versions.setdefault(journal, {})
+    if id(model) not in known:
+        known[id(model)] = model, digest(model.function) or _ONE_RUN + secrets.token_hex(8)
+    return known[id(model)][1]

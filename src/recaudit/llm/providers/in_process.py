@@ -18,7 +18,7 @@ class InProcess(Provider):
 
     @property
     def can_change(self) -> bool:
-        return False
+        return self.engine.checkpoint.borrows_weights
 
     def identity(self, request: Request) -> dict[str, Any]:
         return self.engine.identity(request)
