@@ -8,15 +8,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from platformdirs import user_cache_path
 
+from recaudit import outputs
 from recaudit.baselines.ranking import Factors
 from recaudit.baselines.registry import ModelSettings
 from recaudit.baselines.trials import Check, Job, Trial
-from recaudit.errors import InputError
+from recaudit.errors import IncompleteError, InputError
 
 # Raise it with the layout, and with any change that alters what a setting trains to.
 FORMAT = 1
@@ -81,12 +81,12 @@ class Store:
     @contextmanager
     def _writing(self, path: Path) -> Iterator[Path]:
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with TemporaryDirectory(dir=path.parent) as scratch:
-                yield Path(scratch, path.name)
-                Path(scratch, path.name).replace(path)
+            with outputs.replacing(path) as draft:
+                yield draft
         except OSError as error:
-            raise InputError(
-                f"cannot store trials in {self.folder} ({error.strerror}): "
-                "set RECAUDIT_CACHE to a writable folder"
-            ) from None
+            cause = f"cannot store trials in {self.folder} ({error.strerror})"
+            if outputs.is_disk_full(error):
+                raise IncompleteError(
+                    f"{cause}: free some space, or set RECAUDIT_CACHE to another disk"
+                ) from error
+            raise InputError(f"{cause}: set RECAUDIT_CACHE to a writable folder") from error

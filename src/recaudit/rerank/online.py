@@ -1,7 +1,6 @@
 """Even exposure for one user at a time."""
 
 import json
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -9,6 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from recaudit import outputs
 from recaudit.data import Source, read_text
 from recaudit.errors import InputError
 from recaudit.rerank.config import Over
@@ -17,6 +17,7 @@ from recaudit.rerank.problems import check_strength
 from recaudit.rerank.sharing import units_of
 
 FORMAT = 1
+_IS_STATE = outputs.marked_by(f'"format": {FORMAT},', '"settings"', '"strength"', '"over"', '"counts"')
 
 
 class OnlineExposure:
@@ -69,7 +70,8 @@ class OnlineExposure:
         self._totals *= 1 - share
 
     def save(self, path: str | Path) -> None:
-        """Write the settings and counts as JSON, in one step."""
+        """Write the settings and counts as JSON, in one step. Only an earlier state is replaced."""
+        outputs.guard([Path(path)], _IS_STATE, option="path")
         shown = np.flatnonzero(self._counts)
         state = {
             "format": FORMAT,
@@ -77,10 +79,7 @@ class OnlineExposure:
             "counts": list(zip(self._names.gather(shown), self._counts[shown].tolist(), strict=True)),
             "totals": self._totals.tolist(),
         }
-        target = Path(path)
-        draft = target.with_name(f".{target.name}.{os.getpid()}")
-        draft.write_text(json.dumps(state), encoding="utf-8")
-        draft.replace(target)
+        outputs.write_text(Path(path), json.dumps(state))
 
     @classmethod
     def load(cls, path: str | Path, catalog: Source) -> Self:
