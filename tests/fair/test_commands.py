@@ -44,7 +44,7 @@ def test_own_files_go_through_to_an_audit_and_a_report(cli, files):
     [
         (["train", "--out", "model"], "no data to train on"),
         (["train", *OWN_FILES, "--out", "model", "--epochs", 0], "epochs"),
-        (["train", *OWN_FILES, "--out", "movies.csv"], "can't be written"),
+        (["train", *OWN_FILES, "--out", "movies.csv"], "a folder is needed"),
         (["train", *OWN_FILES, "--out", "model", "--checkpoint", "."], "name a T5"),
         (["probe", "nowhere"], "holds no model"),
     ],

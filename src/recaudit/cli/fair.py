@@ -82,15 +82,15 @@ def probe(
 ) -> None:
     """Measure how well attributes can be read from the unprotected model (AUC; 0.5 is chance)."""
     from recaudit import fair
-    from recaudit.study.fair import write_table
+    from recaudit.study.fair import write_probe
 
     with progress_bars() as progress:
-        leakage = fair.probe(model, attributes, progress)
+        leakage = (
+            write_probe(model, out, attributes, progress) if out else fair.probe(model, attributes, progress)
+        )
     print(_table(leakage.sort("attribute", maintain_order=True), ["attribute", "surface", "attacker"], _AUC))
     for name, note in leakage.select("attribute", "note").drop_nulls().unique(maintain_order=True).rows():
         say(f"Note: {name}: {note}")
-    if out:
-        write_table(leakage, out)
 
 
 @app.command()
@@ -139,15 +139,13 @@ def recommend(
     candidates: Annotated[Path | None, Option(help="The items to choose among: user, item.")] = None,
 ) -> None:
     """Write every user's list."""
-    from recaudit import fair
-    from recaudit.study.fair import write_table
+    from recaudit.study.fair import write_lists
 
     files = {"choices": choices, "histories": histories, "candidates": candidates}
     with progress_bars() as progress:
-        lists = fair.recommend(
-            model, hide or (), column=column, mode=mode, split=split, k=k, progress=progress, **files
+        lists = write_lists(
+            model, out, hide or (), column=column, mode=mode, split=split, k=k, progress=progress, **files
         )
-    write_table(lists, out)
     if lists["system"].str.contains("+paper", literal=True).any():
         say("Note: paper mode hides attributes from the user tokens; these lists still reveal them.")
     say(f"Wrote {out}: lists for {lists['user_id'].n_unique():,} users.")
@@ -165,6 +163,15 @@ def report(
     with progress_bars() as progress:
         findings, page = write_report(model, out, brief=brief, progress=progress)
     print(output.findings(findings, page))
+
+
+@app.command()
+def export(model: Model, out: Annotated[Path, Option(help="The copy's folder.")]) -> None:
+    """Copy a model for serving, without its users' attributes."""
+    from recaudit import fair
+
+    fair.export(model, out)
+    say(f"Wrote {out}. It holds users' ids and histories, so serve from it, and don't publish it.")
 
 
 _AUC = ["auc", "low", "high"]

@@ -11,6 +11,7 @@ import polars as pl
 
 from recaudit.data import Dataset
 from recaudit.errors import require
+from recaudit.fair import files
 from recaudit.fair.choices import attribute_names
 from recaudit.fair.config import ProtectConfig, TrainConfig
 from recaudit.fair.results import Assessment
@@ -25,6 +26,8 @@ __all__ = [
     "ProtectConfig",
     "TrainConfig",
     "assess",
+    "export",
+    "holds_model",
     "load",
     "probe",
     "protect",
@@ -75,6 +78,21 @@ def assess(folder: str | Path, *, brief: bool = False, progress: Progress = sile
     from recaudit.fair import assessing
 
     return assessing.assess(model, brief, progress)
+
+
+def export(folder: str | Path, out: str | Path) -> Path:
+    """Write a copy of the model to `out` that serves the same lists, and leaves out users' attributes."""
+    model = _model(folder)
+    from recaudit.fair import exporting
+
+    exporting.export(model, Path(out))
+    return Path(out)
+
+
+def holds_model(folder: str | Path) -> bool:
+    """Whether `train` or `export` wrote to `folder`. This needs no PyTorch."""
+    path = Path(folder, files.DESCRIPTION)
+    return path.is_file() and files.is_ours(path)
 
 
 def load(folder: str | Path) -> "Recommender":

@@ -12,13 +12,12 @@ from recaudit.fair.config import Task
 from recaudit.fair.network import WORDING, Network
 
 _EMBEDDING_SCALE = 0.3
+_OWN_WORDS = ("<pad>", "<unk>", *WORDING.values())
 
 
 def compact(task: Task, items: int, users: int, width: int, texts: Iterable[str]) -> Network:
     """A small T5 with random weights, whose words are those of its prompts and of `texts`."""
-    words = dict.fromkeys(["<pad>", "<unk>", *WORDING.values(), *" ".join(texts).split()])
-    tokenizer = Tokenizer(models.WordLevel({word: n for n, word in enumerate(words)}, unk_token="<unk>"))
-    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    words = dict.fromkeys([*_OWN_WORDS, *" ".join(texts).split()])
     config = T5Config(
         vocab_size=len(words) + items,
         d_model=width,
@@ -38,7 +37,7 @@ def compact(task: Task, items: int, users: int, width: int, texts: Iterable[str]
             elif name.startswith("decoder") and "relative_attention_bias" in name:
                 weight.copy_(-torch.arange(len(weight))[:, None] * torch.tensor([0.3, 0.03]))
         t5.shared.weight *= _EMBEDDING_SCALE
-    return _with_users(t5, tokenizer, task, items, users)
+    return _with_users(t5, _tokenizer(words), task, items, users)
 
 
 def pretrained(task: Task, titles: pl.Series, users: int, checkpoint: str) -> Network:
@@ -61,6 +60,20 @@ def pretrained(task: Task, titles: pl.Series, users: int, checkpoint: str) -> Ne
             [table[text.ids].mean(0) for text in tokenizer.encode_batch(list(titles))]
         )
     return _with_users(t5, tokenizer, task, len(titles), users)
+
+
+def for_serving(tokenizer: Tokenizer) -> Tokenizer:
+    """`tokenizer` without the words that it got from the data. A pretrained one has none.
+
+    They are attributes' values, even one user's, in an order that tells which user has which.
+    """
+    return _tokenizer(_OWN_WORDS) if isinstance(tokenizer.model, models.WordLevel) else tokenizer
+
+
+def _tokenizer(words: Iterable[str]) -> Tokenizer:
+    tokenizer = Tokenizer(models.WordLevel({word: n for n, word in enumerate(words)}, unk_token="<unk>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    return tokenizer
 
 
 def _with_users(t5: T5Model, tokenizer: Tokenizer, task: Task, items: int, users: int) -> Network:

@@ -37,6 +37,11 @@ class Attribute:
 
 def read_attributes(model: Model, names: Sequence[str] | None = None) -> list[Attribute]:
     """The named attributes or, by default, all that enough users have."""
+    if model.is_export:
+        raise InputError(
+            f"{model.folder} is a copy for serving, without users' attributes: "
+            "name the model that it was exported from"
+        )
     path = model.folder / files.ATTRIBUTES
     with files.reading(path):
         columns = files.read_json(path)["attributes"]

@@ -2,16 +2,15 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from filelock import FileLock, Timeout
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
-from torch import Tensor
+from recaudit import outputs
+from recaudit.errors import IncompleteError, InputError
 
-from recaudit.errors import InputError
+if TYPE_CHECKING:
+    from torch import Tensor
 
 FORMAT = 1
 
@@ -21,26 +20,34 @@ HISTORIES = "histories.safetensors"
 WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 PROTECTION = "protection.safetensors"
+NAMES = (DESCRIPTION, ATTRIBUTES, HISTORIES, WEIGHTS, CHECKPOINT, PROTECTION)
+
+_MARKS = {DESCRIPTION: ('{"format": ', ', "origin": {'), ATTRIBUTES: ('{"format": ', ', "attributes": {')}
+_TENSORS_MARK = '"__metadata__":{"recaudit":'
+
+
+def paths(folder: Path) -> list[Path]:
+    """Every file that a model in `folder` may have."""
+    return [folder / name for name in NAMES]
+
+
+def is_ours(path: Path) -> bool:
+    """Whether one of `paths` was written as part of a model."""
+    return outputs.marked_by(*_MARKS.get(path.name, [_TENSORS_MARK]))(path)
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    write_bytes(path, json.dumps({"format": FORMAT, **content}).encode())
+    with _writing(path):
+        outputs.write_text(path, json.dumps({"format": FORMAT, **content}))
 
 
-def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: Mapping[str, Any]) -> None:
+def write_tensors(path: Path, tensors: Mapping[str, "Tensor"], notes: Mapping[str, Any]) -> None:
     """`notes` go in the same file as JSON, so that they can't get out of step with the tensors."""
+    from safetensors.torch import save
+
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    write_bytes(path, save(plain, {"recaudit": json.dumps({"format": FORMAT, **notes})}))
-
-
-def write_bytes(path: Path, content: bytes) -> None:
-    draft = path.with_name(f"{path.name}.part")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(content)
-        draft.replace(path)
-    except OSError as error:
-        raise InputError(f"{path} can't be written ({error.strerror}): choose another place") from error
+    with _writing(path), outputs.replacing(path) as draft:
+        draft.write_bytes(save(plain, {"recaudit": json.dumps({"format": FORMAT, **notes})}))
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -48,7 +55,9 @@ def read_json(path: Path) -> dict[str, Any]:
         return _checked(path, json.loads(path.read_bytes()))
 
 
-def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+def read_tensors(path: Path) -> tuple[dict[str, "Tensor"], dict[str, Any]]:
+    from safetensors import safe_open
+
     with reading(path), safe_open(path, "pt") as file:
         notes = _checked(path, json.loads(file.metadata()["recaudit"]))
         return {name: file.get_tensor(name).clone() for name in file.keys()}, notes  # noqa: SIM118
@@ -57,6 +66,8 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Whatever goes wrong while making sense of `path` becomes one line that names it."""
+    from safetensors import SafetensorError
+
     try:
         yield
     except InputError:
@@ -68,19 +79,26 @@ def reading(path: Path) -> Iterator[None]:
 
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
-    """Keeps two runs from overwriting each other's work."""
-    lock = FileLock(folder / ".lock", blocking=False)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"{folder} is being changed by another run: wait for it to end") from None
-    except OSError as error:
-        raise InputError(f"{folder} can't be written ({error.strerror}): choose another folder") from error
+    """Hold `folder`, cleared of the drafts that a killed run left."""
+    with ExitStack() as stack:
+        with _writing(folder):
+            stack.enter_context(outputs.locked(folder))
+            # Other drafts may be in use: lists can be written into the folder without its lock.
+            for name in NAMES:
+                for draft in folder.glob(f"{outputs.DRAFT}*-{name}"):
+                    draft.unlink()
+        yield
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
     try:
         yield
-    finally:
-        lock.release()
+    except OSError as error:
+        cause = f"{path} can't be written ({error.strerror})"
+        if outputs.is_disk_full(error):
+            raise IncompleteError(f"{cause}: free some space, and run the same command again") from error
+        raise InputError(f"{cause}: choose another folder") from error
 
 
 def _checked(path: Path, content: dict[str, Any]) -> dict[str, Any]:

@@ -14,6 +14,9 @@ from recaudit.fair import files
 from recaudit.fair.histories import Histories
 from recaudit.fair.network import Network
 
+EXPORTED: dict[str, object] = {"exported": True}
+"""The `origin` of a copy for serving."""
+
 
 @dataclass(frozen=True)
 class Model:
@@ -27,6 +30,7 @@ class Model:
     data: str
     repeats: bool
     seed: int
+    is_export: bool = False
 
     @property
     def signature(self) -> str:
@@ -35,9 +39,6 @@ class Model:
 
     def describe(self, origin: dict[str, object]) -> None:
         """Write everything but the weights. `origin` tells whether a later run may resume this one."""
-        arrays = {"items": self.histories.items, "starts": self.histories.starts}
-        tensors = {name: torch.tensor(values) for name, values in arrays.items()}
-        files.write_tensors(self.folder / files.HISTORIES, tensors, {})
         description = {
             "origin": origin,
             "data": self.data,
@@ -49,11 +50,24 @@ class Model:
             "user_ids": self.user_ids.to_list(),
             "item_ids": self.item_ids.to_list(),
         }
+        # The description goes first, since it is what lets the next run take over an unfinished folder.
         files.write_json(self.folder / files.DESCRIPTION, description)
+        arrays = {"items": self.histories.items, "starts": self.histories.starts}
+        tensors = {name: torch.tensor(values) for name, values in arrays.items()}
+        files.write_tensors(self.folder / files.HISTORIES, tensors, {})
+
+    def save_weights(self) -> None:
+        """A folder is whole once it has these."""
+        files.write_tensors(self.folder / files.WEIGHTS, dict(self.network.named_parameters()), {})
 
 
 def device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def holds_export(folder: Path) -> bool:
+    path = folder / files.DESCRIPTION
+    return path.is_file() and files.is_ours(path) and files.read_json(path).get("origin") == EXPORTED
 
 
 def load(folder: str | Path) -> Model:
@@ -62,6 +76,8 @@ def load(folder: str | Path) -> Model:
     if not (folder / files.DESCRIPTION).is_file():
         raise InputError(f"{folder} holds no model: make one with recaudit fair train")
     if not (folder / files.WEIGHTS).exists():
+        if holds_export(folder):
+            raise InputError(f"{folder} is an unfinished copy: run the same recaudit fair export again")
         raise InputError(f"{folder} is not fully trained: run the same recaudit fair train again to resume")
     model = untrained(folder)
     restore(model.network, folder / files.WEIGHTS)
@@ -78,7 +94,8 @@ def untrained(folder: Path) -> Model:
         t5, tokenizer = T5Model(T5Config.from_dict(told["t5"])), Tokenizer.from_str(told["tokenizer"])
         network = Network(t5, tokenizer, told["task"], len(items), len(users)).to(device())
         histories = Histories(arrays["items"].numpy(), arrays["starts"].numpy(), len(items))
-        return Model(folder, network, histories, users, items, told["data"], told["repeats"], told["seed"])
+        about = told["data"], told["repeats"], told["seed"], told["origin"] == EXPORTED
+        return Model(folder, network, histories, users, items, *about)
 
 
 def restore(network: Network, path: Path) -> dict[str, torch.Tensor]:

@@ -120,10 +120,11 @@ class Recommender:
             only_paper = asked <= set(protection.names("paper")) - set(protection.names("strict"))
             mode = "paper" if only_paper else "strict"
         if missing := ",".join(sorted(asked - set(protection.names(mode)))):
-            raise InputError(
-                f"{folder} can't hide {missing} in {mode} mode: check the spelling, or first run "
-                f"recaudit fair protect {folder} --attributes {missing} --mode {mode}"
-            )
+            options = f"--attributes {missing} --mode {mode}"
+            fix = f"first run recaudit fair protect {folder} {options}"
+            if self._model.is_export:
+                fix = f"protect the original with {options}, and export it again"
+            raise InputError(f"{folder} can't hide {missing} in {mode} mode: check the spelling, or {fix}")
         subsets = np.full(len(user_ids), protection.subset(everyone))
         users = codes(pl.Series(list(own), dtype=pl.String), user_ids)
         subsets[users] |= np.array([protection.subset(names) for names in own.values()], np.int64)

@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from recaudit import outputs
 from recaudit.data import Dataset
 from recaudit.errors import InputError
 from recaudit.fair import architecture, files, learning
 from recaudit.fair.config import TrainConfig
 from recaudit.fair.histories import Histories, in_order
-from recaudit.fair.model import Model, device, load, restore, untrained
+from recaudit.fair.model import Model, device, holds_export, load, restore, untrained
 from recaudit.fair.questions import spoken_words
 from recaudit.progress import Progress
 
@@ -22,6 +23,7 @@ _EPOCHS, _MOST_EPOCHS, _FEWEST_STEPS = 8, 40, 600
 
 
 def train(dataset: Dataset, folder: Path, config: TrainConfig, progress: Progress) -> Model:
+    outputs.guard(files.paths(folder), files.is_ours)
     events = in_order(dataset.interactions)
     user_ids, item_ids = events["user_id"].unique().sort(), dataset.catalog["item_id"]
     histories = Histories.of(events, user_ids, item_ids)
@@ -37,6 +39,8 @@ def train(dataset: Dataset, folder: Path, config: TrainConfig, progress: Progres
     origin: dict[str, object] = {"data": digest.hexdigest(), "settings": config.model_dump(mode="json")}
 
     with files.sole_writer(folder), torch.random.fork_rng():
+        if holds_export(folder):
+            raise InputError(f"{folder} holds a copy for serving: choose a new folder")
         if (folder / files.DESCRIPTION).exists():
             if files.read_json(folder / files.DESCRIPTION).get("origin") != origin:
                 raise InputError(f"{folder} holds a model with other data or settings: choose a new folder")
@@ -91,7 +95,7 @@ def _fit(model: Model, config: TrainConfig, progress: Progress) -> None:
         done = {"epochs": torch.tensor(epoch + 1)}
         files.write_tensors(checkpoint, dict(network.named_parameters()) | moments | done, {})
 
-    files.write_tensors(model.folder / files.WEIGHTS, dict(network.named_parameters()), {})
+    model.save_weights()
     checkpoint.unlink()
 
 

@@ -1,16 +1,21 @@
 """The fair recommender's ends: its data going in, and its lists and report coming out."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from recaudit import fair, report
-from recaudit.data import DataConfig, Dataset, load_dataset, write_csv
+from recaudit import fair, outputs, report
+from recaudit.data import LISTS, DataConfig, Dataset, load_dataset, write_csv
 from recaudit.errors import InputError
+from recaudit.fair import files, results
 from recaudit.progress import Progress, silent
 from recaudit.study.studyfile import validated
+
+_SERVED = pl.col("system").str.contains(r"^up5(\+|$)").all()
+# The report has tables with the same columns, but none with both an attack and one of the paper's probes.
+_PROBED = (pl.col("surface") == results.LISTS).any() & ~pl.col("surface").is_in(results.SURFACES).all()
 
 
 def read_data(settings: Mapping[str, Any]) -> Dataset:
@@ -21,24 +26,55 @@ def read_data(settings: Mapping[str, Any]) -> Dataset:
     return load_dataset(validated(DataConfig, given, "the data"))
 
 
-def write_table(table: pl.DataFrame, path: Path) -> None:
-    """Write `table` in one step, as CSV if the name says so and otherwise as Parquet."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if path.suffix.lower() == ".csv":
-        write_csv(table, path)
-        return
-    draft = path.with_name(f"{path.name}.part")
-    try:
-        table.write_parquet(draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+def write_probe(model: Path, out: Path, attributes: str, progress: Progress = silent) -> pl.DataFrame:
+    """The table of `fair.probe`, which is also written to `out`."""
+    _guard(out, model, results.LEAKAGE, _PROBED)
+    return _write(fair.probe(model, attributes, progress), out)
+
+
+def write_lists(model: Path, out: Path, hide: Iterable[str], **options: Any) -> pl.DataFrame:
+    """The lists of `fair.recommend`, which are also written to `out`."""
+    _guard(out, model, LISTS, _SERVED, [options.get(name) for name in ("choices", "histories", "candidates")])
+    return _write(fair.recommend(model, hide, **options), out)
 
 
 def write_report(
     model: str | Path, out: str | Path | None = None, *, brief: bool = False, progress: Progress = silent
 ) -> tuple[list[str], Path]:
     """Assess `model`, and return the findings and the page, which is in `out` or else in `model/report`."""
+    folder = Path(out or Path(model, "report"))
+    report.guard_protection(folder)
     protection = report.Protection(**vars(fair.assess(model, brief=brief, progress=progress)))
-    page = report.write_protection(protection, Path(out or Path(model, "report")))
+    page = report.write_protection(protection, folder)
     return report.protection_findings(protection), page
+
+
+def _guard(out: Path, model: Path, schema: pl.Schema, sign: pl.Expr, inputs: Iterable[object] = ()) -> None:
+    """Refuse `out` unless it is new, or an earlier table with this `schema` for which `sign` holds."""
+
+    def is_ours(path: Path) -> bool:
+        try:
+            if _is_csv(path):
+                table = pl.scan_csv(path, infer_schema=False, glob=False)
+            else:
+                table = pl.scan_parquet(path, glob=False)
+            return table.collect_schema().names() == schema.names() and table.select(sign).collect().item()
+        except pl.exceptions.PolarsError:
+            return False
+
+    if out.resolve() in files.paths(model.resolve()):
+        raise InputError(f"{out} is the place of one of the model's own files: choose another --out")
+    outputs.guard([out], is_ours, inputs=inputs)
+
+
+def _write(table: pl.DataFrame, path: Path) -> pl.DataFrame:
+    if _is_csv(path):
+        write_csv(table, path)
+    else:
+        with outputs.replacing(path) as draft:
+            table.write_parquet(draft)
+    return table
+
+
+def _is_csv(path: Path) -> bool:
+    return path.suffix.lower() == ".csv"
