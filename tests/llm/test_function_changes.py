@@ -11,7 +11,6 @@ import pytest
 from calls import texts, users
 
 from recaudit.llm import Journal, ModelConfig, ask, plan, preflight
-from recaudit.llm.providers import installed
 
 # Each is a user's module whose `model` answers TITLE, as do the module `shop.helpers`, a file and a variable.
 PLAIN = {
@@ -45,7 +44,8 @@ PLAIN = {
     "enum": "class E(Enum):\n A = 'TITLE'\n B = 'x'\nS = {E.A, E.B}\n"
     "def model(m): return min(e.value for e in S)",
     "named tuple": "class C(NamedTuple): b: str\nc = C('TITLE')\ndef model(m): return c.b",
-    "pydantic": "from pydantic import BaseModel\nclass C(BaseModel): b: str = 'TITLE'\nmodel = lambda m: C().b",
+    "pydantic": "from pydantic import BaseModel\nclass C(BaseModel): b: str = 'TITLE'\n"
+    "def model(m): return C().b",
     "array": "A = np.array(['TITLE'] * 5000)\ndef model(m): return str(np.sort(A)[0])",
     "frame": "F = pl.DataFrame({'t': ['TITLE']})\ndef model(m): return F['t'][0]",
     "libraries": "R, log = re.compile('TITLE'), logging.getLogger('x')\n"
@@ -135,6 +135,8 @@ def test_the_version_stands_for_the_whole_run(journal, held):
 
 
 def test_a_new_release_of_a_library_is_asked_again(tmp_path, monkeypatch):
+    from recaudit.llm.providers import installed
+
     def calls():
         installed._versions.cache_clear()
         with Journal(tmp_path / "journal.sqlite") as journal:
