@@ -11,10 +11,11 @@ from recaudit.errors import IncompleteError, InputError
 if TYPE_CHECKING:
     from recaudit.study.changes import Comparison, compare
     from recaudit.study.config import Study
-    from recaudit.study.folder import Result, open_run
+    from recaudit.study.exporting import export
     from recaudit.study.gate import Verdict, check
     from recaudit.study.matching import match
     from recaudit.study.planning import plan
+    from recaudit.study.result import Result, open_run
     from recaudit.study.runner import run
     from recaudit.study.scoring import score
     from recaudit.study.starter import init
@@ -31,6 +32,7 @@ __all__ = [
     "Verdict",
     "check",
     "compare",
+    "export",
     "init",
     "load_study",
     "match",
@@ -42,15 +44,16 @@ __all__ = [
 
 _MODULES = {
     "Comparison": "changes",
-    "Result": "folder",
+    "Result": "result",
     "Study": "config",
     "Verdict": "gate",
     "check": "gate",
     "compare": "changes",
+    "export": "exporting",
     "init": "starter",
     "load_study": "studyfile",
     "match": "matching",
-    "open_run": "folder",
+    "open_run": "result",
     "plan": "planning",
     "run": "runner",
     "score": "scoring",

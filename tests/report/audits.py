@@ -117,7 +117,7 @@ def everything(mark=""):
         factors=factors(evaluation, grid),
         samples=[report.Sample(first, f"{mark}u1", f"{mark}1. Silent Harbor\n2. Dune", lines, messages)],
         mentions=pl.DataFrame(
-            {"text": [f"{mark}Dune"], "outcome": "not_in_catalogue", "count": 31}
+            {"text": [f"{mark}Dune"], "outcome": "not_in_catalogue", "count": 31, "users": 30}
             | {"nearest_id": f"{mark}7", "nearest_title": f"{mark}Dunes (1970)"}
         ),
         costs=[

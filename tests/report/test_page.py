@@ -103,7 +103,7 @@ def test_writing_again_removes_its_own_stale_exports_and_nothing_else(tmp_path):
 
 def test_a_folder_that_cannot_be_written_is_bad_input(tmp_path):
     (tmp_path / "file").touch()
-    with pytest.raises(InputError, match="cannot write the report"):
+    with pytest.raises(InputError, match="is a file"):
         report.write_report(report.Audit(evaluate(lists("a", 1), metrics=["ndcg"])), tmp_path / "file")
 
 

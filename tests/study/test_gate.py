@@ -53,15 +53,27 @@ def test_compare_refuses_runs_that_are_not_alike(runs, cli, change, cause):
 
 def test_each_kind_of_threshold_passes_and_fails(runs, cli):
     for rule, code in {
-        'metric = "ndcg"\nmin = 0.49': 0,
-        'metric = "ndcg"\nmin = 0.51': 1,
-        'metric = "ndcg"\nmin = 0.49\ninterval = true': 1,
-        'metric = "ndcg"\nmax = 0.49': 1,
-        'metric = "ndcg"\nmax_drop = 0.51\nagainst = "old"': 0,
-        'metric = "ndcg"\nmax_drop = 0.49\nagainst = "old"': 1,
+        'metric = "ndcg"\nmin = 0.35': 0,
+        'metric = "ndcg"\nmin = 0.49': 3,
+        'metric = "ndcg"\nmin = 0.51': 3,
+        'metric = "ndcg"\nmin = 0.65': 1,
+        'metric = "ndcg"\nmin = 0.49\ninterval = false': 0,
+        'metric = "ndcg"\nmin = 0.51\ninterval = false': 1,
+        'metric = "ndcg"\nmax = 0.35': 1,
+        'metric = "ndcg"\nmin = 0.49;metric = "ndcg"\nmax = 0.3': 1,
+        'metric = "ndcg"\nmin = 0.49;metric = "ndcg"\nmax = 0.7': 3,
+        'metric = "empty_rate"\nmax = 0': 1,
+        'metric = "ndcg"\nmax_drop = 0.65\nagainst = "old"': 0,
+        'metric = "ndcg"\nmax_drop = 0.51\nagainst = "old"': 3,
+        'metric = "ndcg"\nmax_drop = 0.35\nagainst = "old"': 1,
+        'metric = "ndcg"\nmax_drop = "65%"\nagainst = "old"': 0,
+        'metric = "ndcg"\nmax_drop = "49%"\nagainst = "old"': 3,
+        'metric = "ndcg"\nmax_drop = "49%"\nagainst = "old"\ninterval = false': 1,
+        'metric = "ndcg"\nmax_drop = "51%"\nagainst = "old"\ninterval = false': 0,
+        'metric = "ndcg"\nmax_drop = "30%"\nagainst = "old"': 1,
         'metric = "ndcg"\nmax_rise = 0\nagainst = "old"': 0,
         'metric = "seen_rate"\nmax_rise = 0.1\nagainst = "old"': 1,
-        'metric = "run_overlap"\nmin = 0': 1,
+        'metric = "run_overlap"\nmin = 0': 3,
     }.items():
         assert cli("check", "new", *rules(rule)).code == code, rule
 
@@ -80,6 +92,7 @@ def test_a_rule_that_cannot_be_applied_never_passes(runs, cli):
         'metric = "counterfactual_gap:gendr"\nmax = 1': "did not measure",
         'metric = "ndcg"\nsystem = "nwe"\nmin = 0': "matches no system",
         'metric = "ndcg"\nminimum = 0': "did you mean min",
+        'metric = "ndcg"\nmax_drop = "-5%"': "a percentage such as",
         'metric = "ndcg"': "at least one of",
         'metric = "ndcg"\nmax_drop = 1': "earlier run",
     }.items():
@@ -102,7 +115,7 @@ def test_a_folder_from_a_newer_release_is_neither_read_nor_replaced(runs):
 def test_an_earlier_pass_does_not_outlive_its_rules_or_its_results(runs, cli):
     assert cli("check", "new", *rules('metric = "ndcg"\nmin = 0')).code == 0
     assert cli("check", "new", *rules('metric = "ndgc"\nmin = 0')).code == 2
-    assert ElementTree.parse("new/check.xml").getroot().get("failures") == "1"
+    assert ElementTree.parse("new/check.xml").getroot().get("errors") == "1"
 
     lists = {"a": "lists.csv", "b": "lists.csv"}
     recaudit.score(catalog="movies.csv", train="train.csv", test="test.csv", lists=lists, out="new")
@@ -110,5 +123,5 @@ def test_an_earlier_pass_does_not_outlive_its_rules_or_its_results(runs, cli):
 
     check = ["check", "new", *rules('metric = "ndcg"\nmax_drop = 1'), "--against", "old", "--pair", "a=old"]
     unpaired = cli(*check)
-    assert (unpaired.code, "FAIL b" in unpaired.out, "--pair" in unpaired.out) == (1, True, True)
+    assert (unpaired.code, "UNDECIDED b" in unpaired.out, "--pair" in unpaired.out) == (3, True, True)
     assert cli(*check, "--pair", "b=old").code == 0

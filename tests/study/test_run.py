@@ -52,7 +52,7 @@ def hosted_study(server, extra=""):
     """)
 
 
-def test_each_answer_is_scored_for_its_own_user_by_the_standard_protocol(run_study):
+def test_each_answer_is_scored_for_its_own_user_as_shown(run_study):
     train, test = items("train.csv"), items("test.csv")
 
     def knows_one(messages):
@@ -68,9 +68,10 @@ def test_each_answer_is_scored_for_its_own_user_by_the_standard_protocol(run_stu
         return simulated.numbered(lines)
 
     result = run_study(knows_one, data=READY)
-    # After cleaning, the one hit of three test items is second.
+    # The one hit of three test items is fifth as shown, and second after filtering.
     ideal = sum(1 / math.log2(rank + 1) for rank in (1, 2, 3))
-    expected = {"ndcg": 1 / math.log2(3) / ideal, "recall": 1 / 3, "average_rank": 2, "list_length": 2}
+    expected = {"ndcg": 1 / math.log2(6) / ideal, "ndcg_filtered": 1 / math.log2(3) / ideal}
+    expected |= {"recall": 1 / 3, "average_rank": 5, "list_length": 2}
     expected |= dict.fromkeys(["seen_rate", "unmatched_rate", "repeated_rate"], 0.2)
     assert {metric: value(result, "sim/simple", metric) for metric in expected} == pytest.approx(expected)
     assert result.lists.columns == ["system", "run", "user_id", "rank", "item_id"]
@@ -261,10 +262,10 @@ def test_a_real_model_held_to_the_catalogue_gives_full_unseen_lists(run_study):
     assert "differs in wording only" in result.report.read_text()
 
 
-def test_results_never_replace_inputs_or_other_peoples_files(run_study, files):
+def test_results_never_replace_inputs_or_other_peoples_files(run_study, files, recommender):
     before = (files / "answers.jsonl").read_bytes()
     with pytest.raises(InputError, match="not from an earlier run"):
-        run_study(out=".")
+        run_study(recommender, out=".")
     assert (files / "answers.jsonl").read_bytes() == before
     run_study()
     with pytest.raises(InputError, match="is an input"):

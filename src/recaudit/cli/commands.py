@@ -20,13 +20,17 @@ if TYPE_CHECKING:
 
 app = typer.Typer(
     help="Audit LLM recommenders for bias, and reduce it.",
-    epilog="Exit codes: 0 done, 1 a gate failed, 2 bad input, 3 the run is incomplete.",
+    epilog="Exit codes: 0 done, 1 a rule is breached, 2 bad input, 3 incomplete or undecided, 4 a crash.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
 app.add_typer(fair.app, name="fair")
+
+
+class BreachError(Exception):
+    """A rule is breached. Nothing else exits with 1."""
 
 
 class Protocol(StrEnum):
@@ -42,6 +46,7 @@ Columns = Annotated[
     Option("--column", metavar="FIELD=HEADER", help="Your name for a column, such as user_id=customer."),
 ]
 Decimal = Annotated[str | None, Option(metavar="MARK", help="The decimal mark, where 1,234 could be either.")]
+Fresh = Annotated[bool, Option("--fresh", help="Ask every prompt again. The earlier answers are kept.")]
 Pairs = Annotated[list[str] | None, Option("--pair", metavar="NEW=OLD", help="Two systems to pair.")]
 
 
@@ -81,10 +86,11 @@ def plan(
     study: Study,
     out: Annotated[Path | None, Option(help="The run's folder, to count what its journal has.")] = None,
     prompts: Annotated[Path | None, Option(help="Write every prompt to this JSON Lines file.")] = None,
+    fresh: Fresh = False,
 ) -> None:
     """Show a study's calls, tokens and cost. Nothing is sent."""
     with progress_bars() as progress:
-        plans = recaudit.plan(study, out, prompts=prompts, progress=progress)
+        plans = recaudit.plan(study, out, prompts=prompts, fresh=fresh, progress=progress)
     print(output.plan_table(plans))
 
 
@@ -93,13 +99,17 @@ def run(
     study: Study,
     out: Annotated[Path | None, Option(help="The folder for the results. [default: runs/STUDY]")] = None,
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="A Ray cluster; `local` starts one.")] = None,
+    fresh: Fresh = False,
 ) -> None:
     """Run a study and write its report. Run it again to resume."""
     try:
         with progress_bars() as progress:
-            result = recaudit.run(study, out, confirm=output.confirmation(), ray=ray, progress=progress)
+            result = recaudit.run(
+                study, out, confirm=output.confirmation(), ray=ray, fresh=fresh, progress=progress
+            )
     except (KeyboardInterrupt, typer.Abort):
-        say("recaudit: interrupted. The answers so far are kept, and the same command resumes.")
+        again = "the same command, without --fresh," if fresh else "the same command"
+        say(f"recaudit: interrupted. The answers so far are kept, and {again} resumes.")
         raise KeyboardInterrupt from None
     output.conclude(result)
 
@@ -190,21 +200,45 @@ def check(
     ] = None,
     against: Annotated[Path | None, Option(help="The earlier run, for max_drop and max_rise.")] = None,
     pairs: Pairs = None,
+    allow_replay: Annotated[
+        bool, Option("--allow-replay", help="Judge a model whose answers all came from the journal.")
+    ] = False,
     junit: Annotated[Path | None, Option(help="The JUnit XML file. [default: DIR/check.xml]")] = None,
     markdown: Annotated[Path | None, Option(help="The Markdown summary. [default: DIR/check.md]")] = None,
 ) -> None:
-    """Apply the study's thresholds, and exit 1 on a breach."""
+    """Apply the study's thresholds, and exit 0 if they hold, 1 on a breach and 3 if undecided."""
     from recaudit.report import gate_line
 
     partners = _named(pairs, "--pair", "NEW=OLD")
     verdict = recaudit.check(
-        run, study=study, against=against, pairs=partners, junit=junit, markdown=markdown
+        run,
+        study=study,
+        against=against,
+        pairs=partners,
+        allow_replay=allow_replay,
+        junit=junit,
+        markdown=markdown,
     )
     print("\n".join(map(gate_line, verdict.gates)))
     if not verdict.complete:
         raise IncompleteError("an incomplete run can't pass: run it again")
-    if not verdict.passed:
-        raise typer.Exit(1)
+    if verdict.outcome == "breached":
+        raise BreachError
+    if verdict.outcome == "undecided":
+        raise IncompleteError("undecided: the evidence shows neither that every rule holds nor a breach")
+
+
+@app.command()
+def export(
+    run: Annotated[Path, Argument(metavar="DIR", help="A run's folder, or a fair model's.")],
+    out: Annotated[Path, Option(help="The folder for the copy.")],
+) -> None:
+    """Write what check and compare need, with no personal data."""
+    if (run / "model.json").is_file() and not (run / "manifest.json").exists():
+        fair.export(run, out)
+    else:
+        recaudit.export(run, out)
+        say(f"Wrote {out}. It stands for {run} in check and compare.")
 
 
 @app.command()

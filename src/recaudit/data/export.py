@@ -1,10 +1,11 @@
 """CSV files that are safe to open in a spreadsheet."""
 
-import os
 from pathlib import Path
 
 import polars as pl
 import polars.selectors as cs
+
+from recaudit import outputs
 
 
 def write_csv(frame: pl.DataFrame, path: str | Path) -> None:
@@ -19,9 +20,7 @@ def write_csv(frame: pl.DataFrame, path: str | Path) -> None:
     headers = (
         pl.DataFrame({"name": frame.columns}, {"name": pl.String}).select(_guarded(pl.first())).to_series()
     )
-    target = Path(path)
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
-    try:
+    with outputs.replacing(Path(path)) as draft:
         # Quoting all text keeps it one cell in spreadsheets that split at semicolons.
         risky = frame.select(
             pl.any_horizontal(False, cs.string().str.contains(r"[;\t]\s*[=+\-@]")).any()
@@ -29,9 +28,6 @@ def write_csv(frame: pl.DataFrame, path: str | Path) -> None:
         frame.rename(dict(zip(frame.columns, headers, strict=True))).write_csv(
             draft, quote_style="non_numeric" if risky else "necessary"
         )
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _guarded(text: pl.Expr) -> pl.Expr:

@@ -10,7 +10,8 @@ from recaudit.grounding.matcher import as_catalog
 def review(mentions: pl.DataFrame, catalog: Source, top: int = 20) -> pl.DataFrame:
     """The `top` most frequent unmatched, ambiguous and doubtful mentions, each with the nearest title.
 
-    A row's `text` and the right id make a row of the aliases file.
+    A row's `text` and the right id make a row of the aliases file. `users` counts the distinct `user_id`
+    or, if the mentions have none, the answers.
     """
     items = as_catalog(catalog).drop_nulls("title")
     shown = display_titles(items).fill_null("").to_list()
@@ -19,7 +20,11 @@ def review(mentions: pl.DataFrame, catalog: Source, top: int = 20) -> pl.DataFra
         mentions.filter(pl.col("doubtful") | (pl.col("outcome") != "matched"))
         .with_columns(pl.col("outcome").replace("matched", "doubtful"))
         .group_by("text", "outcome")
-        .agg(count=pl.len(), nearest_id=pl.col("candidates").list.first().min())
+        .agg(
+            count=pl.len(),
+            users=pl.col("user_id" if "user_id" in mentions else "answer").n_unique(),
+            nearest_id=pl.col("candidates").list.first().min(),
+        )
         .sort("count", "text", "outcome", descending=[True, False, False])
         .filter(pl.int_range(pl.len()).over("outcome") < top)
     )

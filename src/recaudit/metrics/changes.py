@@ -1,6 +1,8 @@
 """Paired changes from one run's lists to another's, on the same data and users."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -8,13 +10,17 @@ import polars as pl
 
 from recaudit.data import Split
 from recaudit.errors import InputError
-from recaudit.metrics.cleaning import Table, as_tables, clean
+from recaudit.metrics.cleaning import Table, as_tables
 from recaudit.metrics.evaluation import prepare
-from recaudit.metrics.intervals import Estimate
+from recaudit.metrics.intervals import Bounds, Estimate
+from recaudit.metrics.limits import Figure
 from recaudit.metrics.overlap import overlap
-from recaudit.metrics.registry import METRICS
-from recaudit.metrics.results import CHANGES, Changes, Protocol, metric_table, stack
-from recaudit.metrics.significance import Joint, tested
+from recaudit.metrics.results import CHANGE_ERRORS, CHANGES, Changes, Protocol, metric_table, stack
+from recaudit.metrics.significance import Joint, critical, tested
+from recaudit.metrics.user_scores import estimates
+
+_Side = Mapping[str, Callable[[], dict[str, Estimate]]]
+"""What scores each system of a run. Estimates are large, so they are made for one system at a time."""
 
 
 def compare(
@@ -27,6 +33,8 @@ def compare(
     protocol: Protocol = "standard",
     old_statuses: Table | None = None,
     new_statuses: Table | None = None,
+    old_as_shown: Collection[str] = (),
+    new_as_shown: Collection[str] = (),
     pairs: Mapping[str, str] | None = None,
     seed: int = 0,
 ) -> Changes:
@@ -38,25 +46,65 @@ def compare(
     tables = [as_tables(old_lists, old_statuses), as_tables(new_lists, new_statuses)]
     scorer = prepare(tables, split, users, k, protocol, seed)
     audience = scorer.audience
-    old, new = (
-        {key[0]: runs for key, runs in clean(*side, audience, k, as_given=scorer.as_given).items()}
-        for side in tables
-    )
+    old, new = scorer.runs(tables[0], old_as_shown), scorer.runs(tables[1], new_as_shown)
     pairs = _pairs(list(old), list(new), pairs)
-    names = [name for name in METRICS if scorer.supports(name)]
-    rows, overlaps = [], []
+    overlaps = []
     for system, partner in pairs.items():
-        before, after = (scorer.score(scorer.shown(runs), names) for runs in (old[partner], new[system]))
-        pair = {"system": system, "old_system": partner}
-        rows += [pair | {"metric": name} | _change(before[name], after[name]) for name in names]
         alike = overlap(product(old[partner], new[system]), audience.size, k)
         overlaps.append((system, "list_overlap", scorer.resampler.estimate(alike, (0, 1))))
+    before, after = (
+        {name: partial(scorer.score_all, runs) for name, runs in side.items()} for side in (old, new)
+    )
+    return replace(_changes(before, after, pairs, audience.size), overlap=metric_table(overlaps))
+
+
+def compare_scores(old: pl.DataFrame, new: pl.DataFrame, pairs: Mapping[str, str]) -> Changes:
+    """`compare`, from two tables of `user_scores` that have the same users in the same order."""
+    before, after = (
+        {name: partial(estimates, side, name) for name in side["system"].unique(maintain_order=True)}
+        for side in (old, new)
+    )
+    return _changes(before, after, pairs, len(new["totals"].drop_nulls()[0]))
+
+
+def paired_figure(changes: Changes, system: str, metric: str, factor: float, bounds: Bounds) -> Figure | None:
+    """The new value less `factor` times the old, where each user's values lie within `bounds`.
+
+    None for a metric that has no paired test.
+    """
+    rows = changes.errors.filter(system=system, metric=metric).drop_nulls()
+    if rows.is_empty():
+        return None
+    row = rows.row(0, named=True)
+    # The covariance of the two runs follows from the three variances.
+    variance = factor * row["error"] ** 2 + (1 - factor) * (
+        row["new_error"] ** 2 - factor * row["old_error"] ** 2
+    )
+    reach = float(critical(np.asarray(row["freedom"]))) * max(variance, 0) ** 0.5
+    value, (least, most) = row["new"] - factor * row["old"], bounds
+    worst: Bounds = (None, None)
+    if least is not None and most is not None:
+        taken = sorted((factor * least, factor * most))
+        worst = least - taken[1], most - taken[0]
+    return Figure(value, value - reach, value + reach, row["users"], worst)
+
+
+def _changes(old: _Side, new: _Side, pairs: Mapping[str, str], users: int) -> Changes:
+    rows = []
+    for system, partner in pairs.items():
+        before, after = old[partner](), new[system]()
+        pair = {"system": system, "old_system": partner}
+        rows += [
+            pair | {"metric": name} | _change(before[name], after[name]) for name in after if name in before
+        ]
+    found = pl.DataFrame(rows, infer_schema_length=None)
     return Changes(
-        changes=stack([tested(pl.DataFrame(rows, infer_schema_length=None))], CHANGES),
-        overlap=metric_table(overlaps),
+        changes=stack([tested(found)], CHANGES),
+        overlap=metric_table([]),
         added=tuple(name for name in new if name not in pairs),
         removed=tuple(name for name in old if name not in pairs.values()),
-        users=audience.size,
+        users=users,
+        errors=stack([found], CHANGE_ERRORS),
     )
 
 
@@ -76,7 +124,7 @@ def _pairs(old: list[str], new: list[str], asked: Mapping[str, str] | None) -> M
 
 
 def _change(old: Estimate, new: Estimate) -> dict[str, object]:
-    values = {"old": old.value, "new": new.value}
+    values = {"old": old.value, "new": new.value, "old_error": old.error, "new_error": new.error}
     if old.influence is None or new.influence is None:
         difference = np.nan if old.value is None or new.value is None else new.value - old.value
         return {**values, "difference": difference, "error": np.nan, "users": 0, "freedom": 0}

@@ -147,7 +147,10 @@ def _gap(found: _Summary, names: Sequence[str], min_users: int) -> dict[str, obj
     pairs, fewest = len(judged) * (len(judged) - 1) / 2, np.minimum.outer(users, users)
     reach = critical(users - 1, ALPHA / pairs)
     reaches = np.maximum.outer(reach, reach) * errors
-    np.fill_diagonal(reaches, 0)
+    # Where hits are so rare that no group varies, only the groups' own intervals allow for one.
+    unseen = np.hypot.outer(found.high[judged] - mean, mean - found.low[judged])
+    for square in (reaches, unseen):
+        np.fill_diagonal(square, 0)
     order = np.argsort(mean, kind="stable")
     widest = (order[-1], order[0])
     return {
@@ -155,6 +158,6 @@ def _gap(found: _Summary, names: Sequence[str], min_users: int) -> dict[str, obj
         "lowest": names[judged[widest[1]]],
         "gap": differences[widest],
         "low": max(differences[widest] - reaches[widest], 0.0),
-        "high": (differences + reaches).max(),
+        "high": (differences + np.maximum(reaches, unseen)).max(),
         "p_value": min(pairs * float(p_values(differences[widest], errors[widest], fewest[widest])), 1.0),
     }

@@ -69,6 +69,11 @@ class Estimate:
     run_sd: float | None = None
     by_user: Floats | None = None
 
+    @property
+    def error(self) -> float | None:
+        """The standard error."""
+        return None if self.influence is None else float(np.linalg.norm(self.influence.astype(np.float64)))
+
 
 class Resampler:
     """Estimates ratios over one set of users, with the same seeded resamples for each."""

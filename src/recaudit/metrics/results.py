@@ -36,6 +36,7 @@ EFFECTS = _schema(
     "factor level reference metric", "pairs", f"reference_value value difference {_TEST}", "significant"
 )
 CHANGES = _schema("system old_system metric", numbers=f"old new difference {_TEST}", flags="significant")
+CHANGE_ERRORS = _schema("system metric", "users freedom", "old new old_error new_error error")
 LONG_TAIL = _schema("system", "position", "exposures share")
 LORENZ = _schema("system", numbers="item_share exposure_share")
 YEARS = _schema("system", "year until", "share")
@@ -154,6 +155,8 @@ class Changes:
     added: tuple[str, ...]
     removed: tuple[str, ...]
     users: int
+    errors: pl.DataFrame = field(default_factory=CHANGE_ERRORS.to_frame, repr=False)
+    """The standard errors of each run's value, and of their difference."""
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from recaudit.metrics import content
 from recaudit.metrics.accuracy import accuracy
 from recaudit.metrics.arrays import Floats, Ints
 from recaudit.metrics.audience import Audience
+from recaudit.metrics.calibration import Trait, miscalibration
 from recaudit.metrics.cleaning import MISSING, REFUSED, TRUNCATED, Run, clean
 from recaudit.metrics.exposure import EXPOSURE_METRICS, exposure, most_even
 from recaudit.metrics.intervals import Estimate, Ratio, Resampler
@@ -61,6 +62,10 @@ class Shown:
     def popularity(self) -> dict[str, Ratio]:
         return content.popularity(self.traits, self.run.lengths.astype(np.float64), self.audience)
 
+    def miscalibration(self, by: Trait) -> Ratio:
+        classes, own = self.audience.mix(by)
+        return miscalibration(self.items @ classes, own)
+
     def status_rate(self, status: int) -> Ratio:
         """Only a table of statuses can tell a refusal or a cut from a short list."""
         return Ratio.mean(self.run.status == status, (self.run.status != MISSING) & self.run.has_statuses)
@@ -70,15 +75,16 @@ class Shown:
 
     def ratio(self, name: str) -> Ratio:
         """The metric `name`, which is an average over users, for each user."""
-        family = METRICS[name].family
-        if family in ("accuracy", "popularity"):
-            return (self.accuracy if family == "accuracy" else self.popularity)[name]
-        return _RATIOS[name](self)
+        if name in _RATIOS:
+            return _RATIOS[name](self)
+        return (self.accuracy if METRICS[name].family == "accuracy" else self.popularity)[name]
 
 
 _RATIOS: dict[str, Callable[[Shown], Ratio]] = {
     "intra_list_diversity": lambda s: content.intra_list_diversity(s.items, s.traits, s.audience),
-    "genre_miscalibration": lambda s: content.genre_miscalibration(s.genres, s.audience),
+    "genre_miscalibration": lambda s: miscalibration(s.genres, s.audience.history_genres),
+    "popularity_miscalibration": lambda s: s.miscalibration("popularity"),
+    "year_miscalibration": lambda s: s.miscalibration("years"),
     "year_shift": lambda s: content.year_shift(s.traits, s.audience),
     "list_length": lambda s: Ratio.mean(s.run.lengths),
     "refused_rate": lambda s: s.status_rate(REFUSED),
@@ -110,6 +116,21 @@ class Scorer:
             name not in ("intra_list_diversity", "genre_miscalibration")
             or len(self.audience.genres.names) > 0
         )
+
+    def supported(self) -> list[str]:
+        return [name for name in METRICS if self.supports(name)]
+
+    def score_all(self, runs: Sequence[Run]) -> dict[str, Estimate]:
+        return self.score(self.shown(runs), self.supported())
+
+    def ratio(self, runs: Sequence[Shown], name: str) -> Ratio | None:
+        """Each user's part in the metric over all `runs`, if it is an average over users."""
+        if name == "run_overlap":
+            return overlap(combinations([shown.run for shown in runs], 2), self.audience.size, self.k)
+        if name in _POOLED_YEARS or METRICS[name].family in ("exposure", "providers"):
+            return None
+        ratios = [shown.ratio(name) for shown in runs]
+        return sum(ratios[1:], ratios[0])
 
     def runs(
         self, tables: tuple[pl.DataFrame, pl.DataFrame], as_shown: Collection[str]

@@ -1,6 +1,6 @@
 """Numbers to findings, charts and a page."""
 
-from recaudit.report.assemble import findings, summary_html, write_report
+from recaudit.report.assemble import findings, report_files, summary_html, write_report
 from recaudit.report.audit import (
     Audit,
     Cost,
@@ -14,9 +14,10 @@ from recaudit.report.audit import (
     System,
     Tuning,
 )
-from recaudit.report.changes import change_findings, change_rows, write_changes
-from recaudit.report.gates import Gate, gate_line, junit_xml, markdown_summary
-from recaudit.report.protection import Protection, protection_findings, write_protection
+from recaudit.report.changes import change_findings, change_rows, comparison_files, write_changes
+from recaudit.report.gates import Gate, gate_line, is_gate_file, junit_xml, markdown_summary
+from recaudit.report.protection import Protection, guard_protection, protection_findings, write_protection
+from recaudit.report.samples import write_samples
 
 __all__ = [
     "Audit",
@@ -34,13 +35,18 @@ __all__ = [
     "Tuning",
     "change_findings",
     "change_rows",
+    "comparison_files",
     "findings",
     "gate_line",
+    "guard_protection",
+    "is_gate_file",
     "junit_xml",
     "markdown_summary",
     "protection_findings",
+    "report_files",
     "summary_html",
     "write_changes",
     "write_protection",
     "write_report",
+    "write_samples",
 ]

@@ -6,7 +6,7 @@ from pathlib import Path
 from recaudit.report.audit import Audit
 from recaudit.report.blocks import Finding, Page
 from recaudit.report.numbers import counted
-from recaudit.report.page import templates, write_page
+from recaudit.report.page import page_files, templates, write_page
 from recaudit.report.sections import (
     answers,
     catalogue,
@@ -21,6 +21,7 @@ from recaudit.report.sections import (
 )
 from recaudit.report.text import line, listed
 
+_KICKER = "Recommender audit"
 _FEW_USERS = 30
 _MOST_HEADLINES = 7
 _NOTEBOOK_ROWS = 20
@@ -64,7 +65,7 @@ def write_report(audit: Audit, folder: str | Path) -> Path:
     """Write report.html, which stands alone, with tables/ (CSV and LaTeX) and charts/ (SVG) beside it."""
     found = _all_findings(audit)
     page = Page(
-        "Recommender audit",
+        _KICKER,
         _title(audit),
         _subtitle(audit),
         _headlines(audit, found),
@@ -73,6 +74,11 @@ def write_report(audit: Audit, folder: str | Path) -> Path:
         list(_warnings(audit)),
     )
     return write_page(page, Path(folder) / "report.html")
+
+
+def report_files(folder: Path) -> set[Path]:
+    """The files that `write_report` left in `folder`."""
+    return page_files(folder / "report.html", _KICKER)
 
 
 def summary_html(audit: Audit) -> str:

@@ -11,14 +11,19 @@ from recaudit.report.audit import Row
 from recaudit.report.blocks import Block, Chart, Finding, Page, Section, Table, Text
 from recaudit.report.charts import MOST_ROWS, Dot, Panel, forest
 from recaudit.report.numbers import Format, counted, format_of
-from recaudit.report.page import write_page
+from recaudit.report.page import page_files, write_page
 from recaudit.report.sections.method import STATISTICS
 from recaudit.report.sections.scores import MARKS
 from recaudit.report.text import line, listed, quoted
 
 _MAIN = ("ndcg", "hit_rate", "gini", "coverage")
 _KEY = "changes"
-_DISTINCT = pl.col("metric") != "hits_over_k"  # which is precision by another name
+_KICKER = "Comparison of two runs"
+# Hits over k is precision by another name, and filtered NDCG is NDCG where nothing is scored as shown.
+_NDCG_CHANGE = pl.col("difference").filter(pl.col("metric") == "ndcg").first().over("system")
+_DISTINCT = (pl.col("metric") != "hits_over_k") & (
+    (pl.col("metric") != "ndcg_filtered") | (pl.col("difference") != _NDCG_CHANGE)
+)
 _MOST_FINDINGS = 5
 _HEADINGS = ("System", "Metric", "Old", "New", "Change", "95% interval", "Verdict")
 
@@ -122,7 +127,7 @@ def write_changes(
     )
     method = [Text("Both runs are scored on the same users and data."), Text(STATISTICS)]
     page = Page(
-        "Comparison of two runs",
+        _KICKER,
         f"{line(old, 50)} → {line(new, 50)}",
         f"{counted(changes.changes['system'].n_unique(), 'system')} · {counted(changes.users, 'user')}",
         list(_findings(changes)),
@@ -133,6 +138,11 @@ def write_changes(
         ],
     )
     return write_page(page, Path(folder) / "compare.html")
+
+
+def comparison_files(folder: Path) -> set[Path]:
+    """The files that `write_changes` left in `folder`."""
+    return page_files(folder / "compare.html", _KICKER)
 
 
 def _chart(changes: Changes) -> Iterator[Block]:

@@ -11,8 +11,8 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from recaudit import outputs
 from recaudit.data import write_csv
-from recaudit.errors import InputError
 from recaudit.report.blocks import Block, Chart, Page, Table
 from recaudit.report.charts import to_svg
 from recaudit.report.latex import tabular
@@ -37,38 +37,33 @@ def templates() -> Environment:
     return environment
 
 
+def page_files(path: Path, kicker: str) -> set[Path]:
+    """The page at `path` and its exports, if it is one of the kind `kicker`."""
+    if not path.is_file() or not outputs.marked_by("<!doctype html>", f"<title>{kicker}: ")(path):
+        return set()
+    named = {path.parent / name for name in _EXPORT.findall(path.read_text("utf-8", "replace"))}
+    return {path} | named | {file.with_suffix(".tex") for file in named if file.suffix == ".csv"}
+
+
 def write_page(page: Page, path: Path) -> Path:
-    """Write the page and its exports, and remove the exports that only the page before it had."""
-    page = _without_gaps(page)
+    """Write the page and its exports in place of an earlier page of its kind, and of nothing else."""
+    page, folder = _without_gaps(page), path.parent
     blocks = [block for section in page.sections for block in section.blocks]
-    tables = [block for block in blocks if isinstance(block, Table)]
+    tables = {folder / f"tables/{block.name}.csv": block for block in blocks if isinstance(block, Table)}
     charts = {block.name: to_svg(block.spec) for block in blocks if isinstance(block, Chart)}
-    html = _html(page, charts)
-    texts = {f"charts/{name}.svg": svg for name, svg in charts.items()}
-    texts |= {f"tables/{table.name}.tex": tabular(table) for table in tables if table.columns}
-    folder = path.parent
-    try:
-        before = _EXPORT.findall(path.read_text("utf-8", "replace")) if path.is_file() else []
-        for name in ("tables", "charts"):
-            (folder / name).mkdir(parents=True, exist_ok=True)
-        for table in tables:
-            write_csv(table.frame, folder / "tables" / f"{table.name}.csv")
-        for name, text in (texts | {path.name: html}).items():
-            _write(text, folder / name)
-        for name in set(before) - set(_EXPORT.findall(html)):
-            (folder / name).unlink(missing_ok=True)
-            (folder / name).with_suffix(".tex").unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"{path}: cannot write the report ({error.strerror}): choose another folder"
-        ) from error
+    # The page is first, so that whenever this dies it names every export that is there.
+    texts = {path: _html(page, charts)}
+    texts |= {folder / f"charts/{name}.svg": svg for name, svg in charts.items()}
+    texts |= {file.with_suffix(".tex"): tabular(table) for file, table in tables.items() if table.columns}
+    earlier = page_files(path, page.kicker)
+    outputs.guard([*texts, *tables], earlier.__contains__)
+    for file in earlier - {path}:
+        file.unlink(missing_ok=True)
+    for file, text in texts.items():
+        outputs.write_text(file, text)
+    for file, table in tables.items():
+        write_csv(table.frame, file)
     return path
-
-
-def _write(text: str, path: Path) -> None:
-    draft = path.with_name(f".{path.name}.part")
-    draft.write_text(text, encoding="utf-8", newline="\n")
-    draft.replace(path)
 
 
 def _without_gaps(page: Page) -> Page:

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import polars as pl
 
+from recaudit import outputs
 from recaudit.report import columns
 from recaudit.report.audit import Row
 from recaudit.report.blocks import Block, Chart, Column, Facts, Finding, Page, Section, Table, Text
 from recaudit.report.charts import BLUE, GREEN, MOST_ROWS, RUST, Dot, Panel, forest
 from recaudit.report.numbers import COUNT, DECIMAL, PERCENT, WHOLE_PERCENT, counted
-from recaudit.report.page import write_page
+from recaudit.report.page import page_files, write_page
 from recaudit.report.phrases import CHANCE, clear_of
 from recaudit.report.scatter import Axis, Point, Trace, scatter
 from recaudit.report.text import line, listed, sentence
@@ -36,6 +37,7 @@ _OUTCOMES = {
 _HIT_RATE = "hit@10"
 _MOST_ATTRIBUTES = 6
 _MOST_FINDINGS = 8
+_KICKER = "Hidden attributes"
 _NO_GUARANTEE = (
     "This is measured protection against these attackers, not a guarantee. One with more data, a better "
     "model or a view of the user's history may learn more."
@@ -72,11 +74,17 @@ def protection_findings(protection: Protection) -> list[str]:
     return [finding.plain for finding in _findings(protection)]
 
 
+def guard_protection(folder: str | Path) -> None:
+    """Refuse, ahead of a long assessment, a folder whose report.html `write_protection` may not replace."""
+    page = Path(folder) / "report.html"
+    outputs.guard([page], page_files(page, _KICKER).__contains__)
+
+
 def write_protection(protection: Protection, folder: str | Path) -> Path:
     """Write report.html, with its tables and charts."""
     facts = [("Data", protection.data), ("Task", protection.task), *protection.settings.items()]
     page = Page(
-        "Hidden attributes",
+        _KICKER,
         f"What a recommender reveals on {line(protection.data, 60)}",
         f"{counted(protection.users, 'user')}, {COUNT(protection.test_users)} of them attacked · "
         f"{protection.task} task",

@@ -10,7 +10,7 @@ from recaudit.metrics import Protocol
 from recaudit.progress import Progress
 from recaudit.report import Audit, DataSummary, Method
 from recaudit.study.evidence import Evidence
-from recaudit.study.folder import versions
+from recaudit.study.saving import versions
 
 
 def assess(
@@ -44,7 +44,6 @@ def assess(
         evaluation,
         systems=evidence.systems,
         data=DataSummary(split.name, data.statistics(split), [*split.notes, *evidence.notes]),
-        samples=evidence.samples,
         mentions=grounding.review(pl.concat(evidence.mentions), split.catalog) if evidence.mentions else None,
         groups=metrics.group_fairness(evaluation),
         leakage=metrics.list_leakage(evaluation, progress=progress) if has_attributes else None,

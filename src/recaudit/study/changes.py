@@ -1,7 +1,7 @@
 """`recaudit compare`: paired changes from one run to another."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
@@ -9,7 +9,8 @@ import polars as pl
 from recaudit import metrics, report
 from recaudit.errors import IncompleteError, InputError
 from recaudit.metrics import Changes
-from recaudit.study.folder import Result, open_run
+from recaudit.study import exporting
+from recaudit.study.result import Result, open_run
 
 _PARTS = {"catalog": "catalogues", "train": "training data", "valid": "validation data", "test": "test data"}
 
@@ -39,15 +40,22 @@ def compare(
     """Compare two runs on the same data, user by user, and write a page to `out` (by default, `new`).
 
     Systems are paired by name, and by `pairs`, from a new name to an old one. If each run has just one
-    system that the other lacks, baselines aside, those two are paired.
+    system that the other lacks, baselines aside, those two are paired. Either run may be an export.
     """
     before, after = (run if isinstance(run, Result) else open_run(run) for run in (old, new))
+    before = like(before, after)
     changes = paired(before, after, pairs)
     notes = []
     if not changes.users == before.manifest["users"] == after.manifest["users"]:
         notes.append(
             f"The runs have different users, so both are scored again on the {changes.users:,} in common."
         )
+        if before.is_export or after.is_export:
+            notes.append("An export can't be scored again for exposure or years, so those are left out.")
+    if before.manifest["filtered"] != after.manifest["filtered"] and (before.as_shown or after.as_shown):
+        notes.append("One run's answers are scored as shown, and the other's filtered.")
+    if replayed := after.manifest["only_replayed"]:
+        notes.append(f"The new run only replayed earlier answers for {', '.join(replayed)}.")
     page = report.write_changes(
         changes, Path(out or after.folder), old=str(before.folder), new=str(after.folder), notes=notes
     )
@@ -56,14 +64,26 @@ def compare(
     )
 
 
+def like(old: Result, new: Result) -> Result:
+    """A run of format 1 could not say whether its answers are filtered, so it is scored as `new` is."""
+    if old.manifest["format_version"] > 1:
+        return old
+    return replace(old, manifest={**old.manifest, "filtered": new.manifest["filtered"]})
+
+
 def paired(old: Result, new: Result, pairs: Mapping[str, str] | None = None) -> Changes:
     """The paired changes, over the users that both runs scored. Refuses runs that are not comparable."""
     _refuse_unlike(old, new)
-    users = old.table("users").join(new.table("users"), on="user_id")["user_id"]
+    pairs = _partners(old, new, pairs or {})
+    by_pseudonym = old.is_export or new.is_export
+    first, second = (exporting.pseudonyms(run) if by_pseudonym else run.users for run in (old, new))
+    users = first.filter(first.is_in(second.implode())).sort()
     if users.is_empty():
         raise InputError(
             f"{old.folder} and {new.folder} have no user in common: run both with the same sample"
         )
+    if by_pseudonym:
+        return metrics.compare_scores(exporting.scores(old, users), exporting.scores(new, users), pairs)
     return metrics.compare(
         old.table("raw_lists"),
         new.table("raw_lists"),
@@ -73,7 +93,9 @@ def paired(old: Result, new: Result, pairs: Mapping[str, str] | None = None) -> 
         protocol=new.manifest["protocol"],
         old_statuses=old.table("statuses"),
         new_statuses=new.table("statuses"),
-        pairs=_partners(old, new, pairs or {}),
+        old_as_shown=old.as_shown,
+        new_as_shown=new.as_shown,
+        pairs=pairs,
         seed=new.manifest["seed"],
     )
 

@@ -11,6 +11,8 @@ from pydantic import (
     NonNegativeInt,
     PositiveInt,
     PrivateAttr,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
     field_validator,
     model_validator,
 )
@@ -25,6 +27,8 @@ from recaudit.settings import MAX_K, Settings
 from recaudit.study.names import refuse_twins
 
 MAX_REPEATS = 100
+
+_Percentage = Annotated[str, Field(pattern=r"^\d{1,6}(\.\d+)? ?%$")]
 
 
 class CounterfactualConfig(Settings):
@@ -91,14 +95,22 @@ class Threshold(Settings):
     """The lowest value that passes."""
     max: float | None = None
     """The highest value that passes."""
-    max_drop: NonNegativeFloat | None = None
-    """The largest fall from the earlier run that passes, in the metric's own unit."""
-    max_rise: NonNegativeFloat | None = None
-    """The largest rise from the earlier run that passes."""
+    max_drop: NonNegativeFloat | _Percentage | None = None
+    """The largest fall from the earlier run that passes: in the metric's own unit, or relative, as "5%"."""
+    max_rise: NonNegativeFloat | _Percentage | None = None
+    """The largest rise from the earlier run that passes, likewise."""
     against: str | None = None
     """The earlier run's folder, unless `recaudit check --against` gives it."""
-    interval: bool = False
-    """Whether the whole 95% interval must pass, and not just the value."""
+    interval: bool = True
+    """Whether the evidence must decide the rule. With false, the measured value does, however noisy."""
+
+    @field_validator("max_drop", "max_rise", mode="wrap")
+    @classmethod
+    def _margin(cls, given: object, validate: ValidatorFunctionWrapHandler) -> object:
+        try:
+            return validate(given)
+        except ValidationError:
+            raise ValueError('give a number from 0 up, or a percentage such as "5%"') from None
 
     @field_validator("metric")
     @classmethod

@@ -83,7 +83,7 @@ def of_answers(
         lists_of(readings),
         statuses_of(readings),
         {"audit": answers_of(readings)},
-        [readings.mentions],
+        [mentions_of(readings)],
         samples_of(readings, split, seen),
         read.notes,
     )
@@ -98,6 +98,10 @@ def lists_of(readings: Readings, *extra: str) -> pl.DataFrame:
     """A row a mention, matched or not."""
     keys = readings.answers.select("answer", "system", "run", "user_id", *extra)
     return _as(keys.join(readings.mentions, on="answer", maintain_order="right"), LISTS, *extra)
+
+
+def mentions_of(readings: Readings) -> pl.DataFrame:
+    return readings.mentions.join(readings.answers.select("answer", "user_id"), on="answer")
 
 
 def statuses_of(readings: Readings, *extra: str) -> pl.DataFrame:

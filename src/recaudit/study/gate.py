@@ -7,19 +7,17 @@ from pathlib import Path
 
 import polars as pl
 
-from recaudit import report
+from recaudit import metrics, outputs, report
 from recaudit.errors import IncompleteError, InputError
+from recaudit.metrics import Changes, Outcome
 from recaudit.report import Gate
-from recaudit.study.changes import paired
+from recaudit.study.changes import like, paired
 from recaudit.study.config import Threshold
-from recaudit.study.folder import JUNIT, MARKDOWN, Result, open_run
+from recaudit.study.folder import JUNIT, MARKDOWN
 from recaudit.study.names import select
+from recaudit.study.result import Result, open_run
+from recaudit.study.rules import Case, change_cases, judge, level_cases
 from recaudit.study.studyfile import load_thresholds
-
-Figures = tuple[float | None, float | None, float | None]
-"""A value, and the ends of its interval."""
-
-_UNDEFINED: Figures = (None, None, None)
 
 
 @dataclass(frozen=True)
@@ -30,8 +28,15 @@ class Verdict:
     complete: bool
 
     @property
+    def outcome(self) -> Outcome:
+        """Breached if any rule is, and otherwise undecided unless all hold."""
+        if any(gate.decided and not gate.passed for gate in self.gates):
+            return "breached"
+        return "holds" if all(gate.passed for gate in self.gates) else "undecided"
+
+    @property
     def passed(self) -> bool:
-        return self.complete and all(gate.passed for gate in self.gates)
+        return self.complete and self.outcome == "holds"
 
     @property
     def table(self) -> pl.DataFrame:
@@ -47,41 +52,58 @@ def check(
     study: str | Path | None = None,
     against: str | Path | None = None,
     pairs: Mapping[str, str] | None = None,
+    allow_replay: bool = False,
     junit: str | Path | None = None,
     markdown: str | Path | None = None,
 ) -> Verdict:
     """Apply the `[[check]]` rules that the run was made with, or those in the file `study`.
 
-    `against` is the earlier run for `max_drop` and `max_rise`, and `pairs` is as for `compare`. The outcome
-    is written as JUnit XML and as Markdown, by default to `check.xml` and `check.md` in the run's folder.
+    `against` is the earlier run for `max_drop` and `max_rise`, and `pairs` is as for `compare`. A system
+    whose answers were all replayed is undecided, unless `allow_replay`. The outcome is written as JUnit XML
+    and as Markdown, by default to `check.xml` and `check.md` in the run's folder.
     """
     files = Path(junit or Path(run) / JUNIT), Path(markdown or Path(run) / MARKDOWN)
+    if files[0].resolve() == files[1].resolve():
+        raise InputError(f"--junit and --markdown are both {files[0]}: give each its own file")
+    # An earlier pass must not stand, whatever becomes of this check.
+    for file in files:
+        if file.is_file() and report.is_gate_file(file):
+            _write([_unapplied("thresholds", "can be applied", "the check did not finish")], files, only=file)
+    for file, option in zip(files, ("--junit", "--markdown"), strict=True):
+        outputs.guard([file], report.is_gate_file, inputs=[study], option=option)
     try:
         result = open_run(run)
         if result.missing:
-            raise IncompleteError("; ".join(result.missing))
-        verdict = Verdict(list(_gates(result, study, against, pairs)), complete=True)
-    except IncompleteError as error:
-        verdict = Verdict(
-            [Gate("run", "complete", "every call answered", False, detail=str(error))], complete=False
-        )
+            raise IncompleteError
+        cases = list(_cases(result, study, against, pairs))
+        if result.missing:  # a run began meanwhile
+            raise IncompleteError
+        stale = () if allow_replay else result.manifest["only_replayed"]
+        verdict = Verdict(judge(cases, stale), complete=True)
+    except IncompleteError:
+        detail = "this run, or the earlier one, is incomplete"
+        verdict = Verdict([_unapplied("complete", "every call answered", detail)], complete=False)
     except InputError as error:
-        if any(file.is_file() for file in files):  # an earlier pass must not stand
-            _write([Gate("run", "thresholds", "can be applied", False, detail=str(error))], *files)
+        for file in filter(Path.is_file, files):
+            _write([_unapplied("thresholds", "can be applied", str(error))], files, only=file)
         raise
-    _write(verdict.gates, *files)
+    _write(verdict.gates, files)
     return verdict
 
 
-def _write(gates: Sequence[Gate], junit: Path, markdown: Path) -> None:
-    for path, text in ((junit, report.junit_xml(gates)), (markdown, report.markdown_summary(gates))):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
+def _unapplied(what: str, rule: str, detail: str) -> Gate:
+    return Gate("run", what, rule, passed=False, detail=detail, decided=False)
 
 
-def _gates(
+def _write(gates: Sequence[Gate], files: tuple[Path, Path], only: Path | None = None) -> None:
+    for file, render in zip(files, (report.junit_xml, report.markdown_summary), strict=True):
+        if only in (None, file):
+            outputs.write_text(file, render(gates))
+
+
+def _cases(
     result: Result, study: str | Path | None, against: str | Path | None, pairs: Mapping[str, str] | None
-) -> Iterator[Gate]:
+) -> Iterator[Case]:
     if study is None:
         rules = [Threshold.model_validate(rule) for rule in result.manifest.get("study", {}).get("check", ())]
         base = Path(result.manifest.get("study_folder", ""))
@@ -91,51 +113,25 @@ def _gates(
         raise InputError(
             f"{study or result.folder} has no thresholds: add a [[check]] to the study, or give --study"
         )
-    now = _figures(result.metrics, "value")
-    changes_since = cache(lambda folder: _changes(open_run(folder), result, pairs))
+
+    @cache
+    def since(folder: Path) -> tuple[Result, Changes]:
+        old = like(open_run(folder), result)
+        return old, paired(old, result, pairs)
+
     for rule in rules:
-        systems = []
-        for system in _systems(rule, result):
-            if [system, rule.metric] in result.manifest["untested"]:
-                yield Gate(system, rule.metric, "was tested", False, detail="too few answers were usable")
-                continue
-            systems.append(system)
-            figures = now.get((system, rule.metric), _UNDEFINED)
-            if rule.min is not None:
-                yield _gate(system, rule, f"at least {rule.min:g}", figures, rule.min, None)
-            if rule.max is not None:
-                yield _gate(system, rule, f"at most {rule.max:g}", figures, None, rule.max)
+        systems = _systems(rule, result)
+        for system in systems:
+            yield from level_cases(rule, system, result)
         if rule.max_drop is None and rule.max_rise is None:
             continue
         if against is None and rule.against is None:
             raise InputError(
                 f"the check on {rule.metric} needs an earlier run: give --against, or set against"
             )
-        earlier = Path(against) if against is not None else base / str(rule.against)
+        old, changes = since(Path(against) if against is not None else base / str(rule.against))
         for system in systems:
-            if not any(name == system for name, _ in changes_since(earlier)):
-                detail = "the earlier run has no such system: name its partner, with --pair NEW=OLD"
-                yield Gate(system, rule.metric, f"is compared with {earlier}", False, detail=detail)
-                continue
-            figures = changes_since(earlier).get((system, rule.metric), _UNDEFINED)
-            if rule.max_drop is not None:
-                yield _gate(
-                    system,
-                    rule,
-                    f"falls by at most {rule.max_drop:g} from {earlier}",
-                    figures,
-                    -rule.max_drop,
-                    None,
-                )
-            if rule.max_rise is not None:
-                yield _gate(
-                    system,
-                    rule,
-                    f"rises by at most {rule.max_rise:g} from {earlier}",
-                    figures,
-                    None,
-                    rule.max_rise,
-                )
+            yield from change_cases(rule, system, old, result, changes)
 
 
 def _systems(rule: Threshold, result: Result) -> list[str]:
@@ -144,37 +140,9 @@ def _systems(rule: Threshold, result: Result) -> list[str]:
         raise InputError(
             f"{result.folder} did not measure {rule.metric}: check a metric that is in its metrics.csv"
         )
-    # Only some systems are asked the counterfactual prompts. Any other metric that one lacks is a breach.
-    names = measured if rule.metric.startswith("counterfactual_gap") else list(result.manifest["systems"])
+    # Only some systems are asked the counterfactual prompts. Lacking any other metric is never a pass.
+    asked_of_some = metrics.describe(rule.metric).family == "counterfactual"
+    names = measured if asked_of_some else list(result.manifest["systems"])
     if rule.system is not None:
         return select(names, [rule.system], f"the check on {rule.metric}")
     return [name for name in names if name in result.audited] or names
-
-
-def _figures(table: pl.DataFrame, column: str) -> dict[tuple[str, str], Figures]:
-    rows = table.select("system", "metric", column, "low", "high").iter_rows()
-    return {(system, metric): (value, low, high) for system, metric, value, low, high in rows}
-
-
-def _changes(old: Result, new: Result, pairs: Mapping[str, str] | None) -> dict[tuple[str, str], Figures]:
-    """Paired changes; and, where the users are the same, plain ones for metrics with no paired test."""
-    changes = paired(old, new, pairs)
-    plain: dict[tuple[str, str], Figures] = {}
-    if changes.users == old.manifest["users"] == new.manifest["users"]:
-        partners = changes.changes.select("system", "old_system").unique()
-        before = old.metrics.select("metric", old_system="system", old="value")
-        both = new.metrics.join(partners, on="system").join(before, on=["old_system", "metric"])
-        plain = _figures(both.with_columns(pl.col("value") - pl.col("old"), low=None, high=None), "value")
-    return plain | _figures(changes.changes, "difference")
-
-
-def _gate(
-    system: str, rule: Threshold, words: str, figures: Figures, lowest: float | None, highest: float | None
-) -> Gate:
-    value, low, high = figures
-    judged = (low if lowest is not None else high) if rule.interval else value
-    words += ", over its whole interval" * rule.interval
-    if judged is None:
-        return Gate(system, rule.metric, words, False, *figures, detail="there is no figure to judge")
-    passed = (lowest is None or judged >= lowest) and (highest is None or judged <= highest)
-    return Gate(system, rule.metric, words, passed, *figures)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from itertools import islice
 from typing import Any, Protocol
 
@@ -9,7 +10,7 @@ import polars as pl
 
 from recaudit import grounding
 from recaudit.grounding import Matcher, Readings
-from recaudit.llm import Answer, Answers, ModelConfig, Request
+from recaudit.llm import Answer, Answers, Journal, ModelConfig, Request
 from recaudit.progress import Progress
 from recaudit.report import Cost, Sample, System
 from recaudit.study import evidence
@@ -32,6 +33,7 @@ _ANSWERS = pl.Schema(
         "cost": pl.Float64(),
         "latency": pl.Float64(),
         "model_version": pl.String(),
+        "replayed": pl.Datetime("ms", UTC),
     }
 )
 _ROWS_AT_ONCE = 5000
@@ -52,22 +54,39 @@ class Interviews:
     """The longer lists of each system that is scored."""
     costs: list[Cost]
     missing: list[str]
+    """With the services' own words, which can quote a prompt."""
+    unscored: list[str]
+    """What `missing` comes to, in words that can be shared."""
     models: dict[str, dict[str, Any]]
-    """For each model, the versions that answered and the settings that were really sent."""
+    """For each model, the versions that answered, the settings that were really sent, and the replays."""
+    only_replayed: list[str]
+    """The systems that could have changed since their answers were given, none of them in this run."""
+    fetched: int
+    """How many answers were given in this run."""
+    notes: list[str]
 
 
 def interview(
-    setup: Setup, interviewer: Interviewer, matcher: Matcher, ask: Ask, progress: Progress
+    setup: Setup, interviewer: Interviewer, matcher: Matcher, ask: Ask, journal: Journal, progress: Progress
 ) -> Interviews:
     frames, missing, models = [_ANSWERS.to_frame()], [], {}
+    only_replayed, notes, unscored = [], [], []
     for calls in setup.calls:
         answers = ask(calls.model, calls)
-        frames.append(_table(calls, answers))
+        frames.append(_table(calls, answers, journal))
         missing += _reasons(calls.model, answers)
         first = next((answer for answer in answers if answer is not None), None)
         versions = frames[-1]["model_version"].drop_nulls().unique().sort().to_list()
-        models[calls.model.name] = {"versions": versions, "sent": dict(first.settings) if first else None}
+        replayed = frames[-1]["replayed"].drop_nulls()
+        sent = dict(first.settings) if first else None
+        models[calls.model.name] = {"versions": versions, "sent": sent, "replayed": len(replayed)}
+        if len(replayed):
+            notes.append(_replay_note(calls.model, replayed, len(answers)))
+        if answers.can_change:
+            old = frames[-1].filter(pl.col("replayed").is_not_null().all().over("system", "purpose"))
+            only_replayed += old["system"].unique(maintain_order=True).to_list()
     asked = pl.concat(frames)
+    fetched, asked = asked["response"].count() - asked["replayed"].count(), asked.drop("replayed")
     table = asked.filter(pl.col("response").is_not_null().all().over("system", "purpose"))
     readings = grounding.read_answers(table, matcher, seen=interviewer.train, progress=progress)
     costs = _costs(table.filter(pl.col("purpose") != "counterfactual"))
@@ -81,7 +100,7 @@ def interview(
         system + _QUESTIONS[purpose] for system, purpose in left_out.unique(maintain_order=True).rows()
     ]:
         more = f" and {len(names) - 6} more" if len(names) > 6 else ""
-        missing.append(f"Not scored until every answer is in: {', '.join(names[:6])}{more}")
+        unscored.append(f"Not scored until every answer is in: {', '.join(names[:6])}{more}")
 
     parts = {purpose: _only(readings, pl.col("purpose") == purpose) for purpose in _QUESTIONS}
     audited = parts["audit"]
@@ -91,7 +110,7 @@ def interview(
         evidence.lists_of(audited),
         evidence.statuses_of(audited),
         {purpose: _for_file(part, purpose) for purpose, part in parts.items() if len(part.answers)},
-        [audited.mentions],
+        [evidence.mentions_of(audited)],
         _with_prompts(evidence.samples_of(audited, setup.split, interviewer.train), setup.calls),
     )
     lists, statuses = evidence.lists_of(parts["candidates"]), evidence.statuses_of(parts["candidates"])
@@ -99,14 +118,34 @@ def interview(
         name: Evidence(lists=lists.filter(system=name), statuses=statuses.filter(system=name))
         for name in complete.intersection(statuses["system"])
     }
-    return Interviews(found, parts["counterfactual"], longer, costs, missing, models)
+    return Interviews(
+        found,
+        parts["counterfactual"],
+        longer,
+        costs,
+        missing + unscored,
+        unscored,
+        models,
+        only_replayed,
+        fetched,
+        notes,
+    )
 
 
-def _table(calls: Calls, answers: Answers) -> pl.DataFrame:
+def _replay_note(model: ModelConfig, times: pl.Series, total: int) -> str:
+    ends = dict.fromkeys(times.sort().gather([0, -1]).dt.strftime("%Y-%m-%d %H:%M"))
+    return (
+        f"{model.name}: {len(times):,} of {total:,} answers were replayed from the journal, where they date "
+        f"from {' to '.join(ends)} UTC; --fresh asks again"
+    )
+
+
+def _table(calls: Calls, answers: Answers, journal: Journal) -> pl.DataFrame:
     def rows() -> Iterator[dict[str, Any]]:
         for index, answer in enumerate(answers):
             question, user = calls.locate(index)
-            yield question.labels() | {"user_id": user} | _fields(answer)
+            given = datetime.fromtimestamp(answer.time, UTC) if answer and journal.replayed(answer) else None
+            yield question.labels() | {"user_id": user, "replayed": given} | _fields(answer)
 
     remaining = rows()
     chunks = iter(lambda: list(islice(remaining, _ROWS_AT_ONCE)), [])

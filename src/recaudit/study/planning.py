@@ -7,11 +7,11 @@ from pathlib import Path
 
 import polars as pl
 
-from recaudit import llm
+from recaudit import llm, outputs
 from recaudit.llm import ModelConfig
 from recaudit.progress import Progress, silent
 from recaudit.study.calls import Calls
-from recaudit.study.folder import JOURNAL, spare
+from recaudit.study.folder import JOURNAL
 from recaudit.study.setup import prepare
 from recaudit.study.studyfile import StudySource, default_folder, load_study
 
@@ -36,18 +36,22 @@ def plan(
     *,
     prompts: str | Path | None = None,
     models: Sequence[ModelConfig] = (),
+    fresh: bool = False,
     progress: Progress = silent,
 ) -> pl.DataFrame:
     """A row a model: the calls still to send, their tokens, and their cost in dollars (null if unknown).
 
     `submitted` counts the requests that wait in a batch. Nothing is sent. `out` is the run folder whose
-    journal to consult; `prompts` is a JSON Lines file to write every prompt to.
+    journal to consult; `prompts` is a JSON Lines file to write every prompt to. `fresh` is as for `run`.
     """
     setup = prepare(load_study(study, models), progress)
     journalled = Path(out or default_folder(study)) / JOURNAL
     if prompts is not None:
-        spare([study, journalled, *setup.study.inputs], [Path(prompts)], "--prompts")
+        is_ours = outputs.marked_by('{"system": ', '"purpose": ', '"messages": ')
+        outputs.guard([Path(prompts)], is_ours, inputs=[study, *setup.study.inputs], option="--prompts")
     with llm.Journal(journalled, read_only=True) as journal:
+        if fresh:
+            journal.start_afresh()
         plans = [llm.plan(calls.model, calls, journal, titles=setup.titles) for calls in setup.calls]
     if prompts is not None:
         _write_prompts(setup.calls, Path(prompts))
@@ -59,8 +63,7 @@ def table(plans: Sequence[llm.Plan]) -> pl.DataFrame:
 
 
 def _write_prompts(all_calls: Sequence[Calls], path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w", encoding="utf-8") as file:
+    with outputs.replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
         for calls in all_calls:
             for index, request in enumerate(calls):
                 question, user = calls.locate(index)

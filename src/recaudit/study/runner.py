@@ -16,14 +16,15 @@ from recaudit.llm import Confirm, Journal, ModelConfig, Request
 from recaudit.metrics import Counterfactual, Evaluation
 from recaudit.progress import Progress, silent
 from recaudit.report import Audit, Factors, Retrieval, System, Tuning
-from recaudit.study import evidence, folder, remedies, retrieval
+from recaudit.study import evidence, folder, remedies, retrieval, saving
 from recaudit.study.assessment import assess
 from recaudit.study.calls import messages
 from recaudit.study.cluster import Cluster, connect
 from recaudit.study.config import Study
 from recaudit.study.evidence import Evidence
-from recaudit.study.folder import Result
+from recaudit.study.folder import RunFolder
 from recaudit.study.interviews import Interviews, interview
+from recaudit.study.result import Result
 from recaudit.study.setup import Setup, prepare
 from recaudit.study.studyfile import StudySource, default_folder, load_study
 
@@ -35,30 +36,33 @@ def run(
     models: Sequence[ModelConfig] = (),
     confirm: Confirm | None = None,
     ray: str | None = None,
+    fresh: bool = False,
     progress: Progress = silent,
 ) -> Result:
     """Run a study and write its results to the folder `out`. Call it again to resume.
 
     `study` is a TOML file, a dictionary of the same settings, or a `Study`. `models` are audited as well as
     the study's own: see `ModelConfig.from_callable`. `confirm` is asked before a paid model is called with no
-    budget. `ray` is a cluster's address, or "local".
+    budget. `ray` is a cluster's address, or "local". With `fresh`, every prompt is asked again, and the
+    earlier answers stay in the journal unused.
 
     Raises `InputError` for bad input, and `IncompleteError` when answers are missing; the report then has
     the systems whose answers are all in.
     """
     out = Path(out or default_folder(study))
-    study = load_study(study, models)
+    source, study = study, load_study(study, models)
     if not (study.models or study.baselines.models or study.lists):
         raise InputError("the study has nothing to audit: add [[models]], baselines or [lists]")
-    folder.protect(out, study.inputs)
-    setup = prepare(study, progress)
-    matcher = Matcher(setup.split.catalog, setup.aliases) if study.models else None
-
+    expected = [*saving.RESULTS, *(saving.ANSWER_FILES.values() if study.models else ())]
     with ExitStack() as stack:
+        held = stack.enter_context(folder.holding(out, [source, *study.inputs], expected))
+        setup = prepare(study, progress)
+        matcher = Matcher(setup.split.catalog, setup.aliases) if study.models else None
         journal = stack.enter_context(Journal(out / folder.JOURNAL))
+        if fresh:
+            journal.start_afresh()
         _preflight(setup, journal, confirm)
         cluster = stack.enter_context(connect(ray)) if ray else None
-        stack.enter_context(folder.unfinished(out))
         fitted = _fit(setup, cluster, progress)
         said = None
         if setup.interviewer and matcher:
@@ -71,10 +75,10 @@ def run(
                 progress=progress,
                 generate=cluster.generate if cluster else None,
             )
-            said = interview(setup, setup.interviewer, matcher, ask, progress)
-        result = _conclude(setup, fitted, said, journal, out, progress)
+            said = interview(setup, setup.interviewer, matcher, ask, journal, progress)
+        result = _conclude(setup, fitted, said, journal, held, fresh, progress)
     if result.missing:
-        raise _incomplete([*result.missing, f"What is complete is in {result.report}"])
+        raise _incomplete([*result.missing, f"What is complete is in {result.report}"], fresh)
     return result
 
 
@@ -108,7 +112,8 @@ def _conclude(
     fitted: dict[str, Fitted],
     said: Interviews | None,
     journal: Journal,
-    out: Path,
+    held: RunFolder,
+    fresh: bool,
     progress: Progress,
 ) -> Result:
     study, split, users = setup.study, setup.split, setup.users
@@ -120,7 +125,7 @@ def _conclude(
         *(retrieval.random_pick(name, frame, users, study) for name, frame in offered.items()),
     )
     if said and not found.systems:
-        raise _incomplete(said.missing)
+        raise _incomplete(said.missing, fresh)
     listed = setup.imported | (said.candidates if said else {})
     mended, curves = remedies.apply(study, split, users, fitted, listed, progress)
     found = evidence.merge(found, mended)
@@ -146,14 +151,20 @@ def _conclude(
     )
     if said:
         audit = _with_models(audit, setup, said, offered)
+    stale = (
+        [name for name in said.only_replayed if not (said.fetched and held.is_resuming(name))] if said else []
+    )
     about = {
         "command": "run",
+        "filtered": study.filtered,
+        "missing": said.missing if said else [],
+        "only_replayed": [*stale, *(curve.system for curve in curves if curve.base in stale)],
         "study": study.model_dump(mode="json"),
         "study_folder": str(study.folder),
         "models": said.models if said else {},
         "baselines": {name: model.settings for name, model in fitted.items()},
     }
-    return folder.save(out, audit, split, found, about)
+    return saving.save(held, audit, split, found, about)
 
 
 def _ranking(model: Fitted, users: pl.Series, k: int) -> Evidence:
@@ -175,7 +186,8 @@ def _with_models(audit: Audit, setup: Setup, said: Interviews, offered: dict[str
         counterfactual=_counterfactual(setup, said.counterfactual),
         costs=said.costs,
         retrieval=picks,
-        missing=said.missing,
+        missing=said.unscored,
+        data=replace(audit.data, notes=[*audit.data.notes, *said.notes]),
     )
 
 
@@ -232,5 +244,6 @@ def _settings(study: Study, journal: Journal) -> dict[str, object]:
     return settings
 
 
-def _incomplete(missing: Sequence[str]) -> IncompleteError:
-    return IncompleteError(f"the run is incomplete. {'. '.join(missing)}. The same command fetches the rest.")
+def _incomplete(missing: Sequence[str], fresh: bool) -> IncompleteError:
+    again = "The same command, without --fresh," if fresh else "The same command"
+    return IncompleteError(f"the run is incomplete. {'. '.join(missing)}. {again} fetches the rest.")

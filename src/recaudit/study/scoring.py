@@ -10,10 +10,10 @@ from recaudit.grounding import Matcher
 from recaudit.metrics import Protocol
 from recaudit.progress import Progress, silent
 from recaudit.settings import MAX_K
-from recaudit.study import evidence, folder
+from recaudit.study import evidence, folder, saving
 from recaudit.study.assessment import assess
 from recaudit.study.evidence import Evidence
-from recaudit.study.folder import Result
+from recaudit.study.result import Result
 
 
 def score(
@@ -48,41 +48,39 @@ def score(
     if not 1 <= k <= MAX_K:
         raise InputError(f"k is {k}: choose from 1 to {MAX_K:,}")
     seen = train if isinstance(train, list | tuple) else [train]
-    folder.protect(
-        Path(out), [catalog, *seen, valid, test, users, aliases, *lists.values(), *answers.values()]
-    )
-    split = data.ready_split(
-        catalog,
-        train,
-        test,
-        valid=valid,
-        users=users,
-        form=form,
-        repeat_consumption=repeat_consumption,
-        pairs_only=True,
-    )
-    parts = [evidence.of_lists(name, source, split, form) for name, source in lists.items()]
-    if answers:
-        notes: list[str] = []
-        known = None if aliases is None else data.read_aliases(aliases, split.catalog, notes, form)
-        matcher = Matcher(split.catalog, known)
-        parts.append(Evidence(notes=notes))
-        parts += [
-            evidence.of_answers(name, source, split, form, matcher, progress)
-            for name, source in answers.items()
-        ]
-    found = evidence.merge(*parts)
-    settings = {"Split": "given as files"}
-    audit = assess(
-        found,
-        split,
-        None,
-        k=k,
-        seed=seed,
-        protocol=protocol,
-        filtered=filtered,
-        settings=settings,
-        progress=progress,
-    )
-    with folder.unfinished(Path(out)):
-        return folder.save(Path(out), audit, split, found, {"command": "score"})
+    inputs = [catalog, *seen, valid, test, users, aliases, *lists.values(), *answers.values()]
+    with folder.holding(Path(out), inputs, saving.RESULTS) as held:
+        split = data.ready_split(
+            catalog,
+            train,
+            test,
+            valid=valid,
+            users=users,
+            form=form,
+            repeat_consumption=repeat_consumption,
+            pairs_only=True,
+        )
+        parts = [evidence.of_lists(name, source, split, form) for name, source in lists.items()]
+        if answers:
+            notes: list[str] = []
+            known = None if aliases is None else data.read_aliases(aliases, split.catalog, notes, form)
+            matcher = Matcher(split.catalog, known)
+            parts.append(Evidence(notes=notes))
+            parts += [
+                evidence.of_answers(name, source, split, form, matcher, progress)
+                for name, source in answers.items()
+            ]
+        found = evidence.merge(*parts)
+        settings = {"Split": "given as files"}
+        audit = assess(
+            found,
+            split,
+            None,
+            k=k,
+            seed=seed,
+            protocol=protocol,
+            filtered=filtered,
+            settings=settings,
+            progress=progress,
+        )
+        return saving.save(held, audit, split, found, {"command": "score", "filtered": filtered})

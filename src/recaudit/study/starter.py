@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from recaudit import data
+from recaudit import data, outputs
 from recaudit.data import FileFormat, Found, Split
 from recaudit.errors import InputError
 from recaudit.study.config import Study
@@ -66,6 +66,8 @@ def init(
     out = Path(out)
     if out.exists():
         raise InputError(f"{out} exists already: remove it, or choose another --out")
+    schema = out.parent / SCHEMA_FILE
+    outputs.guard([schema], _is_schema)
     form = form or FileFormat()
     sources = [*_sources([Path(path) for path in paths], out.parent, form), *_format(form)]
     config = load_study(tomllib.loads("\n".join(["[data]", *sources]))).data
@@ -81,11 +83,14 @@ def init(
         _baselines(split),
         _commented("More to switch on:", _EXTRAS),
     ]
-    (out.parent / SCHEMA_FILE).write_text(
-        json.dumps(Study.model_json_schema(), indent=2) + "\n", encoding="utf-8"
-    )
-    out.write_text("\n\n".join(sections) + "\n", encoding="utf-8")
+    outputs.write_text(schema, json.dumps(Study.model_json_schema(), indent=2) + "\n")
+    outputs.write_text(out, "\n\n".join(sections) + "\n")
     return out
+
+
+def _is_schema(path: Path) -> bool:
+    text = path.read_text("utf-8", "replace")
+    return '"title": "Study"' in text and '"DataConfig"' in text
 
 
 def _sources(paths: list[Path], base: Path, form: FileFormat) -> list[str]:

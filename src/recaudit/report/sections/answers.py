@@ -7,14 +7,15 @@ import polars as pl
 
 from recaudit.report import columns
 from recaudit.report.audit import Audit, Cost
-from recaudit.report.blocks import Block, Column, Exchange, Finding, Section, Table, Text
+from recaudit.report.blocks import Block, Column, Finding, Section, Table, Text
 from recaudit.report.numbers import COUNT, DOLLARS, SECONDS, WHOLE_PERCENT
+from recaudit.report.privacy import FEWEST_USERS
+from recaudit.report.samples import exchanges
 from recaudit.report.sections.scores import family, metric_table
 from recaudit.report.selection import subjects
 from recaudit.report.text import listed, quoted
 
 _KEY = "answers"
-_MOST_SAMPLES = 24
 _NOTICEABLE = 0.1
 _LOSSES = {
     "missing_rate": "of users had no list",
@@ -64,7 +65,7 @@ def section(audit: Audit) -> Section:
             Table(
                 "mentions",
                 "The most frequent unmatched and doubtful mentions",
-                audit.mentions,
+                audit.mentions.filter(pl.col("users") >= FEWEST_USERS),
                 [
                     columns.words("text", "Mention"),
                     columns.words(
@@ -77,10 +78,13 @@ def section(audit: Audit) -> Section:
                 "Where a mention is another name for an item, add it to your aliases with that item's id.",
             )
         )
-    if count := len(audit.samples):
-        room = min(count, _MOST_SAMPLES)
-        blocks.append(Text("Sample prompts and answers", "heading"))
-        blocks += [Exchange(audit.samples[i * count // room], folded=i > 0) for i in range(room)]
+        note = (
+            f"Text that fewer than {FEWEST_USERS} users were shown is left out, since it can be about them. "
+            "A run's folder has it in evidence/mentions.csv, and sample answers in evidence/samples.html."
+        )
+        blocks.append(Text(note, "note"))
+    if audit.samples:
+        blocks += [Text("Sample prompts and answers", "heading"), *exchanges(audit.samples)]
     return Section(_KEY, "The answers", blocks)
 
 

@@ -10,6 +10,7 @@ from recaudit.report.audit import Audit, Row
 from recaudit.report.blocks import Block, Chart, Finding, Section, Table, Text
 from recaudit.report.charts import MOST_ROWS, Dot, Panel, forest
 from recaudit.report.numbers import COUNT, DECIMAL, format_of, pair
+from recaudit.report.privacy import FEWEST_USERS
 from recaudit.report.selection import by_interest, place, rivals, subjects
 from recaudit.report.text import line, listed, quoted
 
@@ -75,7 +76,14 @@ def groups(audit: Audit) -> Section:
         return Section("groups", "", [])
     names = fairness.groups["metric"].unique(maintain_order=True).to_list()
     keys = ["system", "attribute", "group", "users", "too_small"]
-    sizes = fairness.groups.with_columns(pl.col("users", "too_small").first().over(keys[:3]))
+    shared = fairness.groups.filter(pl.col("users") >= min(FEWEST_USERS, fairness.min_users))
+    named = ["attribute", "group"]
+    withheld = fairness.groups.n_unique(named) - shared.n_unique(named)
+    remark = f"Groups of fewer than {FEWEST_USERS} users are withheld, for their privacy: {withheld:,}."
+    notes = [remark, *fairness.notes] if withheld else fairness.notes
+    if shared.is_empty():
+        return Section("groups", "Groups of users", [Text(remark, "note")])
+    sizes = shared.with_columns(pl.col("users", "too_small").first().over(keys[:3]))
     by_group = columns.widened(sizes, keys, names, "value").sort(_interest(audit), maintain_order=True)
     group = columns.words(
         "group", "Group", lambda row: row["group"] + " (too small to judge)" * row["too_small"]
@@ -98,7 +106,7 @@ def groups(audit: Audit) -> Section:
             folded=True,
             spans=2,
         ),
-        *(Text(note, "note") for note in fairness.notes[:20]),
+        *(Text(note, "note") for note in notes[:20]),
     ]
     return Section("groups", "Groups of users", blocks)
 
