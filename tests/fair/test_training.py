@@ -103,6 +103,7 @@ def test_the_pretrained_model_trains_and_takes_prompts(plant, tmp_path):
     (gender,) = read_attributes(model, ["gender"])
     assert train_prompt(model, gender, 1, 1, None, lambda: None).isfinite().all()
     assert np.exp(manual(model, gender, with_history=True)).sum(1) == pytest.approx(1)
+    assert fair.recommend(fair.export(tmp_path, tmp_path / "copy")).equals(fair.recommend(tmp_path))
     shutil.rmtree(tmp_path)
 
 

@@ -99,13 +99,17 @@ def test_the_old_spending_counts_against_the_budget():
     assert not server.calls
 
 
-def test_a_new_run_is_compared_with_the_old_one_and_checked_against_it(cli):
+@pytest.mark.parametrize("order", [("run", "again"), ("again", "run")], ids="-to-".join)
+def test_the_same_answers_in_an_old_and_a_new_run_compare_as_equal(order):
+    """The function's answers have an invented title, which releases score differently."""
     run_again()
-    for old, new in (("run", "again"), ("again", "run")):
-        changes = recaudit.compare(old, new).changes
-        assert set(changes["system"]) == SYSTEMS
-        # The answers are the same, so whichever way each release scores them, nothing has changed.
-        assert changes.filter(system="function/simple")["difference"].abs().max() == 0
+    changes = recaudit.compare(*order).changes
+    assert set(changes["system"]) == SYSTEMS
+    assert changes.filter(system="function/simple")["difference"].abs().max() == 0
+
+
+def test_a_new_run_is_checked_against_the_old_one(cli):
+    run_again()
     Path("rules.toml").write_text('[[check]]\nmetric = "ndcg"\nsystem = "*/simple"\nmax_drop = 0.5\n')
     outcome = cli("check", "again", "--study", "rules.toml", "--against", "run", "--allow-replay")
     assert outcome.code == 0, outcome
