@@ -234,7 +234,9 @@ def export(
     out: Annotated[Path, Option(help="The folder for the copy.")],
 ) -> None:
     """Write what check and compare need, with no personal data."""
-    if (run / "model.json").is_file() and not (run / "manifest.json").exists():
+    from recaudit.fair import holds_model
+
+    if holds_model(run):
         fair.export(run, out)
     else:
         recaudit.export(run, out)

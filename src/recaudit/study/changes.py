@@ -43,7 +43,7 @@ def compare(
     system that the other lacks, baselines aside, those two are paired. Either run may be an export.
     """
     before, after = (run if isinstance(run, Result) else open_run(run) for run in (old, new))
-    before = like(before, after)
+    before, after = like(before, after), like(after, before)
     changes = paired(before, after, pairs)
     notes = []
     if not changes.users == before.manifest["users"] == after.manifest["users"]:
@@ -64,11 +64,11 @@ def compare(
     )
 
 
-def like(old: Result, new: Result) -> Result:
-    """A run of format 1 could not say whether its answers are filtered, so it is scored as `new` is."""
-    if old.manifest["format_version"] > 1:
-        return old
-    return replace(old, manifest={**old.manifest, "filtered": new.manifest["filtered"]})
+def like(run: Result, other: Result) -> Result:
+    """A run of format 1 could not say whether its answers are filtered, so it is scored as `other` is."""
+    if run.manifest["format_version"] > 1:
+        return run
+    return replace(run, manifest={**run.manifest, "filtered": other.manifest["filtered"]})
 
 
 def paired(old: Result, new: Result, pairs: Mapping[str, str] | None = None) -> Changes:

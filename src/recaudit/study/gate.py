@@ -117,7 +117,7 @@ def _cases(
     @cache
     def since(folder: Path) -> tuple[Result, Changes]:
         old = like(open_run(folder), result)
-        return old, paired(old, result, pairs)
+        return old, paired(old, like(result, old), pairs)
 
     for rule in rules:
         systems = _systems(rule, result)
