@@ -50,8 +50,9 @@ def test_300_megabytes_are_one_cut_answer_within_100(server, tmp_path, way):
 @pytest.mark.parametrize("way", ["openai gzip", "anthropic", "openai batch"])
 def test_an_error_of_300_megabytes_is_one_failed_call(server, tmp_path, way):
     server.fault, server.gzip = in_turn(None, (500, {}, {"error": {"message": FLOOD}})), "gzip" in way
-    answers, _ = capped(served(server, way.split()[0], price=PRICE, batch="batch" in way), tmp_path)
+    answers, spent = capped(served(server, way.split()[0], price=PRICE, batch="batch" in way), tmp_path)
     assert answers == GOOD and len(server.calls) == 5
+    assert "batch" in way or spent == pytest.approx(server.bill(2, 10))  # read as a 500, which is free
 
 
 @pytest.mark.parametrize("way", ["openai", "anthropic", "ollama", "openai batch", "text", "Answer"])
