@@ -10,6 +10,8 @@ from scipy import sparse
 from recaudit.data import Part, Split, codes
 from recaudit.errors import InputError
 from recaudit.metrics.arrays import Floats, Ints, row_shares
+from recaudit.metrics.calibration import Trait, item_classes
+from recaudit.metrics.copies import Copies, copied_test
 from recaudit.metrics.genres import Genres
 
 HEAD = 0.2
@@ -44,6 +46,7 @@ class Audience:
         self.row_of = np.full(len(chosen) + 1, -1, np.int32)
         """By user code; -1 for a user who is not scored, and for the code -1."""
         self.row_of[self.codes] = np.arange(self.size)
+        self._mixes: dict[Trait, tuple[sparse.csr_array, sparse.csr_array]] = {}
 
     def _own_rows(self, matrix: sparse.csr_array) -> sparse.csr_array:
         """The audience's rows, with a byte an entry: histories are the largest thing that is kept."""
@@ -70,6 +73,11 @@ class Audience:
         if self.split.repeat_consumption:
             return []
         return [self.history, self._part("valid")] if self.split.valid.height else [self.history]
+
+    @cached_property
+    def copies(self) -> Copies | None:
+        """What shows that the test part is a copy of the others, if anything."""
+        return copied_test(self.split)
 
     @cached_property
     def years(self) -> Floats:
@@ -108,6 +116,13 @@ class Audience:
     def history_genres(self) -> sparse.csr_array:
         """Users × genres: the shares of each history."""
         return row_shares(self.genres.sums(self.history))
+
+    def mix(self, by: Trait) -> tuple[sparse.csr_array, sparse.csr_array]:
+        """Items × the trait's classes, and users × classes: the shares of each history."""
+        if by not in self._mixes:
+            classes = item_classes(self.split.catalog, self.traits[:, POPULARITY], by)
+            self._mixes[by] = classes, row_shares(self.history @ classes)
+        return self._mixes[by]
 
     @cached_property
     def provider_of(self) -> Ints:

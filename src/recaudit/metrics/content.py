@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from recaudit.metrics.arrays import Floats, divide, row_shares, row_sums
+from recaudit.metrics.arrays import Floats, divide, row_sums
 from recaudit.metrics.audience import HAS_GENRE, HAS_YEAR, IN_TAIL, NOVELTY, POPULARITY, YEAR, Audience
 from recaudit.metrics.intervals import Estimate, Ratio, Resampler
 
@@ -37,14 +37,6 @@ def intra_list_diversity(shown: sparse.csr_array, sums: Floats, audience: Audien
     summed, items = audience.genres.summed_directions(shown), sums[:, HAS_GENRE]
     cosine = divide(row_sums(summed, summed.data**2) - items, items * (items - 1))
     return Ratio.mean(np.clip(1 - cosine, 0, 1), items > 1)
-
-
-def genre_miscalibration(genres: sparse.csr_array, audience: Audience) -> Ratio:
-    """The total variation distance between a list's genre shares and the history's."""
-    own = audience.history_genres
-    shared = row_shares(genres).minimum(own)
-    distance = np.maximum(1 - row_sums(shared, shared.data), 0)
-    return Ratio.mean(distance, (np.diff(genres.indptr) > 0) & (np.diff(own.indptr) > 0))
 
 
 def year_spread(runs: Sequence[sparse.csr_array], audience: Audience, resampler: Resampler) -> Estimate:

@@ -13,8 +13,9 @@ from scipy import sparse
 
 from recaudit.data import Source, codes, read_interactions, read_users
 from recaudit.errors import InputError
+from recaudit.metrics.calibration import Trait
 from recaudit.rerank.calibration import Calibration, classes_of
-from recaudit.rerank.config import Over, Trait
+from recaudit.rerank.config import Over
 from recaudit.rerank.pool import as_catalog, make_pool
 from recaudit.rerank.problems import Problem, Reranked, at_most, at_strength
 from recaudit.rerank.sharing import Exposure, TwoSided

@@ -4,11 +4,11 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from recaudit.metrics.calibration import Trait
 from recaudit.settings import Settings
 
 Method = Literal["exposure", "calibrated", "two_sided"]
 Over = Literal["items", "providers"]
-Trait = Literal["genres", "popularity", "years"]
 
 DEFAULT_NDCG_LOSS = 0.03
 

@@ -6,7 +6,7 @@ from itertools import product
 
 import polars as pl
 
-from recaudit import metrics, rerank
+from recaudit import rerank
 from recaudit.baselines import Fitted
 from recaudit.data import Split
 from recaudit.errors import InputError
@@ -108,11 +108,10 @@ def _listed(found: Evidence) -> _Pools:
 def _remedy(system: str, base: str, method: Method, result: Remedied, config: RerankConfig) -> Remedy:
     by_gini = config.max_gini is not None and method != "calibrated"
     loss = DEFAULT_NDCG_LOSS if config.max_ndcg_loss is None else config.max_ndcg_loss
-    metric = result.metric if result.metric in metrics.METRICS else "gini"
     return Remedy(
         system,
         base,
-        metric,
+        result.metric,
         max_gini=config.max_gini if by_gini else None,
         max_ndcg_loss=None if by_gini else loss,
         strength=result.strength,
