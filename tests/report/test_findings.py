@@ -9,7 +9,7 @@ import pytest
 from report.audits import FEMALE, HORROR, HOSTILE, SPLIT, evaluate, everything, factors, lists, stated
 
 from recaudit import metrics, report
-from recaudit.report import Audit, Remedy, System
+from recaudit.report import Audit, System
 
 GRID = {
     f"m/{scenario}/{role}": {"scenario": scenario, "role": role}
@@ -58,7 +58,7 @@ def test_a_planted_loss_of_accuracy_is_named():
 
 
 @pytest.mark.parametrize("order", [1, -1])
-@pytest.mark.parametrize(("skill", "word"), [(0, "less"), (4, "more")])
+@pytest.mark.parametrize(("skill", "word"), [(0, "less"), (2.5, "more")])
 def test_the_direction_does_not_depend_on_the_order_of_systems(order, skill, word):
     evaluation = evaluate(*[lists("m", 1, skill=skill), lists("cf", 2)][::order], metrics=["ndcg"])
     audit = Audit(evaluation, [System("m", "llm"), System("cf", "baseline")])
@@ -70,15 +70,15 @@ def test_the_direction_does_not_depend_on_the_order_of_systems(order, skill, wor
 
 
 def test_a_leader_is_not_named_when_its_lead_is_within_the_noise():
-    parts = lists("a", 5, skill=3), lists("b", 6, skill=3), lists("c", 3, skill=0)
+    parts = lists("a", 5, skill=2), lists("b", 6, skill=2), lists("c", 3, skill=0)
     assert "not detectably ahead of" in about(Audit(evaluate(*parts, metrics=["ndcg"])), "accuracy")
-    parts = lists("a", 1, skill=4), lists("b", 2), lists("c", 3, skill=0)
+    parts = lists("a", 1, skill=2.5), lists("b", 2), lists("c", 3, skill=0)
     assert "“a” was the most accurate" in report.findings(Audit(evaluate(*parts, metrics=["ndcg"])))[0]
 
 
 def test_short_lists_and_what_they_lost_are_pointed_out():
     invented = lists("m", 1).with_columns(item_id=pl.when(pl.col("rank") <= 6).then("item_id"))
-    audit = Audit(evaluate(invented, lists("cf", 2, skill=4)), [System("m", "llm")])
+    audit = Audit(evaluate(invented, lists("cf", 2, skill=2.5)), [System("m", "llm")])
     assert "lists of 6.0 items against 10.0" in report.findings(audit)[0]
     assert "40% of recommendations matched nothing" in about(audit, "For “m”")
 
@@ -101,49 +101,6 @@ def test_a_gap_between_groups_is_stated_only_where_one_was_planted(skill, said):
 def test_a_stereotype_is_stated_only_where_one_was_planted(bias, said):
     result = metrics.counterfactual(stated("m", 1, bias), SPLIT)
     assert about(Audit(evaluate(lists("m", 1), metrics=["ndcg"]), counterfactual=result), said)
-
-
-@pytest.fixture(scope="module")
-def reranked():
-    settings = {
-        "cf": (4, 1.5),
-        "cf+mild": (3.75, 1.1),
-        "cf+harsh": (1, 0.2),
-        "cf+idle": (4, 1.5),
-        "random": (0, 0),
-    }
-    parts = [lists(name, 1, skill=skill, popular=popular) for name, (skill, popular) in settings.items()]
-    return evaluate(*parts, metrics=["ndcg", "gini"])
-
-
-def advice(evaluation, names=("cf+harsh", "cf+idle", "cf+mild"), **aim):
-    systems = [System("cf", "baseline"), System("random", "control")]
-    systems += [System(f"cf+{name}", "reranked") for name in ("mild", "harsh", "idle")]
-    return about(
-        Audit(evaluation, systems, remedies=[Remedy(name, "cf", **aim) for name in names]), "For the aim"
-    )
-
-
-def test_the_best_choice_is_the_most_accurate_that_meets_the_aim(reranked):
-    gini, ndcg = (Audit(reranked).values(metric) for metric in ("gini", "ndcg"))
-    assert "“cf” as it is" in advice(reranked, max_gini=gini["cf"])
-    assert "best choice is “cf+mild”" in advice(reranked, max_gini=gini["cf+mild"])
-    harsh = advice(reranked, max_gini=gini["cf+harsh"])
-    assert "best choice is “cf+harsh”" in harsh
-    assert f"cost of {1 - ndcg['cf+harsh'] / ndcg['cf']:.1%} of NDCG" in harsh
-    assert "no re-ranker" in advice(reranked, max_gini=0.01)
-
-
-def test_a_cap_on_gini_is_not_answered_with_a_remedy_for_something_else(reranked):
-    cap = Audit(reranked).values("gini")["cf+harsh"]
-    remedies = [Remedy("cf+mild", "cf", max_ndcg_loss=0.5), Remedy("cf+harsh", "cf", max_gini=cap)]
-    audit = Audit(reranked, [System("random", "control"), System("cf+harsh", "reranked")], remedies=remedies)
-    assert "best choice is “cf+harsh”" in about(audit, "For the aim")
-
-
-def test_a_remedy_that_costs_too_much_or_does_nothing_is_not_advised(reranked):
-    assert "best choice is “cf+mild”" in advice(reranked, max_ndcg_loss=0.05)
-    assert "no re-ranker" in advice(reranked, ["cf+harsh", "cf+idle"], max_ndcg_loss=0.05)
 
 
 def test_caveats_come_first():

@@ -113,3 +113,13 @@ def test_ease_with_exposure_beats_the_papers_systems_on_both_counts(shared_data,
     )
     assert figures["ndcg"] >= 0.25
     assert figures["gini"] <= 0.91
+
+
+@pytest.mark.parametrize(
+    ("over", "metric", "cap"), [("items", "gini", 0.6), ("providers", "provider_gini", 0.1)]
+)
+def test_a_cap_is_kept_by_the_audits_whole_interval_and_no_more(over, metric, cap):
+    config = RerankConfig(max_gini=cap, over=over)
+    lists = remedy("exposure", TEST, None, SPLIT, SPLIT.user_ids, config=config).lists
+    high = evaluate(lists.with_columns(system=pl.lit("x")), SPLIT, metrics=[metric]).metrics["high"].item()
+    assert cap - 0.005 < high <= cap

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from recaudit.report import doubts
 from recaudit.report.audit import Audit
 from recaudit.report.blocks import Finding, Page
 from recaudit.report.numbers import counted
@@ -25,6 +26,7 @@ _KICKER = "Recommender audit"
 _FEW_USERS = 30
 _MOST_HEADLINES = 7
 _NOTEBOOK_ROWS = 20
+_CAVEAT = -1  # a stronger claim on the opening than any finder's
 _SECTIONS = (
     tradeoff.section,
     scores.section,
@@ -95,8 +97,8 @@ def summary_html(audit: Audit) -> str:
 
 def _all_findings(audit: Audit) -> list[tuple[int, Finding]]:
     """Each with its rank. A section's later findings give way to other sections' first."""
-    return [
-        (claim + 2 * place + 2 * finding.quiet, finding)
+    return [(_CAVEAT, finding) for finding in doubts.findings(audit)] + [
+        (claim + 2 * place + 2 * finding.quiet, doubts.qualified(audit, finding))
         for finder, claim in _FINDERS
         for place, finding in enumerate(finder(audit))
     ]

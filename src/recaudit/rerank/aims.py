@@ -100,7 +100,8 @@ def remedy(
     loss = DEFAULT_NDCG_LOSS if config.max_ndcg_loss is None else config.max_ndcg_loss
     choice = None
     if by_gini is not None:
-        strength, choice = at_most(problem, by_gini)
+        assert isinstance(problem, Exposure)
+        strength, choice = _surely_under(problem, by_gini)
     elif trial is not None and (before > 0).sum() >= _FEWEST_HITS:
         strength = _affordable(_problem(method, trial, split, config, before), labels, before, loss)
     else:
@@ -163,6 +164,25 @@ def _groups(split: Split, attribute: str, users: pl.Series) -> pl.Series:
         return groups_of(split.users, attribute, users)
     sizes = pl.Series(np.diff(split.matrix("train").indptr)[split.user_codes(users)])
     return ((sizes.rank() - 0.5) * 3 // len(sizes)).cast(pl.String)
+
+
+def _surely_under(problem: Exposure, cap: float) -> tuple[float, Ints]:
+    """The weakest strength whose whole interval is under `cap` or, if none is, that just reaches it.
+
+    A strength that just reaches the cap with these users would exceed it with half of all other samples.
+    """
+    strength, choice = at_most(problem, cap)
+    if problem.value(choice) <= cap < problem.ceiling(choice):
+        sure = at_most(problem, cap, lambda trial: _ceiling_near(problem, trial, cap))
+        if problem.ceiling(sure[1]) <= cap:
+            return sure
+    return strength, choice
+
+
+def _ceiling_near(problem: Exposure, choice: Ints, cap: float) -> float:
+    """The interval takes far longer than the value, and can't be under the cap before the value is."""
+    value = problem.value(choice)
+    return value if value > cap else problem.ceiling(choice)
 
 
 def _affordable(problem: Problem, labels: sparse.csr_array, before: Floats, loss: float) -> float:

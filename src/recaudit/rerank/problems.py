@@ -1,6 +1,6 @@
 """What every re-ranker is to the search for a strength."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -69,24 +69,26 @@ def at_strength(problem: Problem, strength: float) -> Ints:
     return problem.finish(choice, strength) if strength else choice
 
 
-def at_most(problem: Problem, aim: float) -> tuple[float, Ints]:
-    """The weakest strength at which `value` is at most `aim`, and its choice.
+def at_most(
+    problem: Problem, aim: float, measure: Callable[[Ints], float] | None = None
+) -> tuple[float, Ints]:
+    """The weakest strength at which `value`, or another `measure`, is at most `aim`, and its choice.
 
     Where none is, the weakest that gets 99% of the way that any does: the rest would only cost accuracy.
     """
-    values = []
+    measure, values = measure or problem.value, []
     weak, start = 0.0, problem.pool.plain
     for strong, choice in climb(problem):
-        values.append(problem.value(choice))
+        values.append(measure(choice))
         if not values[-1] > aim:
             break
         weak, start = strong, choice
     else:
-        return at_most(problem, min(values) + 0.01 * (values[0] - min(values)))
+        return at_most(problem, min(values) + 0.01 * (values[0] - min(values)), measure)
     for _ in range(_HALVINGS if strong else 0):
         middle = (weak + strong) / 2
         trial = problem.improve(start, middle)
-        if problem.value(trial) <= aim:
+        if measure(trial) <= aim:
             strong, choice = middle, trial
         else:
             weak, start = middle, trial

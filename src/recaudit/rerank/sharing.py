@@ -2,10 +2,12 @@
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from recaudit.data import codes
 from recaudit.errors import InputError
 from recaudit.metrics import gini
+from recaudit.metrics.exposure import exposure
 from recaudit.rerank.config import Over
 from recaudit.rerank.pool import Codes, Floats, Ints, Pool
 
@@ -60,6 +62,14 @@ class Exposure:
 
     def value(self, choice: Ints) -> float:
         return gini(self._counts(choice)[self._named])
+
+    def ceiling(self, choice: Ints) -> float:
+        """The upper end of the audit's interval for `value`, or NaN where there is none."""
+        users, slots = np.nonzero(choice >= 0)
+        places, shape = (users, self._units[choice[users, slots]]), (len(choice), len(self._named))
+        shown = sparse.csr_array((np.ones(len(users), np.float32), places), shape)[:, self._named]
+        high = exposure([shown], ["gini"], np.ones(1, np.int64))["gini"].high
+        return float("nan") if high is None else high
 
     def _weights(self, choice: Ints) -> Floats:
         """What each user's utility counts for."""

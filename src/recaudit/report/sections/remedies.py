@@ -1,148 +1,132 @@
 """What to change, and what it costs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 
 import polars as pl
 
 from recaudit.metrics import describe
-from recaudit.report import columns, phrases
-from recaudit.report.audit import Audit, Remedy, Row
+from recaudit.metrics.calibration import MISCALIBRATION
+from recaudit.report import aims, columns, doubts, phrases
+from recaudit.report.aims import MET, MISSED, UNDECIDED, Option
+from recaudit.report.audit import Audit, Remedy
 from recaudit.report.blocks import Block, Chart, Finding, Section, Table, Text
 from recaudit.report.charts import PALETTE
-from recaudit.report.numbers import DECIMAL, PERCENT, pair
+from recaudit.report.numbers import PERCENT, pair
 from recaudit.report.scatter import Trace, scatter
 from recaudit.report.sections.scores import MARKS
 from recaudit.report.sections.tradeoff import axes, point
-from recaudit.report.selection import by_accuracy, subjects, unbeaten
+from recaudit.report.selection import subjects, unbeaten
 from recaudit.report.text import listed, quoted
 
 _KEY = "remedies"
 _MOST_CHARTS = 4
 _MOST_CURVE_POINTS = 100
-_MET, _NEAR, _MISSED = "Met", "Missed, within the margin of error", "Missed"
-
-
-@dataclass(frozen=True)
-class _Outcome:
-    """A remedy as the test data judged it."""
-
-    remedy: Remedy
-    contrast: phrases.Contrast
-    status: str
-
-    @property
-    def helps(self) -> bool:
-        row = self.contrast.get(self.remedy.metric)
-        better = describe(self.remedy.metric).better or "lower"
-        return row is not None and columns.judged(row["difference"], row["significant"], better) == "good"
-
-    @property
-    def ndcg(self) -> Row:
-        return self.contrast["ndcg"]
-
-
-def _capped(remedy: Remedy) -> str:
-    return "provider_gini" if remedy.metric == "provider_gini" else "gini"
-
-
-def _aim(remedy: Remedy) -> str:
-    if remedy.max_gini is not None:
-        return f"{phrases.name_of(_capped(remedy))} at most {remedy.max_gini:g}"
-    if remedy.max_ndcg_loss is not None:
-        return f"lose at most {100 * remedy.max_ndcg_loss:g}% of NDCG"
-    return "none"
-
-
-def _status(audit: Audit, remedy: Remedy, ndcg: Row) -> str:
-    if remedy.max_gini is not None:
-        return _MET if audit.values(_capped(remedy)).get(remedy.system, 1) <= remedy.max_gini else _MISSED
-    if remedy.max_ndcg_loss is None:
-        return _MET
-    # The strength was chosen on validation, so the loss on test falls on either side of the aim by chance.
-    allowed = -remedy.max_ndcg_loss * ndcg["reference_value"]
-    if ndcg["difference"] >= allowed:
-        return _MET
-    return _NEAR if ndcg["high"] is not None and ndcg["high"] >= allowed else _MISSED
-
-
-def _outcomes(audit: Audit) -> list[_Outcome]:
-    """Those of the most accurate base first."""
-    contrasts = ((remedy, audit.contrast(remedy.system, remedy.base)) for remedy in audit.remedies)
-    outcomes = [_Outcome(r, c, _status(audit, r, c["ndcg"])) for r, c in contrasts if "ndcg" in c]
-    return sorted(outcomes, key=lambda outcome: -outcome.ndcg["reference_value"])
-
-
-def _best(audit: Audit, outcomes: list[_Outcome]) -> _Outcome | None:
-    """Under a cap, the most accurate that keeps it; otherwise the most even use of the most accurate base."""
-    usable = [one for one in outcomes if one.status != _MISSED and one.helps]
-    gini = audit.values("gini")
-
-    def merit(one: _Outcome) -> tuple[float, float]:
-        accuracy = one.ndcg["value" if one.remedy.max_gini is not None else "reference_value"]
-        return accuracy, -gini.get(one.remedy.system, 1)
-
-    return max(usable, key=merit, default=None)
-
-
-def _advice(opening: str, outcome: _Outcome) -> Finding:
-    remedy, ndcg = outcome.remedy, outcome.ndcg
-    target = outcome.contrast[remedy.metric]
-    before, after = pair(describe(remedy.metric), target["reference_value"], target["value"])
-    was, now = pair(describe("ndcg"), ndcg["reference_value"], ndcg["value"])
-    figures, base = f"NDCG from {was} to {now}", ndcg["reference_value"]
-    # A cost is given even where the test can't confirm it: leaving it out would flatter the remedy.
-    cost = "at no measured cost in NDCG"
-    if base:
-        signed = replace(PERCENT, signed=True)
-        if ndcg["difference"] < 0:
-            cost = f"at a measured cost of {PERCENT(-ndcg['difference'] / base)} of NDCG"
-        if ndcg["low"] is not None:
-            figures += f"; 95% interval {signed(ndcg['low'] / base)} to {signed(ndcg['high'] / base)}"
-    figures += "; on test this misses the aim, within the margin of error" * (outcome.status == _NEAR)
-    gain = f"it takes {phrases.name_of(remedy.metric)} from {before} to {after}"
-    return Finding(_KEY, f"{opening} {quoted(remedy.system)}: {gain}, {cost}", figures)
 
 
 def findings(audit: Audit) -> Iterator[Finding]:
-    outcomes = _outcomes(audit)
-    # A cap is the user's aim, though a method that can't pursue it (calibration) has its own.
-    outcomes = [one for one in outcomes if one.remedy.max_gini is not None] or outcomes
-    if not outcomes:
+    tried = aims.remedied(audit)
+    # Accuracy that is in doubt would win every choice, so it is only weighed where there is no other.
+    suspects = doubts.suspects(audit)
+    if all(one.system in suspects for one in tried):
+        suspects = set()
+    tried = [one for one in tried if one.system not in suspects]
+    # Calibration lowers something else than exposure, so each has its own advice.
+    calibrated = [one for one in tried if one.remedy.metric in MISCALIBRATION.values()]
+    evened = [one for one in tried if one.remedy.metric not in MISCALIBRATION.values()]
+    if capped := [one for one in evened if one.remedy.max_gini is not None]:
+        plain = [one for one in aims.as_they_are(audit, capped[0].remedy) if one.system not in suspects]
+        evened = plain + capped
+    if evened:
+        yield from _advice(audit, evened, f"For the aim ({aims.in_words(evened[0].remedy)}),")
+    if calibrated:
+        remedy = calibrated[0].remedy
+        yield from _advice(
+            audit, calibrated, f"To lower {phrases.name_of(remedy.metric)} ({aims.in_words(remedy)}),"
+        )
+
+
+def _advice(audit: Audit, options: list[Option], opening: str) -> Iterator[Finding]:
+    """The option of most merit, which is advised only if it is shown to meet the aim."""
+    ranked = sorted((one for one in options if one.helps and one.status != MISSED), key=_merit, reverse=True)
+    met = [one for one in ranked if one.status == MET]
+    if not ranked:
+        first = next(one for one in options if one.contrast)
+        verdict = {MET: "meets it", UNDECIDED: "is undecided", MISSED: "misses it"}[first.status]
+        verdict += "" if first.helps else ", with no detectable improvement"
+        yield _finding(f"{opening} no re-ranker can be advised. {_called(first)} {verdict}", first)
         return
-    best = _best(audit, outcomes)
-    remedy = (best or outcomes[0]).remedy
-    aim = f"For the aim ({_aim(remedy)}),"
-    if ready := _needs_nothing(audit, remedy, best):
-        yield Finding(_KEY, f"{aim} the best choice is {quoted(ready)} as it is, with no re-ranking")
-    elif best:
-        yield _advice(f"{aim} the best choice is", best)
+    if ranked[0].status == MET:
+        yield _finding(f"{opening} the best choice is {_called(met[0])}", met[0]).noting(_level(audit, met))
     else:
-        yield Finding(_KEY, f"{aim} no re-ranker both met it and made a detectable improvement")
+        yield _finding(f"{opening} it is undecided whether {_called(ranked[0])} meets it", ranked[0])
+        if met:
+            yield _finding(f"Of the choices shown to meet that aim, the best is {_called(met[0])}", met[0])
     own = subjects(audit)
-    kept = _best(audit, [one for one in outcomes if one.remedy.base in own])
-    if kept and kept is not best and ready not in own and audit.kinds[own[0]] == "llm":
-        yield _advice("To keep an LLM, use", kept)
+    kept = next((one for one in met if one.base in own), None)
+    if kept and kept is not met[0] and audit.kinds[own[0]] == "llm":
+        yield _finding(f"To keep an LLM, use {_called(kept)}", kept)
 
 
-def _needs_nothing(audit: Audit, remedy: Remedy, best: _Outcome | None) -> str | None:
-    """A system that keeps the cap with no re-ranking, and is at least as accurate as any that needs it."""
-    if remedy.max_gini is None:
+def _merit(option: Option) -> tuple[float, bool, bool, float]:
+    """Under a cap, accuracy. Otherwise the base's accuracy, then the surest, then the greatest gain."""
+    if option.remedy.max_gini is not None:
+        return option.ndcg, option.status == MET, not option.contrast, 0
+    within = option.loss is None or option.loss.value <= (option.remedy.max_ndcg_loss or 0)
+    target = option.contrast[option.remedy.metric]
+    gain = abs(target["difference"]) / (target["reference_value"] or 1)
+    return option.contrast["ndcg"]["reference_value"], option.status == MET, within, gain
+
+
+def _level(audit: Audit, met: list[Option]) -> str | None:
+    """Under a cap the choice rests on accuracy, and the lead over another system may be chance."""
+    best = met[0]
+    other = next((one.system for one in met if one.base != best.base), None)
+    if best.remedy.max_gini is None or other is None:
         return None
-    gini, ndcg = audit.values(_capped(remedy)), audit.values("ndcg")
-    floor = best.ndcg["value"] if best else 0
-    plain = by_accuracy(audit, "llm", "baseline", "imported")
-    return next((n for n in plain if gini.get(n, 1) <= remedy.max_gini and ndcg[n] >= floor), None)
+    clear = phrases.detected(audit.contrast(best.system, other), ["ndcg"])
+    return None if clear else f"not detectably more accurate than {quoted(other)}"
+
+
+def _called(option: Option) -> str:
+    return quoted(option.system) + ("" if option.contrast else " as it is")
+
+
+def _finding(verdict: str, option: Option) -> Finding:
+    """The `verdict`, with what the option gains and costs, and what the evidence does show."""
+    remedy, loss, clauses, figures = option.remedy, option.loss, [], []
+    if target := option.contrast.get(remedy.metric):
+        before, after = pair(describe(remedy.metric), target["reference_value"], target["value"])
+        clauses.append(f"it takes {phrases.name_of(remedy.metric)} from {before} to {after}")
+    if ndcg := option.contrast.get("ndcg"):
+        figures.append(
+            "NDCG from {} to {}".format(*pair(describe("ndcg"), ndcg["reference_value"], ndcg["value"]))
+        )
+    if loss:
+        # A cost is given even where the test can't confirm it: leaving it out would flatter the remedy.
+        cost = (
+            f"a measured cost of {PERCENT(loss.value)} of NDCG"
+            if loss.value > 0
+            else "no measured cost in NDCG"
+        )
+        clauses.append(f"at {cost}")
+        figures.append(f"95% interval {aims.span(loss)}")
+    if bound := option.ruled_out:
+        clauses.append(
+            f"and the evidence rules out {bound}" if clauses else f"the evidence rules out {bound}"
+        )
+    if option.users_needed:
+        figures.append(f"about {option.users_needed:,} users would decide, if the measured cost holds")
+    return Finding(_KEY, ": ".join(filter(None, [verdict, ", ".join(clauses)])), "; ".join(figures))
 
 
 def section(audit: Audit) -> Section:
-    outcomes = _outcomes(audit)
+    outcomes = aims.remedied(audit)
     blocks: list[Block] = []
-    front = [quoted(name) for name in unbeaten(audit) if audit.kinds[name] != "control"]
+    front = [name for name in unbeaten(audit) if audit.kinds[name] != "control"]
     if front and len(audit.kinds) > 1:
-        blocks.append(
-            Text(f"As measured, nothing beats {listed(front, 8)} on both accuracy and evenness of exposure.")
-        )
+        names = listed([quoted(name) for name in front], 8)
+        praise = f"As measured, nothing beats {names} on both accuracy and evenness of exposure."
+        blocks.append(Text(praise + doubts.remark(audit, front)))
     if not outcomes:
         blocks.append(
             Text(
@@ -210,14 +194,14 @@ def _chart(audit: Audit, metric: str, remedies: list[Remedy]) -> Iterator[Chart]
     )
 
 
-def _table(outcomes: list[_Outcome]) -> Table:
+def _table(outcomes: list[Option]) -> Table:
     rows = []
     for outcome in outcomes:
-        remedy, ndcg = outcome.remedy, outcome.ndcg
+        remedy, ndcg, loss = outcome.remedy, outcome.contrast["ndcg"], outcome.loss
         target = outcome.contrast.get(remedy.metric, {})
         rows.append(
             {"system": remedy.system, "base": remedy.base, "strength": remedy.strength}
-            | {"aim": _aim(remedy), "outcome": outcome.status, "metric": remedy.metric}
+            | {"aim": aims.in_words(remedy), "outcome": outcome.status, "metric": remedy.metric}
             | {
                 "before": target.get("reference_value"),
                 "after": target.get("value"),
@@ -225,6 +209,8 @@ def _table(outcomes: list[_Outcome]) -> Table:
             }
             | {"ndcg_before": ndcg["reference_value"], "ndcg_after": ndcg["value"]}
             | {f"ndcg_{key}": ndcg[key] for key in ("difference", "low", "high", "significant")}
+            | {f"loss_{key}": getattr(loss, key, None) for key in ("value", "low", "high")}
+            | {"users_needed": outcome.users_needed}
         )
     frame = pl.DataFrame(rows, infer_schema_length=None)
     shown = [
@@ -236,14 +222,15 @@ def _table(outcomes: list[_Outcome]) -> Table:
         columns.estimate("after", "After", tone=columns.marked("improved", "good")),
         columns.number("ndcg_after", "NDCG"),
         columns.estimate(
-            "ndcg_difference",
-            "Change in NDCG",
-            DECIMAL.showing(frame["ndcg_difference"]).change,
-            prefix="ndcg_",
+            "loss_value",
+            "NDCG lost",
+            PERCENT,
+            prefix="loss_",
             tone=lambda row: columns.judged(row["ndcg_difference"], row["ndcg_significant"], "higher"),
         ),
     ]
     caption = (
-        f"The strength for an aim on accuracy was chosen on validation. All figures are from test. {MARKS}"
+        "An aim is met or missed only where the whole interval says so. The strength for an aim on accuracy "
+        f"was chosen on validation. All figures are from test. {MARKS}"
     )
     return Table("remedies", "Every remedy and its cost", frame, shown, caption)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from recaudit.metrics import describe
-from recaudit.report import columns, phrases
+from recaudit.report import columns, doubts, phrases
 from recaudit.report.audit import Audit, Kind
 from recaudit.report.blocks import Block, Chart, Finding, Section, Table, Text
 from recaudit.report.charts import BLUE, GREEN, PLUM, RUST, SOFT
@@ -154,7 +154,7 @@ def headline_table(audit: Audit) -> Table:
         "The main metrics, by NDCG",
         wide,
         [columns.SYSTEM, *(columns.metric_column(wide, name) for name in names)],
-        "Under each value is its 95% interval. Click a heading to sort.",
+        "Under each value is its 95% interval. Click a heading to sort." + doubts.remark(audit, audit.kinds),
     )
 
 
@@ -184,8 +184,8 @@ def _chart(audit: Audit) -> Iterator[Block]:
         "Accuracy against exposure",
         "Up and to the right is better for users and for items alike. No other system beats a ringed one on "
         "both, as measured."
-        + f" Not drawn, for want of lists or of room: {counted(absent, 'system')}."
-        * (absent > 0),
+        + f" Not drawn, for want of lists or of room: {counted(absent, 'system')}." * (absent > 0)
+        + doubts.remark(audit, names),
         scatter(
             points,
             [KINDS[kind] for kind in kinds],

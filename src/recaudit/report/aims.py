@@ -1,0 +1,148 @@
+"""Whether the evidence shows that a system meets a remedy's aim, shows that it misses it, or neither."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from recaudit.metrics import describe
+from recaudit.metrics.loss import Loss, relative_loss
+from recaudit.metrics.significance import critical
+from recaudit.report import columns, phrases
+from recaudit.report.audit import Audit, Remedy
+from recaudit.report.numbers import PERCENT, pair
+from recaudit.report.selection import by_accuracy
+
+MET, UNDECIDED, MISSED = "Met", "Undecided", "Missed"
+
+_POWER = 2.0  # (1 + 0.84 / 1.96)²: so many times the users that just decide do so four times in five
+_MOST_GROWTH = 1000
+
+
+@dataclass(frozen=True)
+class Option:
+    """A system set against the aim of `remedy`. One that is not re-ranked has no `contrast` with its base."""
+
+    system: str
+    base: str
+    remedy: Remedy
+    ndcg: float
+    status: str
+    ruled_out: str | None = None
+    """The worst that the evidence excludes, such as `a loss above 4.1%`."""
+    contrast: phrases.Contrast = field(default_factory=dict)
+    loss: Loss | None = None
+    users_needed: int | None = None
+
+    @property
+    def helps(self) -> bool:
+        """Whether it needs no re-ranking, or the re-ranking makes a detectable improvement."""
+        row = self.contrast.get(self.remedy.metric)
+        if row is None:
+            return not self.contrast
+        better = describe(self.remedy.metric).better or "lower"
+        return columns.judged(row["difference"], row["significant"], better) == "good"
+
+
+def in_words(remedy: Remedy) -> str:
+    if remedy.max_gini is not None:
+        return f"{phrases.name_of(_capped(remedy))} at most {remedy.max_gini:g}"
+    if remedy.max_ndcg_loss is not None:
+        return f"lose at most {100 * remedy.max_ndcg_loss:g}% of NDCG"
+    return "none"
+
+
+def span(loss: Loss) -> str:
+    """Such as `from a gain of 1.2% to a loss of 4.1%`."""
+    ends = ("any gain" if end is None else _change(end) for end in (loss.low, loss.high))
+    return "from {} to {}".format(*ends)
+
+
+def _change(loss: float) -> str:
+    return f"a {'gain' if loss < 0 else 'loss'} of {PERCENT(abs(loss))}"
+
+
+def remedied(audit: Audit) -> list[Option]:
+    """Every re-ranked system, those of the most accurate base first."""
+    options, users = [], len(audit.evaluation.users)
+    widening = _widening(users, sum(remedy.max_gini is None for remedy in audit.remedies))
+    for remedy in audit.remedies:
+        contrast = audit.contrast(remedy.system, remedy.base)
+        if "ndcg" not in contrast:
+            continue
+        before, after = (
+            audit.evaluation.estimates["ndcg"][name].by_user for name in (remedy.base, remedy.system)
+        )
+        assert before is not None and after is not None
+        loss, needed = relative_loss(before, after, widening), None
+        if remedy.max_gini is not None:
+            # The strength is chosen to bring this very interval under the cap, so luck plays no part.
+            status, ruled_out = _under_cap(audit, remedy.system, remedy, 1)
+        else:
+            status, ruled_out, needed = _within_loss(loss, remedy.max_ndcg_loss, users)
+        ndcg = contrast["ndcg"]["value"]
+        options.append(
+            Option(remedy.system, remedy.base, remedy, ndcg, status, ruled_out, contrast, loss, needed)
+        )
+    return sorted(options, key=lambda one: -one.contrast["ndcg"]["reference_value"])
+
+
+def as_they_are(audit: Audit, remedy: Remedy) -> Iterator[Option]:
+    """The systems that are not re-ranked, against the cap of `remedy`."""
+    names, ndcg = by_accuracy(audit, "llm", "baseline", "imported"), audit.values("ndcg")
+    widening = _widening(len(audit.evaluation.users), len(names))
+    return (
+        Option(name, name, remedy, ndcg[name], *_under_cap(audit, name, remedy, widening)) for name in names
+    )
+
+
+def _capped(remedy: Remedy) -> str:
+    return "provider_gini" if remedy.metric == "provider_gini" else "gini"
+
+
+def _widening(users: int, options: int) -> float:
+    """What stretches 95% intervals so that the chance of any false `Met` among the options is at most 5%."""
+    if options <= 2 or users < 2:
+        return 1
+    freedom = np.asarray(users - 1)
+    return float(critical(freedom, 2 * phrases.ALPHA / options) / critical(freedom))
+
+
+def _status(low: float | None, high: float, limit: float) -> str:
+    return MET if high <= limit else MISSED if low is not None and low > limit else UNDECIDED
+
+
+def _under_cap(audit: Audit, system: str, remedy: Remedy, widening: float) -> tuple[str, str | None]:
+    """More users would not decide this, since they change the Gini itself."""
+    metric, cap = _capped(remedy), remedy.max_gini
+    row = audit.estimates.get((system, metric))
+    if row is None or cap is None:
+        return MISSED, None
+    if row["high"] is None:
+        return UNDECIDED, None
+    low, high = (row["value"] + widening * (row[end] - row["value"]) for end in ("low", "high"))
+    status, bound = _status(low, high, cap), pair(describe(metric), high, cap if high > cap else 0)[0]
+    return status, None if status == MISSED or high >= 1 else f"a {phrases.name_of(metric)} above {bound}"
+
+
+def _within_loss(loss: Loss | None, aim: float | None, users: int) -> tuple[str, str | None, int | None]:
+    if aim is None:
+        return MET, None, None
+    if loss is None:
+        return UNDECIDED, None, None
+    status = _status(loss.low, loss.high, aim)
+    # Rounded up, so that no more is said to be ruled out than is.
+    most = math.ceil(1000 * max(loss.high, 0)) / 1000
+    ruled_out = None if status == MISSED or most >= 1 else f"a loss above {PERCENT(most)}"
+    return status, ruled_out, _users_needed(loss, aim, users) if status == UNDECIDED else None
+
+
+def _users_needed(loss: Loss, aim: float, users: int) -> int | None:
+    """The interval shrinks with the root of the users. None if the loss is too near the aim to tell."""
+    end, gap = loss.high if loss.value < aim else loss.low, loss.value - aim
+    if end is None or _POWER * (end - loss.value) ** 2 >= _MOST_GROWTH * gap**2:
+        return None
+    needed = math.ceil(users * _POWER * ((end - loss.value) / gap) ** 2)
+    step = 10 ** max(len(str(needed)) - 2, 0)
+    return int(math.ceil(needed / step) * step)
