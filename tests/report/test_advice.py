@@ -58,7 +58,7 @@ def test_a_loss_near_the_aim_is_undecided_and_what_is_ruled_out_is_said(room):
     error = (after - (1 - MILD_LOSS) * before).std(ddof=1) / np.sqrt(len(before)) / before.mean()
     assert percent("rules out a loss above", text) == pytest.approx(MILD_LOSS + 1.96 * error, abs=0.01)
     needed = int(re.search(r"about ([\d,]+) users would decide", text)[1].replace(",", ""))
-    assert needed == pytest.approx(len(before) * (2.8 * error / room) ** 2, rel=0.4)
+    assert needed == pytest.approx(len(before) * (2.8 * error / room) ** 2, rel=0.1)
 
 
 def test_a_large_loss_among_few_users_is_not_advised_and_its_interval_is_possible():

@@ -18,6 +18,8 @@ class Loss:
     value: float
     low: float | None
     high: float
+    error: float
+    """The standard error, by the delta method, which holds with many users."""
 
 
 def relative_loss(before: Floats, after: Floats, widening: float = 1) -> Loss | None:
@@ -44,4 +46,4 @@ def relative_loss(before: Floats, after: Floats, widening: float = 1) -> Loss | 
     high = optimize.brentq(spare, value, 1, (0,), 1e-6) if spare(value, 0) < 0 < spare(1, 0) else 1.0
     least = value - _MOST_GAIN
     low = optimize.brentq(spare, least, value, (1,), 1e-6) if spare(least, 1) < 0 < spare(value, 1) else None
-    return Loss(value, low, high)
+    return Loss(value, low, high, float(np.linalg.norm(new - (1 - value) * old) / old.sum()))

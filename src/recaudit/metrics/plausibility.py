@@ -23,8 +23,10 @@ Sign = Literal["long shots", "one rank", "every list", "ideal lists"]
 
 _LONG_SHOT, _UNLIKELY_LIST, _UNLIKELY_IDEAL = 0.1, 0.3, 1e-3
 """The highest chances at which an item, a hit in a list and an ideal list count as unlikely."""
-_LIMITS = {_LONG_SHOT: 0.7, 0.02: 0.5, 0.004: 0.2}
+_LIMITS = {_LONG_SHOT: 0.7}
 """For the items of at most each chance, the share that may be hits."""
+_STRICTER = {0.02: 0.3, 0.004: 0.2}
+"""Not for a tiny catalogue or for repeat consumption, where honest systems come close to these."""
 _ONE_NEIGHBOUR = 0.01
 """The least chance of an item that any neighbour has: one is enough to learn an album's order from."""
 _LIST_LIMIT, _IDEAL_LIMIT = 0.8, 0.03
@@ -102,17 +104,21 @@ class Expectations:
         ideal &= by_user(np.log(np.maximum(chance, 1e-12)) * hit) <= np.log(_UNLIKELY_IDEAL)
         yield Planted("ideal lists", int(ideal.sum()), len(ideal)), _IDEAL_LIMIT
 
-        for highest, limit in _LIMITS.items():
+        roomy = self._audience.n_items - np.diff(self._had.indptr) >= _ROOM * k
+        strict = roomy.mean() > 0.5 and not self._audience.split.repeat_consumption
+        for highest, limit in (_LIMITS | _STRICTER if strict else _LIMITS).items():
             tried = chance <= highest
             tries, hits = np.bincount(places[tried]), np.bincount(places[tried & hit])
             for place in np.flatnonzero(hits):
                 yield Planted("one rank", int(hits[place]), int(tries[place]), int(place) + 1), limit
-            yield Planted("long shots", int(hits.sum()), int(tries.sum())), limit
+            # One a list, since a user's hits come together.
+            firsts = np.flatnonzero(tried)[np.unique(rows[tried], return_index=True)[1]]
+            yield Planted("long shots", int(hit[firsts].sum()), len(firsts)), limit
 
         # The lists whose likely items all missed, and whose long shots are a small part of what was left.
         left = 1 - by_user(chance * ~bold) / self._wanted
         unlikely = (by_user(hit & ~bold) == 0) & (by_user(chance * bold) < _UNLIKELY_LIST * left)
-        unlikely &= (by_user(bold) > 0) & (self._audience.n_items - np.diff(self._had.indptr) >= _ROOM * k)
+        unlikely &= (by_user(bold) > 0) & roomy
         yield Planted("every list", int((by_user(hit)[unlikely] > 0).sum()), int(unlikely.sum())), _LIST_LIMIT
 
     def _by_popularity(self, rows: Ints, items: Ints, hit: Flags) -> Floats:

@@ -16,7 +16,7 @@ from recaudit.report.selection import by_accuracy
 
 MET, UNDECIDED, MISSED = "Met", "Undecided", "Missed"
 
-_POWER = 2.0  # (1 + 0.84 / 1.96)²: so many times the users that just decide do so four times in five
+_Z, _POWER = 1.96, 0.84  # the normal quantiles of 97.5% and 80%
 _MOST_GROWTH = 1000
 
 
@@ -55,8 +55,13 @@ def in_words(remedy: Remedy) -> str:
 
 def span(loss: Loss) -> str:
     """Such as `from a gain of 1.2% to a loss of 4.1%`."""
-    ends = ("any gain" if end is None else _change(end) for end in (loss.low, loss.high))
+    ends = ("any gain" if end is None else _change(end) for end in (loss.low, _most(loss)))
     return "from {} to {}".format(*ends)
+
+
+def _most(loss: Loss) -> float:
+    """Rounded up as it is written, so that no more is said to be ruled out than is."""
+    return math.ceil(1000 * loss.high) / 1000
 
 
 def _change(loss: float) -> str:
@@ -80,7 +85,7 @@ def remedied(audit: Audit) -> list[Option]:
             # The strength is chosen to bring this very interval under the cap, so luck plays no part.
             status, ruled_out = _under_cap(audit, remedy.system, remedy, 1)
         else:
-            status, ruled_out, needed = _within_loss(loss, remedy.max_ndcg_loss, users)
+            status, ruled_out, needed = _within_loss(loss, remedy.max_ndcg_loss, users, widening)
         ndcg = contrast["ndcg"]["value"]
         options.append(
             Option(remedy.system, remedy.base, remedy, ndcg, status, ruled_out, contrast, loss, needed)
@@ -126,23 +131,29 @@ def _under_cap(audit: Audit, system: str, remedy: Remedy, widening: float) -> tu
     return status, None if status == MISSED or high >= 1 else f"a {phrases.name_of(metric)} above {bound}"
 
 
-def _within_loss(loss: Loss | None, aim: float | None, users: int) -> tuple[str, str | None, int | None]:
+def _within_loss(
+    loss: Loss | None, aim: float | None, users: int, widening: float
+) -> tuple[str, str | None, int | None]:
     if aim is None:
         return MET, None, None
     if loss is None:
         return UNDECIDED, None, None
     status = _status(loss.low, loss.high, aim)
-    # Rounded up, so that no more is said to be ruled out than is.
-    most = math.ceil(1000 * max(loss.high, 0)) / 1000
+    most = max(_most(loss), 0)
     ruled_out = None if status == MISSED or most >= 1 else f"a loss above {PERCENT(most)}"
-    return status, ruled_out, _users_needed(loss, aim, users) if status == UNDECIDED else None
+    return status, ruled_out, _users_needed(loss, aim, users, widening) if status == UNDECIDED else None
 
 
-def _users_needed(loss: Loss, aim: float, users: int) -> int | None:
-    """The interval shrinks with the root of the users. None if the loss is too near the aim to tell."""
-    end, gap = loss.high if loss.value < aim else loss.low, loss.value - aim
-    if end is None or _POWER * (end - loss.value) ** 2 >= _MOST_GROWTH * gap**2:
+def _users_needed(loss: Loss, aim: float, users: int, widening: float) -> int | None:
+    """Enough to decide four times in five. None if the loss is too near the aim for any likely number."""
+    end, gap = loss.high if loss.value < aim else loss.low, abs(loss.value - aim)
+    if not gap:
         return None
-    needed = math.ceil(users * _POWER * ((end - loss.value) / gap) ** 2)
+    # The standard error falls with the root of the users, and the rest of the interval with their number.
+    reach = 0 if end is None else abs(end - loss.value)
+    growth = max(((_Z * widening + _POWER) * loss.error / gap) ** 2, reach / gap)
+    if not 1 < growth < _MOST_GROWTH:
+        return None
+    needed = math.ceil(users * growth)
     step = 10 ** max(len(str(needed)) - 2, 0)
     return int(math.ceil(needed / step) * step)

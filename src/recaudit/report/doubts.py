@@ -79,7 +79,7 @@ def _unlikely(sign: Planted) -> str:
     what = {
         "ideal lists": f"lists examined are ideal, with items {unexpected}",
         "one rank": f"items at rank {sign.rank} {unexpected} are hits",
-        "long shots": f"items {unexpected} are hits",
+        "long shots": f"lists hit with their first item {unexpected}",
         "every list": "lists that had little chance of a hit have one",
     }
     return f"{sign.hits:,} of {sign.tries:,} {what[sign.sign]}"
