@@ -86,7 +86,7 @@ def test_lists_that_would_be_misread_are_refused(save, split, content, message):
 
 def test_a_stray_second_answer_is_dropped_but_one_for_everybody_is_a_run(save):
     stray = read_answers(save("user,response\na,Up\nb,\na,Heat\n"))
-    assert stray.table.rows() == [("answers", 1, "a", "Up", "stop"), ("answers", 1, "b", "", "stop")]
+    assert stray.table.rows() == [("answers", 1, "a", "Up", None), ("answers", 1, "b", "", None)]
     assert "1 row(s) that repeat" in stray.notes[0]
     runs = read_answers(save("user,response\na,Up\nb,Big\na,Heat\nb,Big\n"))
     assert runs.table["run"].to_list() == [1, 1, 2, 2]
@@ -102,7 +102,7 @@ def test_responses_come_with_their_rows_unchanged(save):
     assert (again, texts["response"].to_list()) == (rows, [rows[0]["response"], ""])
     again, texts = read_responses(save("n,Answer,Stop Reason\n\n007,Up,MAX_TOKENS\n"))
     assert again == [{"n": "007", "Answer": "Up", "Stop Reason": "MAX_TOKENS"}]
-    assert texts.rows() == [("Up", "max_tokens")]
+    assert texts.rows() == [("Up", "length")]
 
 
 def test_answers_keep_their_systems_and_how_they_ended(save):

@@ -92,7 +92,7 @@ def test_temporal_splits_hold_out_the_latest_and_ties_keep_the_files_order():
 
 def test_repeated_plays_stay_only_with_repeat_consumption(load):
     rows = frame("1a", "1b", "1a", "1z").with_columns(
-        rating=pl.Series([5, 3, 1, 1]), time=pl.Series([9, 1, 2, 3])
+        rating=pl.Series([5, 3, 1, 1]), timestamp=pl.Series([9, 1, 2, 3])
     )
     merged = load(rows)
     assert merged.interactions["rating"].to_list() == [5, 3]

@@ -4,7 +4,7 @@ from recaudit.data.config import DataConfig, FileFormat, FormatError
 from recaudit.data.discover import Found, discover
 from recaudit.data.export import write_csv
 from recaudit.data.files import read_aliases, read_catalog, read_interactions, read_users
-from recaudit.data.lists import Answers, Lists, read_answers, read_lists, read_responses
+from recaudit.data.lists import Answers, Lists, finishes, read_answers, read_lists, read_responses
 from recaudit.data.load import load_dataset, load_split, ready_split
 from recaudit.data.named import known_dataset
 from recaudit.data.reader import Source, read_table
@@ -32,6 +32,7 @@ __all__ = [
     "discover",
     "display_titles",
     "fingerprint",
+    "finishes",
     "known_dataset",
     "load_dataset",
     "load_split",

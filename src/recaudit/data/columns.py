@@ -26,15 +26,17 @@ class Role:
     required: Sequence[str] = ()
     headless: Sequence[tuple[str, Sequence[str]]] = ()
     """For files with no header: a pattern for the first row, its cells joined by tabs, and the columns."""
+    any_length: bool = False
+    """Whether a cell may be over the limit, since one overlong answer must not refuse the others."""
 
     def renamed(self, columns: Mapping[Any, Sequence[str]]) -> "Role":
-        """This role with the user's names first. A name other than an id's must then be in the file."""
+        """This role with the user's names first. The file must then have them, unless files may differ."""
         fields, required = dict(self.fields), list(self.required)
         for name in (name for name in self.fields if name in columns):
             given = [columns[name]] if isinstance(columns[name], str) else columns[name]
-            is_id = name.endswith("_id")
-            fields[name] = [*map(str, given), *(fields[name] if is_id else ())]
-            if not is_id and name not in required:
+            may_differ = name.endswith("_id") or name in ("rank", "score")
+            fields[name] = [*map(str, given), *(fields[name] if may_differ else ())]
+            if not may_differ and name not in required:
                 required.append(name)
         return replace(self, fields=fields, required=required)
 
@@ -185,6 +187,7 @@ INTERACTIONS = Role(
             "watched_at",
             "read_at",
             "date_time_utc",
+            *(f"{event}_on" for event in ("created", "rated", "played", "watched", "read")),
         ],
     },
     required=("user_id", "item_id"),
@@ -226,7 +229,20 @@ RANKINGS = Role(
             *_ARTIST,
         ],
         "rank": ["rank", "position", "pos", "ranking", "order"],
-        "score": ["score", "scores", "prediction", "predicted_rating", "relevance", "probability"],
+        "score": [
+            "score",
+            "scores",
+            "prediction",
+            "predicted_rating",
+            "predicted_score",
+            "pred_score",
+            "pred",
+            "yhat",
+            "y_pred",
+            "y_score",
+            "relevance",
+            "probability",
+        ],
         "run": _RUN,
         "system": _SYSTEM,
     },
@@ -242,6 +258,7 @@ ANSWERS = Role(
         "finish": ["finish", "finish_reason", "stop_reason"],
     },
     required=("response",),
+    any_length=True,
 )
 
 ALIASES = Role(

@@ -14,7 +14,17 @@ Name = Literal[
 ]
 SplitKind = Literal["random", "temporal", "leave-last-out"]
 Column = Literal[
-    "user_id", "item_id", "rating", "timestamp", "title", "year", "genres", "creator", "provider"
+    "user_id",
+    "item_id",
+    "rating",
+    "timestamp",
+    "title",
+    "year",
+    "genres",
+    "creator",
+    "provider",
+    "rank",
+    "score",
 ]
 
 

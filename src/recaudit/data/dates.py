@@ -1,5 +1,7 @@
 """Times, however they are written, to seconds since 1970. A time with no zone is taken as UTC."""
 
+import re
+
 import polars as pl
 
 from recaudit.data.config import FormatError
@@ -81,7 +83,8 @@ def numbers_to_seconds(numbers: pl.Series, header: str) -> pl.Series:
             read = pl.select(parse(pl.lit(numbers.cast(pl.Int64).cast(pl.String)), layout)).to_series()
             if read.null_count() == numbers.null_count():
                 return read.alias(numbers.name)
-    if "date" in header.lower() and low > 20_000 and high < 80_000:  # a spreadsheet's days since 1900
+    names_a_day = re.search(r"date|(ed|read)[\W_]*(on|at)$", header, re.IGNORECASE)
+    if names_a_day and low > 20_000 and high < 80_000:  # a spreadsheet's days since 1900
         return ((numbers - 25_569) * 86_400).round()
     if high < 1e11:  # the year 5138 in seconds, and 1973 in milliseconds
         return numbers

@@ -7,18 +7,21 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from recaudit.data.columns import Role
+from recaudit.data.limits import BLOCK, MAX_UNPACKED_BYTES
 from recaudit.data.text import Content
 from recaudit.errors import InputError
 
 OVERFLOW = "\0overflow"
-"""The cell after the header's last. Text in it means that the row's cells have shifted."""
+"""The cells after the header's last, joined. Text in it means that the row's cells have shifted."""
 
 HEAD_ROWS = 30
 """The header is looked for among this many rows."""
 
+_MOST_SPARE_CELLS = 20_000  # a spreadsheet pads a row to at most 16,384
 _UNIT = "\x1f"  # stands for MovieLens's `::`, since parsers take one character
 _DELIMITERS = [_UNIT, "\t", ";", ",", "|"]
 _VALUE = re.compile(r"-?\d[\d.,:/TZ +-]*")  # a number or a time
@@ -75,20 +78,56 @@ def scan(content: Content, path: Path, role: Role, label: str) -> tuple[pl.LazyF
     quote = '"' if quoted else None
     rows = [next(csv.reader([line], delimiter=delimiter, quotechar=quote), []) for line in _head(content)]
     names, skipped = locate(rows, role, label)
+    spare = _width(content, delimiter, len(names) + 1, quoted=quoted) - len(names)
+    if spare > _MOST_SPARE_CELLS:
+        raise InputError(
+            f"{label} has a row with {spare:,} more cells than the header: put quotes around cells that "
+            "contain the separator"
+        )
+    extras = [OVERFLOW, *(f"{OVERFLOW}{at}" for at in range(1, spare))]
     frame = pl.scan_csv(
         content if isinstance(content, bytes) else path,
         has_header=False,
         separator=delimiter,
         quote_char=quote,
         skip_lines=skipped,
-        schema=dict.fromkeys([*map(str, range(len(names))), OVERFLOW], pl.String),
+        schema=dict.fromkeys([*map(str, range(len(names))), *extras], pl.String),
         missing_columns="insert",
         extra_columns="ignore",
         truncate_ragged_lines=True,
         raise_if_empty=False,
         glob=False,
     )
+    if spare > 1:
+        frame = frame.with_columns(pl.concat_str(extras, ignore_nulls=True)).drop(extras[1:])
     return frame, names, skipped + 1
+
+
+def _width(content: Content, delimiter: str, least: int, *, quoted: bool) -> int:
+    """The cells of the widest row, or `least`. Polars drops those that it has no column for, in silence."""
+    if not _may_have_blanks(content, delimiter):  # then a row that is too wide shows in its first spare cell
+        return least
+    mark = delimiter.encode()
+    others = bytes(set(range(256)) - set(mark + b"\n" + b'"' * quoted))
+    width, unended, inside = least, b"", 0
+    for at in range(0, len(content), BLOCK):
+        pieces = content[at : at + BLOCK].translate(None, others).replace(b'""', b"").split(b'"')
+        marks = unended + b"".join(pieces[inside::2])
+        inside = (inside + len(pieces) - 1) % 2
+        if mark * width in marks:
+            width = max(map(len, marks.split(b"\n"))) + 1
+        unended = marks[marks.rfind(b"\n") + 1 :]
+    return width
+
+
+def _may_have_blanks(content: Content, delimiter: str) -> bool:
+    """Whether a delimiter is ever followed by another, a space or a quote."""
+    for at in range(0, len(content), BLOCK // 8):
+        codes = np.frombuffer(content[at : at + BLOCK // 8 + 1], np.int8)
+        marks = codes == ord(delimiter)
+        if (marks[:-1] & (marks[1:] | (codes[1:] <= ord('"')))).any():  # signed, so beyond ASCII counts too
+            return True
+    return False
 
 
 def _head(content: Content) -> list[str]:
@@ -121,6 +160,7 @@ def _is_well_quoted(content: Content, delimiter: str) -> bool:
 
 def _requote(content: Content, delimiter: str, label: str) -> bytes:
     """Rewrite hand-typed quoting, such as `1, "Heat"` or `12" single`, in the standard way."""
+    csv.field_size_limit(MAX_UNPACKED_BYTES - 1)  # its default would take a long answer for an open quote
     lines = io.StringIO(content[:].decode("utf-8-sig"), newline="")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     out = io.StringIO()

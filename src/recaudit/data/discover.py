@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -10,6 +11,7 @@ from recaudit.data.columns import ANSWERS, CATALOGUE, INTERACTIONS, RANKINGS, US
 from recaudit.data.config import FileFormat
 from recaudit.data.files import USUAL
 from recaudit.data.reader import Table, listed, open_table
+from recaudit.data.times import with_time_settled
 from recaudit.errors import InputError
 
 Purpose = Literal["catalog", "interactions", "train", "valid", "test", "users"]
@@ -102,6 +104,9 @@ def _judge(file: Path, form: FileFormat) -> Found:
         choices.sort(key=lambda choice: choice[1] is not CATALOGUE)
     for purpose, role in choices:
         if table := _opened(file, role, form):
+            if role is INTERACTIONS:
+                with suppress(InputError):  # reading the file says why, if it is the one to be used
+                    table = with_time_settled(table, form)
             return Found(file, purpose, table.fields, tuple(table.schema))
     return Found(file, None, {}, headers, f"no user id, and no item id with a title, among {listed(headers)}")
 

@@ -16,6 +16,7 @@ from recaudit.data.columns import (
 from recaudit.data.config import FileFormat
 from recaudit.data.reader import Source, Table, open_table
 from recaudit.data.tables import CATALOG
+from recaudit.data.times import with_time_settled
 from recaudit.data.titles import YEAR_IN_TITLE
 from recaudit.data.values import BLANKS, read_fields, split_lists
 from recaudit.errors import InputError
@@ -90,6 +91,7 @@ def read_interactions(
 ) -> pl.DataFrame:
     """`user_id` and `item_id` in the file's order, with `rating` and `timestamp` where the file has them."""
     table = open_table(source, INTERACTIONS.renamed(form.columns), "interactions")
+    table = table if pairs_only else with_time_settled(table, form)
     ids = {name: table.text(table.fields[name]) for name in ("user_id", "item_id")}
     frame = read_fields(table, ids, () if pairs_only else ("rating", "timestamp"), form)
     return with_ids(frame, table.label, notes, *ids)

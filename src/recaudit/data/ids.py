@@ -1,12 +1,18 @@
-"""Text ids to their positions in a list of known ids."""
+"""Text ids to numbers: their positions in a list of known ids, and their checksums."""
 
 import itertools
+import zlib
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 _BLOCK = 1 << 17
+
+
+def checksums(ids: pl.Series) -> NDArray[np.int64]:
+    """A 32-bit number for each id that says nothing of its place or its rank."""
+    return np.fromiter(map(zlib.crc32, ids.cast(pl.Binary).to_list()), np.int64, len(ids))
 
 
 class IdIndex:

@@ -4,18 +4,25 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from recaudit.data.columns import ANSWERS, RANKINGS, plain
 from recaudit.data.config import FileFormat, FormatError
 from recaudit.data.files import USUAL, no_overlap, note, with_ids
+from recaudit.data.ordering import in_order
 from recaudit.data.reader import Source, Table, missing_column, open_table
 from recaudit.data.tables import LISTS, Split
-from recaudit.data.values import read_fields, split_lists, tidy_ids
+from recaudit.data.values import read_fields, split_lists, texts_to_numbers, tidy_ids
 from recaudit.errors import InputError
 
-_FINISH = {"length": "length", "max_tokens": "length", "refusal": "refusal", "content_filter": "refusal"}
+_FINISH = {
+    **dict.fromkeys(("stop", "end_turn", "stop_sequence", "eos", "eos_token"), "stop"),
+    **dict.fromkeys(
+        ("length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"),
+        "length",
+    ),
+    **dict.fromkeys(("refusal", "content_filter", "content_filtered", "safety"), "refusal"),
+}
 _SLOT = re.compile(r"(?:item|itemid|rec|recommendation|rank|top|movie)?(\d{1,4})")
 
 
@@ -39,6 +46,12 @@ class Answers:
     notes: tuple[str, ...] = ()
 
 
+def finishes(reasons: pl.Expr) -> pl.Expr:
+    """Services' reasons for stopping as "stop", "length" or "refusal"; null if absent or unknown."""
+    words = reasons.cast(pl.String).str.strip_chars().str.to_lowercase()
+    return words.replace_strict(_FINISH, default=None, return_dtype=pl.String)
+
+
 def read_lists(
     source: Source, system: str | None = None, split: Split | None = None, form: FileFormat = USUAL
 ) -> Lists:
@@ -51,14 +64,10 @@ def read_lists(
     frame = _list_rows(table, split, form, notes)
     keys = [name for name in ("system", "run", "user_id") if name in frame]
     if frame["item_id"].dtype == pl.String:
-        frame, firsts = _in_order(frame, keys, table.label)
+        frame, firsts = in_order(frame, keys, table)
     else:
         firsts = frame = _one_row_each(frame, table.label, notes)
-        frame = frame.drop_nulls("item_id").with_columns(
-            rank=pl.int_ranges(1, pl.col("item_id").list.len() + 1, dtype=pl.Int32)
-        )
-        frame = frame.explode("item_id", "rank").drop_nulls("rank")
-        frame = frame.with_columns(tidy_ids(frame["item_id"], table.label))
+        frame = _one_item_a_row(frame, table, form)
     name = _system_name(firsts, system)
     run = pl.col("run") if "run" in firsts else pl.lit(1, pl.Int32)
     answered = firsts.select(system=name, run=run, user_id="user_id")
@@ -74,8 +83,8 @@ def read_answers(
 ) -> Answers:
     """Answers to score. If every user has the same number of rows and no run is given, they are runs.
 
-    `system` names them, unless the file has several for the same users. `finish` is "stop", "length" or
-    "refusal".
+    `system` names them, unless the file has several for the same users. `finish` is "stop", "length",
+    "refusal", or null where the file does not say.
     """
     table, notes = open_table(source, ANSWERS.renamed(form.columns), "answers"), list[str]()
     if "user_id" not in table.fields:
@@ -91,8 +100,7 @@ def read_answers(
     note(notes, table.label, frame["response"].null_count(), "empty answer(s)")
     if split is not None:
         _check_users(frame["user_id"], split, table.label, notes)
-    reason = pl.col("finish").str.to_lowercase() if "finish" in frame else pl.lit("stop")
-    finish = reason.replace_strict(_FINISH, default="stop").fill_null("stop").alias("finish")
+    finish = finishes(pl.col("finish") if "finish" in frame else pl.lit(None)).alias("finish")
     name = _system_name(frame, system or "answers")
     return Answers(
         frame.select(name, "run", "user_id", pl.col("response").fill_null(""), finish), tuple(notes)
@@ -105,7 +113,7 @@ def read_responses(source: Source) -> tuple[list[dict[str, Any]], pl.DataFrame]:
     fields = {name: table.text(table.fields[name]) for name in ("response", "finish") if name in table.fields}
     texts = table.collect(fields).with_columns(pl.col("response").fill_null(""))
     if "finish" in texts:
-        texts = texts.with_columns(pl.col("finish").str.to_lowercase())
+        texts = texts.with_columns(finishes(pl.col("finish")))
     rows = table.records
     if rows is None:
         awkward = pl.selectors.temporal() | pl.selectors.decimal() | pl.selectors.binary()
@@ -128,7 +136,7 @@ def _list_rows(table: Table, split: Split | None, form: FileFormat, notes: list[
     fields = table.fields
     columns = {name: table.text(fields[name]) for name in ("system", "run", "user_id") if name in fields}
     slots = {int(found[1]): name for name in table.schema if (found := _SLOT.fullmatch(plain(name)))}
-    numbers = ["rank"] if "rank" in fields else ["score"]
+    numbers = [name for name in ("rank", "score") if name in fields] or ["score"]
     items: pl.Expr
     if "item_id" not in fields:
         if len(slots) < 2:
@@ -143,17 +151,66 @@ def _list_rows(table: Table, split: Split | None, form: FileFormat, notes: list[
         items = table.text(fields["item_id"])
         if _holds_lists(table, items, split):
             numbers = []
-    # Lists often come from another program than the interactions, so `decimal` settles only a doubt.
-    try:
-        frame = read_fields(table, {**columns, "item_id": items}, numbers, USUAL)
-    except FormatError:
-        frame = read_fields(table, {**columns, "item_id": items}, numbers, form)
+    beside = {} if numbers or "item_id" not in fields else _parallel_order(table)
+    frame = _with_order(table, {**columns, **beside, "item_id": items}, numbers, form)
     frame = with_ids(frame, table.label, notes, *(name for name in columns if name != "run"))
     if not numbers and frame["item_id"].dtype == pl.String:
         if frame["item_id"].str.contains(r"^\[\s*[\[({]").any():
             raise InputError(f"{table.label}: the lists in {fields['item_id']!r} must hold plain ids")
         frame = frame.with_columns(split_lists(frame["item_id"], "|,;\t "))
     return _number_runs(frame, table.label)
+
+
+def _with_order(
+    table: Table, columns: dict[str, pl.Expr], numbers: list[str], form: FileFormat
+) -> pl.DataFrame:
+    """`columns`, and the first of the fields `numbers` that is not blank."""
+    # Lists often come from another program than the interactions, so `decimal` settles only a doubt.
+    try:
+        frame = read_fields(table, columns, numbers[:1], USUAL)
+    except FormatError:
+        frame = read_fields(table, columns, numbers[:1], form)
+    return (
+        _with_order(table, columns, numbers[1:], form) if numbers[1:] and numbers[0] not in frame else frame
+    )
+
+
+def _parallel_order(table: Table) -> dict[str, pl.Expr]:
+    """The field that has a list of ranks or scores beside each list of items, if one has."""
+    for name in (name for name in ("rank", "score") if name in table.fields):
+        header = table.fields[name]
+        if isinstance(kind := table.schema[header], pl.List | pl.Array) and not kind.inner.is_nested():
+            return {name: pl.col(header).cast(pl.List(pl.String))}
+        if kind == pl.String:
+            cells = table.peek(table.frame.select(table.text(header)), 1000).to_series()
+            if cells.str.contains(r"^\[|\d[|;\s]+[-.\d]|,.*,|\..*,|,.*\.|,\s").any():
+                return {name: table.text(header)}
+    return {}
+
+
+def _one_item_a_row(frame: pl.DataFrame, table: Table, form: FileFormat) -> pl.DataFrame:
+    """Whole lists in long form, ordered by the ranks or scores beside them, or else as they stand."""
+    length = pl.col("item_id").list.len()
+    frame = frame.filter(length > 0)
+    order = next((name for name in ("rank", "score") if name in frame), None)
+    if order is None:
+        frame = frame.with_columns(rank=pl.int_ranges(1, length + 1, dtype=pl.Int32)).explode(
+            "item_id", "rank"
+        )
+        return frame.with_columns(tidy_ids(frame["item_id"], table.label))
+    if frame[order].dtype == pl.String:
+        frame = frame.with_columns(split_lists(frame[order], "|;,\t "))
+    place = f"{table.label}, column {table.fields[order]!r}"
+    if frame.filter(length.ne_missing(pl.col(order).list.len())).height:
+        raise InputError(
+            f"{place} does not have a {order} for each item: give each one, or remove the column"
+        )
+    frame = frame.explode("item_id", order)
+    numbers = frame[order].cast(pl.Float64, strict=False).fill_nan(None)
+    if numbers.has_nulls():
+        numbers = texts_to_numbers(frame[order], order, form, place)
+    frame = frame.with_columns(tidy_ids(frame["item_id"], table.label), numbers.alias(order))
+    return in_order(frame, [name for name in ("system", "run", "user_id") if name in frame], table)[0]
 
 
 def _holds_lists(table: Table, items: pl.Expr, split: Split | None) -> bool:
@@ -198,37 +255,6 @@ def _one_row_each(frame: pl.DataFrame, label: str, notes: list[str]) -> pl.DataF
     kept = frame.unique([*keys, "run"], keep="first", maintain_order=True)
     note(notes, label, frame.height - kept.height, "row(s) that repeat a user dropped; the first counts")
     return kept
-
-
-def _in_order(frame: pl.DataFrame, keys: list[str], label: str) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Long-form rows, list by list and ranked from 1; and the first row of each list."""
-    order = next((name for name in ("rank", "score") if name in frame), None)
-    value = np.zeros(frame.height)
-    if order:
-        if (frame[order].is_null() & frame["item_id"].is_not_null()).any():
-            raise InputError(f"{label}: some items have a {order} and others don't: give every item one")
-        value = frame[order].fill_null(0).to_numpy() * (1 if order == "rank" else -1)
-
-    def starts() -> np.ndarray[Any, np.dtype[np.bool_]]:
-        changed = pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift()) for name in keys)
-        return frame.select(changed).to_series().to_numpy()
-
-    first = starts()
-    heads = frame.select(keys).filter(first)
-    if heads.n_unique() < heads.height or (np.diff(value)[~first[1:]] < 0).any():
-        frame = frame.with_columns(value=value).sort(*keys, "value", maintain_order=True)
-        first = starts()
-    place = np.arange(frame.height, dtype=np.int32)
-    rank = place - np.maximum.accumulate(place * first) + 1
-    if order == "rank" and (np.diff(frame["rank"].to_numpy())[~first[1:]] == 0).sum() > 0.45 * frame.height:
-        raise InputError(
-            f"{label}: users have several items at the same rank, as if lists were mixed: add a run or a "
-            "system column that tells them apart"
-        )
-    # A row with neither an item nor a rank only says that the user's list is empty.
-    is_empty = frame["item_id"].is_null() & (frame[order].is_null() if order else True)
-    ranked = frame.with_columns(rank=rank)
-    return ranked.filter(~is_empty) if is_empty.any() else ranked, frame.filter(first).select(keys)
 
 
 def _check_users(ids: pl.Series, split: Split, label: str, notes: list[str]) -> None:

@@ -1,28 +1,29 @@
 """The one reader: any file or frame to a table whose columns are known."""
 
+import io
 import json
 import re
+import zipfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
 import polars as pl
 
-from recaudit.data import delimited
+from recaudit.data import delimited, limits
 from recaudit.data.columns import Role, plain
 from recaudit.data.config import Column, FormatError
 from recaudit.data.delimited import OVERFLOW
-from recaudit.data.text import Content, as_utf8, read_bytes, refuse_if_large
+from recaudit.data.text import PARQUET, WORKBOOK, Content, as_utf8, read_bytes
 from recaudit.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Source: TypeAlias = "str | Path | pl.DataFrame | pd.DataFrame"
-
-MAX_ROWS = 200_000_000
 
 _ROW = "\0row"
 _GUARDED = r"^'('*\s*[=+\-@])"  # as `write_csv` keeps text from becoming a formula
@@ -43,6 +44,8 @@ class Table:
     """Whether it is delimited text, whose rows can be ragged."""
     records: Sequence[dict[str, Any]] | None = None
     """The rows as they were, for JSON."""
+    any_length: bool = False
+    """Whether a cell may be over the limit."""
 
     def text(self, header: str) -> pl.Expr:
         """A column as trimmed text, null where blank. Whole floats lose their `.0`."""
@@ -57,12 +60,10 @@ class Table:
         """`columns` for every row, in one streaming pass."""
         extra = [(pl.col(OVERFLOW).str.strip_chars() != "").alias(OVERFLOW)] if self.is_text else []
         selected = self.frame.select(*(column.alias(name) for name, column in columns.items()), *extra)
-        try:
-            frame = selected.head(MAX_ROWS + 1).collect(engine="streaming")
-        except pl.exceptions.PolarsError as error:
-            raise unreadable(self.label, error) from None
-        if frame.height > MAX_ROWS:
-            raise InputError(f"{self.label} is over the limit of {MAX_ROWS:,} rows: use fewer users")
+        frame = self.peek(selected, limits.MAX_ROWS + 1)
+        limits.check_rows(frame.height, self.label)
+        if not self.any_length:
+            limits.check_cells(frame, self.label)
         if extra and frame[OVERFLOW].any():
             raise InputError(
                 f"{self.where(pl.col(OVERFLOW).str.strip_chars() != '')} has more cells than the header: "
@@ -71,6 +72,13 @@ class Table:
         texts = frame.select(pl.selectors.string()).get_columns() if self.is_text else []
         guarded = [cells for cells in texts if cells.str.starts_with("'").any()]
         return frame.drop(OVERFLOW, strict=False).with_columns(c.str.replace(_GUARDED, "$1") for c in guarded)
+
+    def peek(self, query: pl.LazyFrame, rows: int) -> pl.DataFrame:
+        """The first `rows` of a query on `frame`."""
+        try:
+            return query.head(rows).collect(engine="streaming")
+        except pl.exceptions.PolarsError as error:
+            raise unreadable(self.label, error) from None
 
     def where(self, condition: pl.Expr) -> str:
         """The file and the first row that meets `condition`, for a message."""
@@ -119,7 +127,7 @@ def open_table(source: Source, role: Role, what: str = "table") -> Table:
     frame = frame.with_row_index(_ROW)
     if is_text:  # the fence of a table pasted from Markdown
         frame = frame.filter(pl.col(schema.names()[0]).ne_missing("```"))
-    return Table(label, frame, schema, fields, first_line, is_text, records)
+    return Table(label, frame, schema, fields, first_line, is_text, records, role.any_length)
 
 
 def label_of(source: Source, what: str) -> str:
@@ -142,19 +150,28 @@ def listed(headers: Sequence[str]) -> str:
 
 
 def _open_file(path: Path, role: Role, label: str) -> tuple[pl.LazyFrame, int, list[dict[str, Any]] | None]:
-    content = read_bytes(label)
-    if content[:4] == b"PAR1":
+    content = read_bytes(label, any_length=role.any_length)
+    if content[:4] in PARQUET:
+        source = content if isinstance(content, bytes) else str(path)
+        limits.check_parquet(source, label, any_length=role.any_length)
         return pl.scan_parquet(content if isinstance(content, bytes) else path, glob=False), 1, None
-    if content[:4] in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+    if content[:4] in WORKBOOK:
         frame, names, first_line = _sheet(content[:], role, label)
     else:
+        if _is_json(content, path):
+            limits.check_unpacked(len(content), label)
         content = as_utf8(content, label)
-        if re.match(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*["}]', content[:4096]) or ".json" in path.name[-9:]:
+        if _is_json(content, path):  # UTF-16 shows it only now
             records = _records(content, label)
             return _from_records(records).lazy(), 1, records
         frame, names, first_line = delimited.scan(content, path, role, label)
     positions = frame.collect_schema().names()
     return frame.rename(dict(zip(positions, _distinct(names), strict=False))), first_line, None
+
+
+def _is_json(content: Content, path: Path) -> bool:
+    start = re.match(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*["}]', content[:4096])
+    return start is not None or ".json" in path.name[-9:]
 
 
 def _distinct(names: Sequence[str]) -> list[str]:
@@ -180,6 +197,8 @@ def _sheet(content: bytes, role: Role, label: str) -> tuple[pl.LazyFrame, list[s
     def suits(frame: pl.DataFrame) -> bool:
         return any(set(role.required) <= set(role.recognise(row)) for row in cells(frame))
 
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(content)) as parts:  # .xls is no archive
+        limits.check_unpacked(sum(part.file_size for part in parts.infolist()), label)
     try:
         book = fastexcel.read_excel(content)
         sheets = [
@@ -196,7 +215,6 @@ def _sheet(content: bytes, role: Role, label: str) -> tuple[pl.LazyFrame, list[s
 
 def _records(content: Content, label: str) -> list[dict[str, Any]]:
     """The objects of JSON Lines, or of a JSON array."""
-    refuse_if_large(content, label)
     text = content[:].decode("utf-8-sig")
     decoder, gap = json.JSONDecoder(strict=False), re.compile(r"[\s,\ufeff]*")
     records: list[Any] = []

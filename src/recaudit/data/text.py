@@ -3,15 +3,22 @@
 import codecs
 import gzip
 import io
+import itertools
 import mmap
+import re
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
+from recaudit.data import limits
 from recaudit.errors import InputError
 
-MAX_FILE_BYTES = 16 * 2**30
-MAX_UNPACKED_BYTES = 2 * 2**30
-"""Gzipped and JSON files, and those that are not UTF-8, are held in memory whole."""
+PARQUET = (b"PAR1",)
+WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+"""How such files start."""
+
+_UNPACKED_UNCHECKED = 256 * 2**20
+"""A gzipped file that is larger is checked to its end before it is kept, and so is unpacked twice."""
 
 Content = bytes | mmap.mmap
 
@@ -19,31 +26,63 @@ Content = bytes | mmap.mmap
 def read_text(path: str | Path) -> str:
     """The text of a UTF-8, UTF-16 or Windows-1252 file, gzipped or not, with `\\n` line ends."""
     return (
-        as_utf8(read_bytes(path), str(path))[:].decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+        as_utf8(read_bytes(path, any_length=True), str(path))[:]
+        .decode("utf-8-sig")
+        .replace("\r\n", "\n")
+        .replace("\r", "\n")
     )
 
 
-def read_bytes(path: str | Path) -> Content:
-    """The file's bytes: mapped, so that a large one costs no memory, or unpacked if it is gzipped."""
+def read_bytes(path: str | Path, *, any_length: bool) -> Content:
+    """The file's bytes: mapped, so that a large one costs no memory, or unpacked if it is gzipped.
+
+    It must be within the limits, of which `any_length` lifts that on a line.
+    """
     file = Path(path).expanduser()
     try:
         size = file.stat().st_size
-        if size > MAX_FILE_BYTES:
-            raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES >> 30} GiB: use fewer users")
+        if size > limits.MAX_FILE_BYTES:
+            raise InputError(
+                f"{path} is over the limit of {limits.MAX_FILE_BYTES >> 30} GiB: use fewer users"
+            )
         with file.open("rb") as stream:
-            # A pipe has no size, and can't be mapped.
-            content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if size else stream.read()
-        if content[:2] == b"\x1f\x8b":
-            with gzip.open(io.BytesIO(content)) as unpacked:
-                content = unpacked.read(MAX_UNPACKED_BYTES + 1)
-            refuse_if_large(content, str(path))
+            if stream.peek(2)[:2] == b"\x1f\x8b":
+                with gzip.open(stream if size else io.BytesIO(stream.read())) as unpacked:
+                    return _unpack(unpacked, str(path), any_length=any_length)
+            if not size:  # a pipe has no size, and can't be mapped
+                return b"".join(_checked(limits.blocks(stream), str(path), any_length=any_length, held=True))
+            for _ in _checked(limits.blocks(stream), str(path), any_length=any_length, held=False):
+                pass
+            return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
     except FileNotFoundError:
         raise InputError(f"{path} does not exist: check the path") from None
     except IsADirectoryError:
         raise InputError(f"{path} is a folder: name a file in it") from None
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path} can't be read ({error}): check the file, or copy it again") from None
-    return content
+
+
+def _unpack(stream: gzip.GzipFile, label: str, *, any_length: bool) -> bytes:
+    kept = io.BytesIO()
+    for block in _checked(limits.blocks(stream), label, any_length=any_length, held=True):
+        if kept.tell() <= _UNPACKED_UNCHECKED:
+            kept.write(block)
+    if stream.tell() > kept.tell():
+        stream.seek(kept.tell())
+        kept.writelines(limits.blocks(stream))
+    return kept.getvalue()
+
+
+def _checked(blocks: Iterator[bytes], label: str, *, any_length: bool, held: bool) -> Iterator[bytes]:
+    """`blocks`, as long as they are within the limits. A binary file that isn't `held` needs no reading."""
+    first = next(blocks, b"")
+    binary = first.startswith(PARQUET + WORKBOOK)
+    if binary and not held:
+        return iter(())
+    one_line = re.match(rb"(?:\xef\xbb\xbf)?\s*\[", first) is not None  # as a JSON array may be
+    return limits.checked_lines(
+        itertools.chain([first], blocks), label, any_length=any_length or binary or one_line, held=held
+    )
 
 
 def as_utf8(content: Content, label: str) -> Content:
@@ -51,7 +90,7 @@ def as_utf8(content: Content, label: str) -> Content:
     if not _is_utf8(content):
         from bs4.dammit import UnicodeDammit
 
-        refuse_if_large(content, label)
+        limits.check_unpacked(len(content), label)
         # Statistical detectors turn the few accents of a Western file into other alphabets' letters.
         decoded = UnicodeDammit(content[:], user_encodings=["windows-1252", "latin-1"]).unicode_markup
         content = (decoded or "").encode()
@@ -68,12 +107,3 @@ def _is_utf8(content: Content) -> bool:
     except UnicodeDecodeError:
         return False
     return True
-
-
-def refuse_if_large(content: Content, label: str) -> None:
-    """Refuse what is too large to be held in memory whole."""
-    if len(content) > MAX_UNPACKED_BYTES:
-        raise InputError(
-            f"{label} is over the limit of {MAX_UNPACKED_BYTES >> 30} GiB for a file that must be unpacked "
-            "or converted: save it as Parquet, or as plain UTF-8 CSV"
-        )

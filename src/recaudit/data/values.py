@@ -91,11 +91,7 @@ def _carefully(table: Table, name: str, header: str, form: FileFormat) -> pl.Ser
     cells = table.collect({name: table.text(header)})[name]
     distinct = cells.drop_nulls().unique(maintain_order=True)
     distinct = distinct.filter(~distinct.str.to_lowercase().is_in(BLANKS))
-    place = f"{table.label}, column {header!r}"
-    if name == "timestamp" and (form.date_format or dates.has_dates(distinct)):
-        values = dates.texts_to_seconds(distinct, form.date_format, place)
-    else:
-        values = _numbers(distinct, form.decimal, place)
+    values = texts_to_numbers(distinct, name, form, f"{table.label}, column {header!r}")
     if len(wrong := distinct.filter(~values.is_finite().fill_null(False))):
         cell = f"{table.where(table.text(header) == wrong[0])}: {wrong[0][:40]!r} in column {header!r}"
         if name == "timestamp":
@@ -104,6 +100,13 @@ def _carefully(table: Table, name: str, header: str, form: FileFormat) -> pl.Ser
             )
         raise InputError(f"{cell} is not a number: correct it, or leave the cell empty")
     return cells.replace_strict(distinct, values, default=None, return_dtype=pl.Float64)
+
+
+def texts_to_numbers(texts: pl.Series, name: str, form: FileFormat, place: str) -> pl.Series:
+    """The field `name` as numbers, with dates in seconds. Null where a text is neither."""
+    if name == "timestamp" and (form.date_format or dates.has_dates(texts)):
+        return dates.texts_to_seconds(texts, form.date_format, place)
+    return _numbers(texts, form.decimal, place)
 
 
 def _numbers(texts: pl.Series, decimal: str | None, place: str) -> pl.Series:

@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
+from recaudit.data.limits import MAX_FILE_BYTES
 from recaudit.data.tables import Dataset
-from recaudit.data.text import MAX_FILE_BYTES
 from recaudit.errors import InputError
 
 GROUPLENS = "https://files.grouplens.org/datasets"
