@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from recaudit.errors import InputError
-from recaudit.grounding import MAX_ANSWER_CHARACTERS, MENTIONS, match, read_answers, review
+from recaudit.grounding import MENTIONS, match, read_answers, review
 
 ANSWERS = pl.DataFrame(
     {
@@ -56,7 +56,6 @@ def test_no_answers_give_empty_tables(films):
     [
         ({"text": ["Heat"]}, "no 'response' column"),
         ({"response": [["Heat"]]}, "not text"),
-        ({"response": ["Heat", "a" * (MAX_ANSWER_CHARACTERS + 1)]}, "answer 2: .* over the limit"),
     ],
 )
 def test_bad_answers_are_refused(films, answers, message):

@@ -4,9 +4,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recaudit.errors import InputError
-from recaudit.grounding import MAX_ANSWER_CHARACTERS
-
 
 @pytest.mark.parametrize(
     ("text", "finish", "status"),
@@ -90,11 +87,6 @@ def test_a_cut_off_title_that_can_be_only_one_is_completed(films):
     assert films.read("1. Indiana Jones and the Kingd", finish="length") == [
         "Indiana Jones and the Kingdom of the Crystal Skull (2008)"
     ]
-
-
-def test_an_oversized_answer_is_refused(films):
-    with pytest.raises(InputError, match="over the limit of 2,000,000"):
-        films.matcher.read("a" * (MAX_ANSWER_CHARACTERS + 1))
 
 
 @pytest.mark.parametrize("unit", ["*", "[", "(", "<think>"])

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from recaudit.data import Source
+from recaudit.data import Source, finishes
 from recaudit.errors import InputError
-from recaudit.grounding.matcher import Finish, Matcher
+from recaudit.grounding.matcher import Matcher
 from recaudit.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -27,15 +27,6 @@ MENTIONS = pl.Schema(
     }
 )
 """One row a mention. `answer` is the answer's row, from 0; ranks count from 1."""
-
-_FINISHES: dict[str | None, Finish] = {
-    "length": "length",
-    "max_tokens": "length",
-    "refusal": "refusal",
-    "content_filter": "refusal",
-    "stop": "stop",
-    "end_turn": "stop",
-}
 
 
 @dataclass(frozen=True)
@@ -65,15 +56,12 @@ def read_answers(
     columns = table.select(
         (pl.col(name) if name in table.columns else pl.lit(None)).cast(pl.String).alias(name)
         for name in ("response", "finish", "user_id")
-    )
+    ).with_columns(finishes(pl.col("finish")))
     statuses, rows = [], []
     for number, (response, finish, user) in enumerate(columns.iter_rows()):
         if number % 500 == 0:
             progress("Reading answers", number, len(table))
-        try:
-            reading = matcher.read(response, _FINISHES.get(finish), seen.get(user, ()) if seen else ())
-        except InputError as error:
-            raise InputError(f"answer {number + 1}: {error}") from None
+        reading = matcher.read(response, finish, seen.get(user, ()) if seen else ())
         statuses.append(reading.status)
         rows += [
             (

@@ -9,7 +9,6 @@ from typing import Literal
 import polars as pl
 
 from recaudit.data import CATALOG, Source, read_aliases, read_catalog
-from recaudit.errors import InputError
 from recaudit.grounding.choice import Facts
 from recaudit.grounding.entry import Found, read_cut_off, read_entry, verbatim
 from recaudit.grounding.finder import Finder
@@ -18,11 +17,15 @@ from recaudit.grounding.lines import Lines
 from recaudit.grounding.link import nearest
 from recaudit.grounding.marks import plain
 from recaudit.grounding.outline import outline
+from recaudit.grounding.parsers import TooCostly
 from recaudit.grounding.records import Data, read_data
 from recaudit.grounding.selection import select
 from recaudit.grounding.vocabulary import REFUSAL, Stance
 
 MAX_ANSWER_CHARACTERS = 2_000_000
+"""A longer answer is cut off before anything usable."""
+_READ_CHARACTERS = 50_000
+"""How much is read of what an answer says outside its reasoning. This bounds the time that one can take."""
 
 Outcome = Literal["matched", "ambiguous", "not_in_catalogue"]
 Status = Literal["ok", "refused", "empty", "truncated"]
@@ -81,20 +84,19 @@ class Matcher:
         has the ids that the prompt showed, which running text is then taken to cite, not to recommend.
         """
         text = text or ""
-        if len(text) > MAX_ANSWER_CHARACTERS:
-            raise InputError(
-                f"an answer has {len(text):,} characters, over the limit of {MAX_ANSWER_CHARACTERS:,}; "
-                "shorten it or leave it out"
-            )
         if finish == "refusal":
             return Reading((), "refused")
+        if len(text) > MAX_ANSWER_CHARACTERS:
+            return Reading((), "truncated")
         text = plain(text).replace("\r\n", "\n").encode(errors="replace").decode()  # no half surrogates
         cut_off = finish == "length"
-        found = self._constrained(text, cut_off=cut_off)
+        found = self._constrained(text, cut_off=cut_off) if len(text) <= _READ_CHARACTERS else None
         if found is None:
             text, still_thinking = _without_reasoning(text)
-            said = None if finish is None else cut_off
-            found, cut_off = self._find(text, False if still_thinking else said, seen)
+            said = False if still_thinking else None if finish is None else cut_off
+            if len(text) > _READ_CHARACTERS:
+                text, said = text[:_READ_CHARACTERS], True
+            found, cut_off = self._find(text, said, seen)
             cut_off = cut_off or still_thinking
             if (
                 not any(one.link or one.credited for one in found)
@@ -108,7 +110,11 @@ class Matcher:
     def _find(self, text: str, cut_off: bool | None, seen: Collection[str]) -> tuple[list[Found], bool]:
         """The recommendations, and whether the text is cut off. `cut_off` is None if nobody has said."""
         cut_off = _breaks_off(text) if cut_off is None else cut_off
-        if data := read_data(self._index, text, cut_off=cut_off):
+        try:
+            data = read_data(self._index, text, cut_off=cut_off)
+        except TooCostly:
+            return [], cut_off
+        if data:
             cut_off = cut_off or not data.whole
             if found := self._from_data(data):
                 return found, cut_off

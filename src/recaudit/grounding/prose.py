@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from recaudit.grounding.details import YEAR, is_blurb
@@ -117,6 +118,7 @@ def read_prose(index: Index, read: Read, text: str, *, cued: bool = False) -> li
     return named
 
 
+@lru_cache(maxsize=256)  # a model stuck in a loop repeats the same words
 def _part(gap: str, part: str) -> str:
     """What the words since the last title make of the next: `recommend`, `cite`, `avoid` or nothing."""
     *earlier, sentence = _SENTENCE_END.split(gap)
@@ -135,6 +137,7 @@ def _part(gap: str, part: str) -> str:
     return "" if spent and part != "recommend" else part
 
 
+@lru_cache(maxsize=256)
 def _directly_cued(gap: str) -> bool:
     last = [cue.end() for cue in CUE.finditer(gap)][-1:]
     return not gap or gap.rstrip().endswith(":") or (bool(last) and len(gap[last[0] :].split()) < 2)

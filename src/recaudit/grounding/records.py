@@ -6,18 +6,15 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import json_repair
-import yaml
 from pydantic_core import from_json
 
 from recaudit.grounding.choice import Facts
 from recaudit.grounding.details import genres_in, year_in
 from recaudit.grounding.index import Index
 from recaudit.grounding.marks import CLOSE, OPEN, mark_quotes, plain
+from recaudit.grounding.parsers import repaired_json, yaml_values
 from recaudit.grounding.vocabulary import Role, Stance, role, stance_of
 
-_SLOPPY_LIMIT = 30_000
-"""The characters of broken JSON or of YAML that are parsed: those parsers are slow and not linear."""
 _JSON_START = re.compile(
     r"""(?:^[ \t]*|[:=] |```(?:json)?)(\{\s*["'\w]+["']?\s*:|\{\s*"|\[\s*(?:["'{]|[\[(]\s*["']))""", re.M
 )
@@ -81,33 +78,25 @@ def _json(text: str) -> tuple[list[object], bool]:
         except (ValueError, RecursionError):
             rest = text[found.start(1) :].partition("```")[0]
             whole = rest.count("[") + rest.count("{") <= rest.count("]") + rest.count("}")
-            return [*values, _broken_json(rest)], whole
+            value, all_read = _broken_json(rest)
+            return [*values, value], whole and all_read
         values.append(value)
     return values, True
 
 
-def _broken_json(text: str) -> object:
+def _broken_json(text: str) -> tuple[object, bool]:
     try:
         if "'" not in text[:12]:
-            return from_json(text, allow_partial="trailing-strings")
+            return from_json(text, allow_partial="trailing-strings"), True
     except ValueError:
         pass
-    try:
-        return json_repair.loads(text[:_SLOPPY_LIMIT], skip_json_loads=True)
-    except (ValueError, RecursionError):
-        return None
+    return repaired_json(text)
 
 
 def _yaml(text: str) -> list[object]:
     fenced = _YAML_FENCE.search(text)
     source = fenced[1] if fenced else text if _YAML_BARE.match(text.lstrip()) else ""
-    # Aliases can blow a small document up, and no answer needs one.
-    if not source or len(source) > _SLOPPY_LIMIT or re.search(r"[\s\[,]\*\w", source):
-        return []
-    try:
-        return [yaml.load(source, yaml.BaseLoader)]  # the base loader builds only strings, lists and dicts
-    except (yaml.YAMLError, RecursionError):
-        return []  # a title with a colon is not valid YAML, but reads well as a block of fields
+    return yaml_values(source)  # a title with a colon is not valid YAML, but reads well as a block of fields
 
 
 def _csv(text: str) -> list[object]:
