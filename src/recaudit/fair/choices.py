@@ -6,8 +6,9 @@ from collections.abc import Iterable
 import polars as pl
 
 from recaudit.data import Source
-from recaudit.data.columns import USERS
-from recaudit.data.reader import open_table
+from recaudit.data.columns import USERS, plain
+from recaudit.data.reader import Table, open_table
+from recaudit.data.values import tidy_ids
 from recaudit.errors import InputError
 
 
@@ -20,13 +21,17 @@ def attribute_names(written: str | Iterable[str]) -> list[str]:
 def read_choices(source: Source, column: str, user_ids: pl.Series) -> dict[str, list[str]]:
     """The attributes that each user in `source` hides. Several rows of one user add up."""
     table = open_table(source, USERS, "choices")
-    if column not in table.schema:
+    spellings = (header for header in table.schema if plain(header) == plain(column))
+    header = column if column in table.schema else next(spellings, None)
+    if header is None:
         raise InputError(
             f"{table.label} has no column {column!r}: name the one that lists what each user hides, "
             f"among {', '.join(table.schema)}"
         )
-    hide = pl.col(column).list.join(",") if table.schema[column] == pl.List(pl.String) else table.text(column)
-    rows = table.collect({"user_id": table.text(table.fields["user_id"]), "hide": hide}).drop_nulls("hide")
+    rows = table.collect({"user_id": table.text(table.fields["user_id"]), "hide": _names(table, header)})
+    _refuse_stray_choices(table, header)
+    rows = rows.drop_nulls("hide")
+    rows = rows.with_columns(tidy_ids(rows["user_id"], table.label))
     # Skipping a misspelt id would leave that user unprotected without a word.
     strangers = rows.join(user_ids.to_frame("user_id"), "user_id", "anti")
     if strangers.height:
@@ -37,3 +42,28 @@ def read_choices(source: Source, column: str, user_ids: pl.Series) -> dict[str, 
     cells = rows.group_by("user_id").agg(pl.col("hide").str.join(","))
     names = {cell: attribute_names(cell) for cell in cells["hide"].unique()}
     return {user: names[cell] for user, cell in cells.iter_rows()}
+
+
+def _names(table: Table, header: str) -> pl.Expr:
+    """A cell's names with separators between them, whether it is text, a list, or a list written as text."""
+    kind = table.schema[header]
+    if isinstance(kind, pl.List | pl.Array) and not kind.inner.is_nested():
+        return pl.col(header).cast(pl.List(pl.String)).list.join(",").replace("", None)
+    text = table.text(header)
+    listed = text.str.replace_all(r"""[\[\]"']""", ",").str.strip_chars(", ").replace("", None)
+    return pl.when(text.str.contains(r"(?s)^\[.*\]$")).then(listed).otherwise(text)
+
+
+def _refuse_stray_choices(table: Table, header: str) -> None:
+    """A choice under a repeated header, or under none, would leave its user unprotected without a word."""
+    twin = re.compile(rf"{re.escape(plain(header).rstrip('0123456789'))}s?\d*")
+    first = table.schema.names()[0]  # with no header, it is a frame's index
+    for other in table.schema:
+        unnamed = other != first and re.fullmatch(r"unnamed\d+", plain(other))
+        if other != header and (unnamed or twin.fullmatch(plain(other))):
+            filled = _names(table, other).is_not_null()
+            if table.collect({"filled": filled})["filled"].any():
+                raise InputError(
+                    f"{table.where(filled)} has a value in column {other!r}, beside {header!r}: list all "
+                    "that a user hides in one cell, as in gender|age, and remove the other column"
+                )
