@@ -82,6 +82,20 @@ def by_definition(raw, train, valid, test, k):
     def per_list(number):
         return mean(mean(map(number, top)) for top in tops.values())
 
+    def tier(item):
+        levels = list(known_by.values())
+        below = sum(n if n < known_by[item] else n / 2 for n in levels if n <= known_by[item])
+        return sum(below / max(sum(levels), 1) >= border for border in (0.2, 0.8))
+
+    def miscalibration(label):
+        def distance(*sides):
+            a, b = ([label(item) for item in side if label(item) is not None] for side in sides)
+            return (
+                sum(abs(a.count(c) / len(a) - b.count(c) / len(b)) for c in {*a, *b}) / 2 if a and b else None
+            )
+
+        return mean(distance(tops[u], set(train[u])) for u in tops)
+
     def shift(number):
         return mean(less(mean(map(number, tops[u])), mean(map(number, set(train[u])))) for u in tops)
 
@@ -103,6 +117,8 @@ def by_definition(raw, train, valid, test, k):
         "year_median": statistics.median(years) if years else None,
         "year_spread": statistics.pstdev(years) if years else None,
         "year_shift": shift(YEARS.get),
+        "popularity_miscalibration": miscalibration(tier),
+        "year_miscalibration": miscalibration(lambda item: YEARS[item] and YEARS[item] // 10),
         "run_overlap": None,
         "list_length": mean(map(len, tops.values())),
         "refused_rate": None,

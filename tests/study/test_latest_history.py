@@ -40,6 +40,12 @@ def test_a_prompt_shows_validation_items_only_where_they_are_the_latest(kind, sh
     assert shows_validation(data.split_dataset(simulated.dataset(), kind)) == shown
 
 
+def test_a_split_by_the_files_order_is_in_order_too():
+    whole = simulated.dataset()
+    untimed = replace(whole, interactions=whole.interactions.drop("timestamp"))
+    assert shows_validation(data.split_dataset(untimed, "leave-last-out"))
+
+
 def test_the_times_of_a_ready_split_tell_whether_validation_lies_between_train_and_test():
     assert shows_validation(SPLIT)
     stray = pl.when(user_id="u1").then(0).otherwise("timestamp").alias("timestamp")

@@ -22,10 +22,10 @@ from recaudit.baselines.training import (
     Numbering,
     Reader,
     Scorer,
-    checksums,
     prepare,
 )
 from recaudit.baselines.unpersonalised import toppop
+from recaudit.data.ids import checksums
 from recaudit.data.tables import Part, Split, codes
 from recaudit.errors import InputError
 from recaudit.progress import Progress, silent

@@ -1,7 +1,6 @@
 """A split as the models see it. Nothing here reads the test part."""
 
 import hashlib
-import zlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol, runtime_checkable
@@ -11,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy import sparse
 
+from recaudit.data.ids import checksums
 from recaudit.data.tables import Split
 
 Indices = NDArray[np.int32]
@@ -113,11 +113,6 @@ class Numbering:
     user_ids: pl.Series
     item_numbers: Indices
     """The number of each item of the catalogue."""
-
-
-def checksums(ids: pl.Series) -> NDArray[np.int64]:
-    """A 32-bit number for each id that says nothing of its place or its rank."""
-    return np.fromiter(map(zlib.crc32, ids.cast(pl.Binary).to_list()), np.int64, len(ids))
 
 
 def prepare(split: Split, like: Numbering | None = None) -> tuple[Training, Numbering]:

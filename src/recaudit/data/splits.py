@@ -75,6 +75,7 @@ def split_dataset(
         domain=dataset.domain,
         repeat_consumption=dataset.repeat_consumption,
         notes=notes,
+        in_order=kind != "random",
     )
 
 

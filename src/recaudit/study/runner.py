@@ -245,5 +245,7 @@ def _settings(study: Study, journal: Journal) -> dict[str, object]:
 
 
 def _incomplete(missing: Sequence[str], fresh: bool) -> IncompleteError:
-    again = "The same command, without --fresh," if fresh else "The same command"
-    return IncompleteError(f"the run is incomplete. {'. '.join(missing)}. {again} fetches the rest.")
+    again = "the same command, without --fresh," if fresh else "the same command"
+    return IncompleteError(
+        f"the run is incomplete. {'. '.join(missing)}. Once that is mended, {again} fetches the rest."
+    )

@@ -58,7 +58,7 @@ def score(
             users=users,
             form=form,
             repeat_consumption=repeat_consumption,
-            pairs_only=True,
+            pairs_only=not repeat_consumption,  # times tell a copied row from a second play
         )
         parts = [evidence.of_lists(name, source, split, form) for name, source in lists.items()]
         if answers:
