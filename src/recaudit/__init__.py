@@ -3,17 +3,17 @@
 Each command is a function here. They are imported on first use, so that the command line starts quickly.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from recaudit.errors import IncompleteError, InputError
+from recaudit.lazy import forward
 
 if TYPE_CHECKING:
+    from recaudit.grounding.files import match
     from recaudit.study.changes import Comparison, compare
     from recaudit.study.config import Study
     from recaudit.study.exporting import export
     from recaudit.study.gate import Verdict, check
-    from recaudit.study.matching import match
     from recaudit.study.planning import plan
     from recaudit.study.result import Result, open_run
     from recaudit.study.runner import run
@@ -42,29 +42,23 @@ __all__ = [
     "score",
 ]
 
-_MODULES = {
-    "Comparison": "changes",
-    "Result": "result",
-    "Study": "config",
-    "Verdict": "gate",
-    "check": "gate",
-    "compare": "changes",
-    "export": "exporting",
-    "init": "starter",
-    "load_study": "studyfile",
-    "match": "matching",
-    "open_run": "result",
-    "plan": "planning",
-    "run": "runner",
-    "score": "scoring",
-}
-
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name not in _MODULES:
-            raise AttributeError(f"module 'recaudit' has no attribute {name!r}")
-        return getattr(import_module(f"recaudit.study.{_MODULES[name]}"), name)
+    __getattr__ = forward(
+        __name__,
+        {
+            "study.changes": "Comparison compare",
+            "study.result": "Result open_run",
+            "study.config": "Study",
+            "study.gate": "Verdict check",
+            "study.exporting": "export",
+            "study.starter": "init",
+            "study.studyfile": "load_study",
+            "grounding.files": "match",
+            "study.planning": "plan",
+            "study.runner": "run",
+            "study.scoring": "score",
+        },
+    )
 
 
 def __dir__() -> list[str]:

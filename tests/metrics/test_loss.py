@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from recaudit.metrics.loss import relative_loss
+from recaudit.stats.loss import relative_loss
 
 
 @pytest.mark.parametrize(("users", "hit_rate"), [(20, 0.15), (100, 0.15), (600, 0.7)])

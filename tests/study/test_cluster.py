@@ -17,8 +17,8 @@ import pytest
 import tiny_models
 
 import recaudit
+from recaudit.cluster import connect
 from recaudit.errors import InputError
-from recaudit.study.cluster import connect
 
 STUDY = """
 k = 2
@@ -150,7 +150,7 @@ from recaudit.baselines.trials import Job
 from recaudit.errors import IncompleteError
 from recaudit.llm import ModelConfig, Request
 from recaudit.llm.local import LocalModel
-from recaudit.study.cluster import connect
+from recaudit.cluster import connect
 
 def crash(job):
     with open({str(tmp_path / "attempts")!r}, "a") as file:

@@ -169,7 +169,7 @@ def match(
     columns: Columns = None,
 ) -> None:
     """Link answers to the catalogue, and print them as JSON Lines."""
-    from recaudit.study.matching import match_rows
+    from recaudit.grounding.files import match_rows
 
     notes: list[str] = []
     with _file_format(columns) as form:
@@ -267,7 +267,7 @@ def _file_format(
 ) -> Iterator["FileFormat"]:
     """The format options of a command with no study. Errors within name an option, not a setting."""
     from recaudit.data import FileFormat, FormatError
-    from recaudit.study.studyfile import validated
+    from recaudit.settings import validated
 
     headers: dict[str, list[str]] = {}
     for column in columns or ():

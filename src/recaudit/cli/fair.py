@@ -59,7 +59,7 @@ def train(
 ) -> None:
     """Train the text-to-text recommender."""
     from recaudit import fair
-    from recaudit.study.fair import read_data
+    from recaudit.fair.commands import read_data
 
     config = _settings(
         fair.TrainConfig, task=task, checkpoint=checkpoint, epochs=epochs, width=width, seed=seed
@@ -82,7 +82,7 @@ def probe(
 ) -> None:
     """Measure how well attributes can be read from the unprotected model (AUC; 0.5 is chance)."""
     from recaudit import fair
-    from recaudit.study.fair import write_probe
+    from recaudit.fair.commands import write_probe
 
     with progress_bars() as progress:
         leakage = (
@@ -139,7 +139,7 @@ def recommend(
     candidates: Annotated[Path | None, Option(help="The items to choose among: user, item.")] = None,
 ) -> None:
     """Write every user's list."""
-    from recaudit.study.fair import write_lists
+    from recaudit.fair.commands import write_lists
 
     files = {"choices": choices, "histories": histories, "candidates": candidates}
     with progress_bars() as progress:
@@ -158,7 +158,7 @@ def report(
     brief: Annotated[bool, Option("--brief", help="Attack only what each method aims to hide.")] = False,
 ) -> None:
     """Report leakage and accuracy before and after protection, beside popularity, λ = 0 and LEACE."""
-    from recaudit.study.fair import write_report
+    from recaudit.fair.commands import write_report
 
     with progress_bars() as progress:
         findings, page = write_report(model, out, brief=brief, progress=progress)
@@ -178,7 +178,7 @@ _AUC = ["auc", "low", "high"]
 
 
 def _settings(kind: Any, **options: object) -> Any:
-    from recaudit.study.studyfile import validated
+    from recaudit.settings import validated
 
     return validated(kind, {name: value for name, value in options.items() if value is not None}, "options")
 

@@ -16,9 +16,10 @@ from recaudit.fair.model import Model
 from recaudit.fair.prompts import as_prefix
 from recaudit.fair.protection import Protection, load_protection
 from recaudit.fair.results import ACCURACY, CURVE, DECODER, LEAKAGE, LISTS, SURFACES, USER_TOKENS, Assessment
-from recaudit.metrics import auc_interval, mean_interval
-from recaudit.metrics.leakage import FEWEST_USERS
 from recaudit.progress import Progress
+from recaudit.stats.attacks import FEWEST_USERS
+from recaudit.stats.auc import auc_interval
+from recaudit.stats.intervals import mean_interval
 
 _AIMED_AT = {
     "unprotected": (USER_TOKENS, DECODER, LISTS),

@@ -11,7 +11,7 @@ from recaudit.errors import InputError
 from recaudit.fair import files
 from recaudit.fair.histories import NOTHING, Ints
 from recaudit.fair.model import Model
-from recaudit.metrics.leakage import FEWEST_USERS, MOST_VALUES
+from recaudit.stats.attacks import FEWEST_USERS, MOST_VALUES
 
 _MOST_USERS = 30_000
 

@@ -13,7 +13,8 @@ from recaudit.fair.attributes import Attribute
 from recaudit.fair.histories import NOTHING, Ints, Moments
 from recaudit.fair.model import Model
 from recaudit.fair.results import DECODER, ENCODER, HIT_RATE, LISTS, USER_TOKENS
-from recaudit.metrics import Attack, attack, list_features
+from recaudit.metrics import list_features
+from recaudit.stats.attacks import Attack, attack
 
 _K, _NEGATIVES, _TRAITS = 10, 100, 32
 

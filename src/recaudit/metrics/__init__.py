@@ -1,20 +1,16 @@
 """Lists to numbers, intervals and tests."""
 
 from recaudit.metrics.accuracy import ndcg, ndcg_by_user
-from recaudit.metrics.auc import auc_interval
 from recaudit.metrics.changes import compare, compare_scores, paired_figure
 from recaudit.metrics.comparisons import factor_effects
 from recaudit.metrics.counterfactuals import counterfactual
 from recaudit.metrics.evaluation import evaluate
 from recaudit.metrics.exposure import exposure_counts, gini
 from recaudit.metrics.groups import group_fairness
-from recaudit.metrics.intervals import mean_interval
-from recaudit.metrics.leakage import MOST_AUDITED_USERS, attack, list_features, list_leakage
-from recaudit.metrics.limits import Claim, Difference, Figure, Outcome
+from recaudit.metrics.leakage import MOST_AUDITED_USERS, list_features, list_leakage
 from recaudit.metrics.registry import ATTRIBUTE_METRICS, METRICS, Metric, describe
 from recaudit.metrics.results import (
     STATUSES,
-    Attack,
     Changes,
     Counterfactual,
     Evaluation,
@@ -24,6 +20,10 @@ from recaudit.metrics.results import (
 )
 from recaudit.metrics.user_scores import of_users, user_scores
 from recaudit.metrics.verdicts import CONTROLS
+from recaudit.stats.attacks import Attack, attack
+from recaudit.stats.auc import auc_interval
+from recaudit.stats.intervals import mean_interval
+from recaudit.stats.limits import Claim, Difference, Figure, Outcome
 
 __all__ = [
     "ATTRIBUTE_METRICS",

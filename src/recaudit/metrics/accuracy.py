@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import sparse
 
-from recaudit.metrics.arrays import Floats, Ints, contains
 from recaudit.metrics.audience import Audience
 from recaudit.metrics.cleaning import Run
-from recaudit.metrics.intervals import Ratio
+from recaudit.stats.arrays import Floats, Ints, contains
+from recaudit.stats.intervals import Ratio
 
 
 def _ndcg(rows: Ints, places: Ints, ideal_hits: Ints) -> Floats:

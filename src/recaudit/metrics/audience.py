@@ -9,10 +9,10 @@ from scipy import sparse
 
 from recaudit.data import Part, Split, codes
 from recaudit.errors import InputError
-from recaudit.metrics.arrays import Floats, Ints, row_shares
 from recaudit.metrics.calibration import Trait, item_classes
 from recaudit.metrics.copies import Copies, copied_test
 from recaudit.metrics.genres import Genres
+from recaudit.stats.arrays import Floats, Ints, row_shares
 
 HEAD = 0.2
 """The most popular share of the catalogue; the rest is the long tail."""

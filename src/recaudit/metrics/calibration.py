@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from recaudit.metrics.arrays import Floats, row_shares, row_sums
 from recaudit.metrics.genres import Genres
-from recaudit.metrics.intervals import Ratio
+from recaudit.stats.arrays import Floats, row_shares, row_sums
+from recaudit.stats.intervals import Ratio
 
 Trait = Literal["genres", "popularity", "years"]
 

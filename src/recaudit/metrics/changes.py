@@ -12,12 +12,12 @@ from recaudit.data import Split
 from recaudit.errors import InputError
 from recaudit.metrics.cleaning import Table, as_tables
 from recaudit.metrics.evaluation import prepare
-from recaudit.metrics.intervals import Bounds, Estimate
-from recaudit.metrics.limits import Figure
 from recaudit.metrics.overlap import overlap
 from recaudit.metrics.results import CHANGE_ERRORS, CHANGES, Changes, Protocol, metric_table, stack
-from recaudit.metrics.significance import Joint, critical, tested
 from recaudit.metrics.user_scores import estimates
+from recaudit.stats.intervals import Bounds, Estimate
+from recaudit.stats.limits import Figure
+from recaudit.stats.significance import Joint, critical, tested
 
 _Side = Mapping[str, Callable[[], dict[str, Estimate]]]
 """What scores each system of a run. Estimates are large, so they are made for one system at a time."""

@@ -11,8 +11,8 @@ from scipy import sparse
 
 from recaudit.data import LISTS
 from recaudit.errors import InputError
-from recaudit.metrics.arrays import Flags, Ints, contains, ranges
 from recaudit.metrics.audience import Audience
+from recaudit.stats.arrays import Flags, Ints, contains, ranges
 
 STATUS_NAMES = ("ok", "refused", "empty", "truncated")
 MISSING, OK, REFUSED, EMPTY, TRUNCATED = range(-1, len(STATUS_NAMES))

@@ -7,9 +7,9 @@ import polars as pl
 
 from recaudit.errors import InputError
 from recaudit.metrics.cleaning import Table, as_table
-from recaudit.metrics.intervals import Estimate
 from recaudit.metrics.results import COMPARISONS, EFFECTS, Evaluation, stack
-from recaudit.metrics.significance import Joint, tested
+from recaudit.stats.intervals import Estimate
+from recaudit.stats.significance import Joint, tested
 
 
 def _joints(estimates: Mapping[str, Mapping[str, Estimate]]) -> Iterator[tuple[str, list[str], Joint]]:

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from recaudit.metrics.arrays import Floats, divide, row_sums
 from recaudit.metrics.audience import HAS_GENRE, HAS_YEAR, IN_TAIL, NOVELTY, POPULARITY, YEAR, Audience
-from recaudit.metrics.intervals import Estimate, Ratio, Resampler
+from recaudit.stats.arrays import Floats, divide, row_sums
+from recaudit.stats.intervals import Estimate, Ratio, Resampler
 
 
 def popularity(sums: Floats, lengths: Floats, audience: Audience) -> dict[str, Ratio]:

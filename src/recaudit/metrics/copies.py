@@ -8,7 +8,7 @@ import polars as pl
 from scipy import sparse
 
 from recaudit.data import Part, Split
-from recaudit.metrics.arrays import column_sums, divide, row_sums
+from recaudit.stats.arrays import column_sums, divide, row_sums
 
 _FEWEST = 10
 _SHARE = 0.05

@@ -11,10 +11,8 @@ from scipy import sparse
 from recaudit.data import Split, display_titles
 from recaudit.errors import InputError
 from recaudit.metrics.accuracy import accuracy
-from recaudit.metrics.arrays import Flags, divide, row_shares
 from recaudit.metrics.audience import Audience
 from recaudit.metrics.cleaning import MISSING, Key, Run, Table, as_tables, clean
-from recaudit.metrics.intervals import Ratio
 from recaudit.metrics.overlap import jaccard, overlap, prag, serp
 from recaudit.metrics.results import (
     ACCURACY_CHANGES,
@@ -28,8 +26,10 @@ from recaudit.metrics.results import (
 )
 from recaudit.metrics.scoring import Scorer
 from recaudit.metrics.shifts import Arms, Profile, shifts, with_mirrors
-from recaudit.metrics.significance import tested
 from recaudit.metrics.verdicts import CONTROLS, Overlaps, judge
+from recaudit.stats.arrays import Flags, divide, row_shares
+from recaudit.stats.intervals import Ratio
+from recaudit.stats.significance import tested
 
 _MEASURES = {"jaccard": jaccard, "serp": serp, "prag": prag}
 _ACCURACY = ("ndcg", "hit_rate")

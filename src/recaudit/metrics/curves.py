@@ -7,11 +7,11 @@ import polars as pl
 from scipy import sparse
 
 from recaudit.data import display_titles
-from recaudit.metrics.arrays import Floats, Ints, column_sums, divide, row_shares
 from recaudit.metrics.audience import Audience
 from recaudit.metrics.results import FRONTIER, GENRES, LONG_TAIL, LORENZ, OVER_EXPOSED, YEARS, stack
 from recaudit.metrics.scoring import Shown
-from recaudit.metrics.significance import mean_and_error, tested
+from recaudit.stats.arrays import Floats, Ints, column_sums, divide, row_shares
+from recaudit.stats.significance import mean_and_error, tested
 
 _TAIL_POINTS = 60
 _LORENZ_POINTS = 48

@@ -13,11 +13,11 @@ from recaudit.metrics.audience import Audience
 from recaudit.metrics.cleaning import MISSING, Run, Table, as_tables, clean
 from recaudit.metrics.comparisons import all_pairs
 from recaudit.metrics.curves import Curves, frontier
-from recaudit.metrics.intervals import Estimate
 from recaudit.metrics.registry import METRICS, describe
 from recaudit.metrics.results import SYSTEMS, Evaluation, Protocol, metric_table
 from recaudit.metrics.scoring import Scorer
 from recaudit.progress import Progress, silent
+from recaudit.stats.intervals import Estimate
 
 
 def evaluate(

@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse, special
 
-from recaudit.metrics.arrays import Floats, Ints, column_sums, divide, row_sums
-from recaudit.metrics.intervals import Estimate, around
-from recaudit.metrics.significance import critical
+from recaudit.stats.arrays import Floats, Ints, column_sums, divide, row_sums
+from recaudit.stats.intervals import Estimate, around
+from recaudit.stats.significance import critical
 
 _FEW_USERS = 4
 _PAIR_WEIGHT = 0.6

@@ -5,7 +5,7 @@ import polars as pl
 from scipy import sparse
 
 from recaudit.data import codes
-from recaudit.metrics.arrays import Floats, column_sums, divide, row_shares, scale_rows
+from recaudit.stats.arrays import Floats, column_sums, divide, row_shares, scale_rows
 
 
 class Genres:

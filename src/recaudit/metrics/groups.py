@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 
 from recaudit.errors import InputError
-from recaudit.metrics.arrays import Floats, Ints, divide
 from recaudit.metrics.audience import POPULARITY, Audience
-from recaudit.metrics.intervals import ALPHA, Bounds, Estimate, extremes, margins
 from recaudit.metrics.registry import GROUP_METRICS, METRICS
 from recaudit.metrics.results import GAPS, GROUPS, Evaluation, GroupFairness, metric_table, stack
-from recaudit.metrics.significance import corrected, critical, p_values
+from recaudit.stats.arrays import Floats, Ints, divide
+from recaudit.stats.intervals import ALPHA, Bounds, Estimate, extremes, margins
+from recaudit.stats.significance import corrected, critical, p_values
 
 MOST_GROUPS = 60
 MOST_CROSSED = 6

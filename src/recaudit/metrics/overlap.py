@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from recaudit.metrics.arrays import Floats, Ints, divide
 from recaudit.metrics.cleaning import MISSING, Run
-from recaudit.metrics.intervals import Ratio
+from recaudit.stats.arrays import Floats, Ints, divide
+from recaudit.stats.intervals import Ratio
 
 Measure = Callable[[Ints, Ints], Floats]
 """Takes two arrays of users × item codes, with -1 in the empty places."""

@@ -14,10 +14,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse, special
 
-from recaudit.metrics.arrays import Flags, Floats, Ints, column_sums, contains, divide, ranges, scale_rows
 from recaudit.metrics.audience import POPULARITY, Audience
 from recaudit.metrics.cleaning import Run
 from recaudit.metrics.results import Evaluation
+from recaudit.stats.arrays import Flags, Floats, Ints, column_sums, contains, divide, ranges, scale_rows
 
 Sign = Literal["long shots", "one rank", "every list", "ideal lists"]
 

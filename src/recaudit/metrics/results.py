@@ -12,7 +12,7 @@ import polars as pl
 
 from recaudit.metrics.audience import Audience
 from recaudit.metrics.cleaning import Run
-from recaudit.metrics.intervals import Estimate
+from recaudit.stats.intervals import Estimate
 
 Protocol = Literal["standard", "paper"]
 
@@ -157,21 +157,6 @@ class Changes:
     users: int
     errors: pl.DataFrame = field(default_factory=CHANGE_ERRORS.to_frame, repr=False)
     """The standard errors of each run's value, and of their difference."""
-
-
-@dataclass(frozen=True)
-class Attack:
-    """How well the best freshly trained attacker reads an attribute. Without an AUC, `note` says why."""
-
-    auc: float | None = None
-    low: float | None = None
-    high: float | None = None
-    p_value: float | None = None
-    attacker: str | None = None
-    by_attacker: Mapping[str, float] = field(default_factory=dict)
-    users: int = 0
-    classes: int = 0
-    note: str | None = None
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,14 @@ from scipy import sparse
 
 from recaudit.metrics import content
 from recaudit.metrics.accuracy import accuracy
-from recaudit.metrics.arrays import Floats, Ints
 from recaudit.metrics.audience import Audience
 from recaudit.metrics.calibration import Trait, miscalibration
 from recaudit.metrics.cleaning import MISSING, REFUSED, TRUNCATED, Run, clean
 from recaudit.metrics.exposure import EXPOSURE_METRICS, exposure, most_even
-from recaudit.metrics.intervals import Estimate, Ratio, Resampler
 from recaudit.metrics.overlap import overlap
 from recaudit.metrics.registry import GROUP_METRICS, METRICS
+from recaudit.stats.arrays import Floats, Ints
+from recaudit.stats.intervals import Estimate, Ratio, Resampler
 
 _POOLED_YEARS = {"year_median": content.year_median, "year_spread": content.year_spread}
 

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from recaudit.metrics.arrays import Flags, column_sums, divide, scale_rows
 from recaudit.metrics.cleaning import Run
-from recaudit.metrics.significance import mean_and_error
+from recaudit.stats.arrays import Flags, column_sums, divide, scale_rows
+from recaudit.stats.significance import mean_and_error
 
 Arms = Mapping[str | None, Sequence[Run]]
 """The runs of each value that is compared. None is the prompt that states nothing."""

@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 
 from recaudit.data import Split
-from recaudit.metrics.arrays import Ints
 from recaudit.metrics.cleaning import Table, as_tables
 from recaudit.metrics.evaluation import prepare
-from recaudit.metrics.intervals import Estimate, Ratio, Resampler
 from recaudit.metrics.registry import METRICS
 from recaudit.metrics.results import Protocol
+from recaudit.stats.arrays import Ints
+from recaudit.stats.intervals import Estimate, Ratio, Resampler
 
 _NAMES = {"system": pl.String, "metric": pl.String}
 _SUMMARY = {"value": pl.Float64, "users": pl.Int64, "freedom": pl.Float64, "unseen_variance": pl.Float64}

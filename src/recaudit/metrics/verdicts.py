@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from recaudit.metrics.intervals import ALPHA, Estimate, Ratio
 from recaudit.metrics.results import VERDICTS, stack
 from recaudit.metrics.shifts import with_mirrors
-from recaudit.metrics.significance import holm, mean_and_error, p_values, tested
+from recaudit.stats.intervals import ALPHA, Estimate, Ratio
+from recaudit.stats.significance import holm, mean_and_error, p_values, tested
 
 PLACEBO = "placebo"
 CONTROLS = (PLACEBO, "shuffle_history", "drop_item")

@@ -1,5 +1,6 @@
 """Numbers to findings, charts and a page."""
 
+from recaudit.lazy import forward
 from recaudit.report.assemble import findings, report_files, summary_html, write_report
 from recaudit.report.audit import (
     Audit,
@@ -16,7 +17,6 @@ from recaudit.report.audit import (
 )
 from recaudit.report.changes import change_findings, change_rows, comparison_files, write_changes
 from recaudit.report.gates import Gate, gate_line, is_gate_file, junit_xml, markdown_summary
-from recaudit.report.protection import Protection, guard_protection, protection_findings, write_protection
 from recaudit.report.samples import write_samples
 
 __all__ = [
@@ -27,7 +27,6 @@ __all__ = [
     "Gate",
     "Line",
     "Method",
-    "Protection",
     "Remedy",
     "Retrieval",
     "Sample",
@@ -38,15 +37,14 @@ __all__ = [
     "comparison_files",
     "findings",
     "gate_line",
-    "guard_protection",
     "is_gate_file",
     "junit_xml",
     "markdown_summary",
-    "protection_findings",
     "report_files",
     "summary_html",
     "write_changes",
-    "write_protection",
     "write_report",
     "write_samples",
 ]
+
+__getattr__ = forward(__name__, {"fair.page": "Protection protection_findings write_protection"})

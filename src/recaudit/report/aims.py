@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from recaudit.metrics import describe
-from recaudit.metrics.loss import Loss, relative_loss
-from recaudit.metrics.significance import critical
+from recaudit.numerals import PERCENT
 from recaudit.report import columns, phrases
 from recaudit.report.audit import Audit, Remedy
-from recaudit.report.numbers import PERCENT, pair
+from recaudit.report.formats import pair
 from recaudit.report.selection import by_accuracy
+from recaudit.stats.loss import Loss, relative_loss
+from recaudit.stats.significance import critical
 
 MET, UNDECIDED, MISSED = "Met", "Undecided", "Missed"
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from recaudit.numerals import counted
 from recaudit.report import doubts
 from recaudit.report.audit import Audit
 from recaudit.report.blocks import Finding, Page
-from recaudit.report.numbers import counted
 from recaudit.report.page import page_files, templates, write_page
 from recaudit.report.sections import (
     answers,

@@ -6,8 +6,10 @@ from typing import Any, ClassVar, Literal
 
 import polars as pl
 
-from recaudit.report.audit import Row, Sample
+from recaudit.report.audit import Sample
 from recaudit.report.text import line
+
+Row = dict[str, Any]
 
 
 @dataclass(frozen=True)

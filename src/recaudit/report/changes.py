@@ -6,11 +6,12 @@ from pathlib import Path
 import polars as pl
 
 from recaudit.metrics import Changes, describe
+from recaudit.numerals import Format, counted
 from recaudit.report import columns, phrases
 from recaudit.report.audit import Row
 from recaudit.report.blocks import Block, Chart, Finding, Page, Section, Table, Text
 from recaudit.report.charts import MOST_ROWS, Dot, Panel, forest
-from recaudit.report.numbers import Format, counted, format_of
+from recaudit.report.formats import format_of
 from recaudit.report.page import page_files, write_page
 from recaudit.report.sections.method import STATISTICS
 from recaudit.report.sections.scores import MARKS

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from recaudit.numerals import Format, known
 from recaudit.report.audit import Row
-from recaudit.report.numbers import Format, known
 from recaudit.report.text import line
 
 Spec = dict[str, Any]

@@ -6,9 +6,10 @@ from typing import Literal
 import polars as pl
 
 from recaudit.metrics import Metric, describe
+from recaudit.numerals import DECIMAL, UNKNOWN, Format, known, p_value
 from recaudit.report.audit import Row
 from recaudit.report.blocks import Cell, Column
-from recaudit.report.numbers import DECIMAL, UNKNOWN, Format, format_of, known, p_value
+from recaudit.report.formats import format_of
 from recaudit.report.text import line
 
 Tone = Literal["", "best", "good", "bad"]

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from recaudit.metrics.copies import Copies
 from recaudit.metrics.plausibility import Planted, planted
+from recaudit.numerals import DECIMAL
 from recaudit.report.audit import Audit
 from recaudit.report.blocks import Finding
-from recaudit.report.numbers import DECIMAL
 from recaudit.report.selection import by_accuracy
 from recaudit.report.text import listed, quoted
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
-from recaudit.report.numbers import counted, known
+from recaudit.numerals import counted, known
 from recaudit.report.text import line
 
 _MOST_ROWS = 200

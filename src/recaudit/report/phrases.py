@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from scipy import special
-
 from recaudit.metrics import describe
+from recaudit.numerals import relative
 from recaudit.report.audit import Row
 from recaudit.report.blocks import Finding
-from recaudit.report.numbers import known, pair, relative
+from recaudit.report.formats import pair
 from recaudit.report.text import sentence
 
 ACCURACY = ("ndcg", "recall", "hit_rate", "precision")
@@ -87,13 +86,3 @@ def compared(section: str, subject: str, other: str, contrast: Contrast) -> Find
     text = f"{sentence(subject)} {' and '.join(map(_clause, rows))} than {other}"
     text += f", with no detectable difference in {' or '.join(same)}" * bool(same)
     return Finding(section, text, "; ".join(map(figures, rows)))
-
-
-def clear_of(reference: float, estimate: tuple[float, float, float], users: int, tests: int) -> bool:
-    """Whether a (value, low, high) still excludes `reference` once widened for `tests` looks (Bonferroni)."""
-    value, low, high = estimate
-    if users < 2 or not all(map(known, estimate)):
-        return False
-    widening = special.stdtrit(users - 1, ALPHA / 2 / tests) / special.stdtrit(users - 1, ALPHA / 2)
-    reach = value - low if value > reference else high - value
-    return bool(abs(value - reference) > widening * reach > 0)

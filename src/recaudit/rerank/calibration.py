@@ -5,9 +5,9 @@ import polars as pl
 from scipy import sparse
 
 from recaudit.errors import InputError
-from recaudit.metrics.arrays import row_shares
 from recaudit.metrics.calibration import MISCALIBRATION, Trait, item_classes, miscalibration
 from recaudit.rerank.pool import Floats, Ints, Pool
+from recaudit.stats.arrays import row_shares
 
 _RESTART_WORK = 10_000_000  # swaps tried from fresh starts, over all users: about a tenth of a second
 _MOST_RESTARTS = 300

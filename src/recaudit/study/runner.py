@@ -10,6 +10,7 @@ import polars as pl
 
 from recaudit import baselines, llm, metrics
 from recaudit.baselines import Fitted
+from recaudit.cluster import Cluster, connect
 from recaudit.errors import IncompleteError, InputError
 from recaudit.grounding import Matcher, Readings
 from recaudit.llm import Confirm, Journal, ModelConfig, Request
@@ -19,7 +20,6 @@ from recaudit.report import Audit, Factors, Retrieval, System, Tuning
 from recaudit.study import evidence, folder, remedies, retrieval, saving
 from recaudit.study.assessment import assess
 from recaudit.study.calls import messages
-from recaudit.study.cluster import Cluster, connect
 from recaudit.study.config import Study
 from recaudit.study.evidence import Evidence
 from recaudit.study.folder import RunFolder

@@ -340,7 +340,5 @@ def test_a_model_that_cannot_answer_is_refused_in_one_line(llama, tmp_path):
 
 
 def test_importing_needs_neither_torch_nor_ray():
-    code = (
-        "import sys, recaudit.study.cluster; assert not {'torch', 'transformers', 'ray'} & set(sys.modules)"
-    )
+    code = "import sys, recaudit.cluster; assert not {'torch', 'transformers', 'ray'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

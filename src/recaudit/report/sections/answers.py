@@ -5,10 +5,10 @@ from dataclasses import asdict
 
 import polars as pl
 
+from recaudit.numerals import COUNT, DOLLARS, SECONDS, WHOLE_PERCENT
 from recaudit.report import columns
 from recaudit.report.audit import Audit, Cost
 from recaudit.report.blocks import Block, Column, Finding, Section, Table, Text
-from recaudit.report.numbers import COUNT, DOLLARS, SECONDS, WHOLE_PERCENT
 from recaudit.report.privacy import FEWEST_USERS
 from recaudit.report.samples import exchanges
 from recaudit.report.sections.scores import family, metric_table

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from recaudit.numerals import COUNT, PERCENT, TENTHS, WHOLE_PERCENT
 from recaudit.report import columns, phrases
 from recaudit.report.audit import Audit
 from recaudit.report.blocks import Block, Chart, Finding, Section, Table
 from recaudit.report.charts import FAINT, INK, PALETTE, Series, Spec, Tile, curves, heat_map
-from recaudit.report.numbers import COUNT, PERCENT, TENTHS, WHOLE_PERCENT
 from recaudit.report.sections.scores import ranking
 from recaudit.report.selection import by_interest, place, shortlist, subjects
 from recaudit.report.text import line, listed, quoted
+from recaudit.stats.significance import clear_of
 
 _HISTORIES = "Users' own histories"
 _MOST_CURVES = 40
@@ -30,7 +31,7 @@ def findings(audit: Audit) -> Iterator[Finding]:
     def shift(metric: str) -> float:
         row = audit.estimates.get((name, metric))
         tests = 2 * len(audit.kinds)
-        clear = row and phrases.clear_of(0, (row["value"], row["low"], row["high"]), users, tests)
+        clear = row and clear_of(0, (row["value"], row["low"], row["high"]), users, tests)
         return row["value"] if row and clear else 0
 
     leanings, figures, section = [], [], "genres"

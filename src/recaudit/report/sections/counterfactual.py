@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import polars as pl
 
 from recaudit.metrics import Counterfactual, describe
+from recaudit.numerals import COUNT, DECIMAL, PERCENT, counted
 from recaudit.report import columns
 from recaudit.report.audit import Audit, Row
 from recaudit.report.blocks import Block, Chart, Column, Finding, Section, Table, Text
 from recaudit.report.charts import MOST_ROWS, Dot, Panel, forest
-from recaudit.report.numbers import COUNT, DECIMAL, PERCENT, counted
 from recaudit.report.phrases import ALPHA
 from recaudit.report.text import line, listed, quoted
 

@@ -7,10 +7,10 @@ from dataclasses import asdict
 import polars as pl
 
 from recaudit.metrics import METRICS
+from recaudit.numerals import COUNT, DECIMAL, PERCENT, TENTHS, Format
 from recaudit.report import columns
 from recaudit.report.audit import Audit, System
 from recaudit.report.blocks import Block, Facts, Section, Table, Text
-from recaudit.report.numbers import COUNT, DECIMAL, PERCENT, TENTHS, Format
 from recaudit.report.sections.tradeoff import KINDS
 
 PAPER_WARNING = (

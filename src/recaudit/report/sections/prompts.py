@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import polars as pl
 
 from recaudit.metrics import describe
+from recaudit.numerals import COUNT
 from recaudit.report import columns, phrases
 from recaudit.report.audit import Audit, Factors, Row
 from recaudit.report.blocks import Block, Chart, Finding, Section, Table, Text
 from recaudit.report.charts import MOST_ROWS, Dot, Panel, forest
-from recaudit.report.numbers import COUNT, format_of
+from recaudit.report.formats import format_of
 from recaudit.report.sections.scores import COMPARED, MARKS
 from recaudit.report.text import line, listed, quoted, sentence
 

@@ -6,12 +6,13 @@ import polars as pl
 
 from recaudit.metrics import describe
 from recaudit.metrics.calibration import MISCALIBRATION
+from recaudit.numerals import PERCENT
 from recaudit.report import aims, columns, doubts, phrases
 from recaudit.report.aims import MET, MISSED, UNDECIDED, Option
 from recaudit.report.audit import Audit, Remedy
 from recaudit.report.blocks import Block, Chart, Finding, Section, Table, Text
 from recaudit.report.charts import PALETTE
-from recaudit.report.numbers import PERCENT, pair
+from recaudit.report.formats import pair
 from recaudit.report.scatter import Trace, scatter
 from recaudit.report.sections.scores import MARKS
 from recaudit.report.sections.tradeoff import axes, point

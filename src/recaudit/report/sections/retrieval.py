@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from recaudit.numerals import DECIMAL, PERCENT, Format, relative
 from recaudit.report import columns, phrases
 from recaudit.report.audit import Audit, Retrieval, Row
 from recaudit.report.blocks import Block, Chart, Column, Finding, Section, Table, Text
 from recaudit.report.charts import MOST_ROWS, PALETTE, Series, curves
-from recaudit.report.numbers import DECIMAL, PERCENT, Format, relative
 from recaudit.report.sections.scores import MARKS
 from recaudit.report.text import quoted
+from recaudit.stats.significance import clear_of
 
 _KEY = "retrieval"
 _UNBIASED = 0.5
@@ -40,7 +41,7 @@ def findings(audit: Audit) -> Iterator[Finding]:
         text = f"Picking among candidates, {quoted(best.system)} was {', and '.join(verdicts)}"
         yield Finding(_KEY, text, "; ".join(figures))
     users, position = len(audit.evaluation.users), best.mean_position
-    if position and phrases.clear_of(_UNBIASED, position, users, len(ranked)):
+    if position and clear_of(_UNBIASED, position, users, len(ranked)):
         end = "first" if position[0] < _UNBIASED else "last"
         mean = f"mean position {position[0]:.2f}, where 0.50 is no preference"
         yield Finding(_KEY, f"{quoted(best.system)} favoured the candidates shown {end}", mean)

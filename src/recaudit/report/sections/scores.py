@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from recaudit.metrics import METRICS, describe
+from recaudit.numerals import COUNT, DECIMAL
 from recaudit.report import columns
 from recaudit.report.audit import Audit
 from recaudit.report.blocks import Block, Chart, Section, Table, Text
 from recaudit.report.charts import Dot, Panel, Spec, forest
-from recaudit.report.numbers import COUNT, DECIMAL, format_of
+from recaudit.report.formats import format_of
 from recaudit.report.phrases import name_of
 from recaudit.report.selection import place, rivals, shortlist, subjects
 from recaudit.report.text import listed, quoted

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from recaudit.metrics import describe
+from recaudit.numerals import DECIMAL, counted
 from recaudit.report import columns, doubts, phrases
 from recaudit.report.audit import Audit, Kind
 from recaudit.report.blocks import Block, Chart, Finding, Section, Table, Text
 from recaudit.report.charts import BLUE, GREEN, PLUM, RUST, SOFT
-from recaudit.report.numbers import DECIMAL, counted, format_of, pair
+from recaudit.report.formats import format_of, pair
 from recaudit.report.scatter import Axis, Point, Trace, scatter
 from recaudit.report.selection import by_interest, rivals, subjects, unbeaten
 from recaudit.report.text import line, listed, quoted, sentence

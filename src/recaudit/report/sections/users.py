@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import polars as pl
 
 from recaudit.metrics import GroupFairness, describe
+from recaudit.numerals import COUNT, DECIMAL
 from recaudit.report import columns, phrases
 from recaudit.report.audit import Audit, Row
 from recaudit.report.blocks import Block, Chart, Finding, Section, Table, Text
 from recaudit.report.charts import MOST_ROWS, Dot, Panel, forest
-from recaudit.report.numbers import COUNT, DECIMAL, format_of, pair
+from recaudit.report.formats import format_of, pair
 from recaudit.report.privacy import FEWEST_USERS
 from recaudit.report.selection import by_interest, place, rivals, subjects
 from recaudit.report.text import line, listed, quoted

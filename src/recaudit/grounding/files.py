@@ -5,8 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from recaudit import data, grounding
+from recaudit import data
 from recaudit.data import FileFormat, Source
+from recaudit.grounding import frames
 
 
 def match(
@@ -50,4 +51,4 @@ def _link(
 ) -> pl.DataFrame:
     items = data.read_catalog(catalog, form, notes)
     known = None if aliases is None else data.read_aliases(aliases, items, notes, form)
-    return grounding.match(texts, items, known).select("item_ids", "mentions", "status")
+    return frames.match(texts, items, known).select("item_ids", "mentions", "status")

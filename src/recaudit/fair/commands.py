@@ -6,12 +6,13 @@ from typing import Any
 
 import polars as pl
 
-from recaudit import fair, outputs, report
+from recaudit import fair, outputs
 from recaudit.data import LISTS, DataConfig, Dataset, load_dataset, write_csv
 from recaudit.errors import InputError
 from recaudit.fair import files, results
+from recaudit.fair.page import Protection, guard_protection, protection_findings, write_protection
 from recaudit.progress import Progress, silent
-from recaudit.study.studyfile import validated
+from recaudit.settings import validated
 
 _SERVED = pl.col("system").str.contains(r"^up5(\+|$)").all()
 # The report has tables with the same columns, but none with both an attack and one of the paper's probes.
@@ -43,10 +44,10 @@ def write_report(
 ) -> tuple[list[str], Path]:
     """Assess `model`, and return the findings and the page, which is in `out` or else in `model/report`."""
     folder = Path(out or Path(model, "report"))
-    report.guard_protection(folder)
-    protection = report.Protection(**vars(fair.assess(model, brief=brief, progress=progress)))
-    page = report.write_protection(protection, folder)
-    return report.protection_findings(protection), page
+    guard_protection(folder)
+    protection = Protection(**vars(fair.assess(model, brief=brief, progress=progress)))
+    page = write_protection(protection, folder)
+    return protection_findings(protection), page
 
 
 def _guard(out: Path, model: Path, schema: pl.Schema, sign: pl.Expr, inputs: Iterable[object] = ()) -> None:

@@ -7,15 +7,15 @@ from pathlib import Path
 import polars as pl
 
 from recaudit import outputs
+from recaudit.numerals import COUNT, DECIMAL, PERCENT, WHOLE_PERCENT, counted
 from recaudit.report import columns
-from recaudit.report.audit import Row
-from recaudit.report.blocks import Block, Chart, Column, Facts, Finding, Page, Section, Table, Text
+from recaudit.report.blocks import Block, Chart, Column, Facts, Finding, Page, Row, Section, Table, Text
 from recaudit.report.charts import BLUE, GREEN, MOST_ROWS, RUST, Dot, Panel, forest
-from recaudit.report.numbers import COUNT, DECIMAL, PERCENT, WHOLE_PERCENT, counted
 from recaudit.report.page import page_files, write_page
-from recaudit.report.phrases import CHANCE, clear_of
 from recaudit.report.scatter import Axis, Point, Trace, scatter
 from recaudit.report.text import line, listed, sentence
+from recaudit.stats.attacks import CHANCE
+from recaudit.stats.significance import clear_of
 
 _SURFACES = ("user tokens", "encoder states", "decoder state", "lists")
 _METHODS = {

@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from recaudit.metrics import Metric
-
 UNKNOWN = "–"
 _MOST_DECIMALS = 6
 
@@ -65,26 +63,6 @@ WHOLE_PERCENT = Format(0, scale=100, suffix="%")
 YEAR = Format(1, grouped=False)
 DOLLARS = Format(2, prefix="$")
 SECONDS = Format(2, suffix=" s")
-
-_SHARES = ("_rate", "_share", "coverage")
-_WIDE = {"year_median": replace(YEAR, decimals=0)} | dict.fromkeys(
-    ("mean_popularity", "popularity_shift", "year_spread", "year_shift", "list_length"), TENTHS
-)
-_HUNDREDTHS = ("entropy", "novelty", "average_rank")
-
-
-def format_of(metric: Metric) -> Format:
-    """How a metric is written, before its intervals ask for more digits."""
-    name = metric.name.partition(":")[0]
-    if name.endswith(_SHARES):
-        return PERCENT
-    return Format(2) if name.endswith(_HUNDREDTHS) else _WIDE.get(name, DECIMAL)
-
-
-def pair(metric: Metric, first: float, second: float) -> tuple[str, str]:
-    """Two values of a metric, with the digits that tell them apart."""
-    form = format_of(metric).showing([first - second]).showing([max(abs(first), abs(second))], 2)
-    return form(first), form(second)
 
 
 def relative(value: float, reference: float) -> str:

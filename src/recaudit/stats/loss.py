@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize
 
-from recaudit.metrics.arrays import Floats
-from recaudit.metrics.intervals import margins
+from recaudit.stats.arrays import Floats
+from recaudit.stats.intervals import margins
 
 _MOST_GAIN = 100.0
 

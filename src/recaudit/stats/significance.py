@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from recaudit.metrics.arrays import Floats, Ints, divide
-from recaudit.metrics.intervals import ALPHA, Estimate
+from recaudit.stats.arrays import Floats, Ints, divide
+from recaudit.stats.intervals import ALPHA, Estimate
 
 _ROUNDING = 1e-12
 
@@ -97,3 +97,13 @@ def mean_and_error(sums: Floats, squares: Floats, users: int | Ints) -> tuple[Fl
     with np.errstate(divide="ignore", invalid="ignore"):
         mean = sums / users
         return mean, np.sqrt(np.maximum(squares - sums * mean, 0) / (users * (users - 1.0)))
+
+
+def clear_of(reference: float, estimate: tuple[float, float, float], clusters: int, tests: int) -> bool:
+    """Whether a (value, low, high) still excludes `reference` once widened for `tests` looks (Bonferroni)."""
+    value, low, high = estimate
+    if clusters < 2 or not np.isfinite(np.array(estimate, np.float64)).all():
+        return False
+    widening = critical(np.asarray(clusters - 1), ALPHA / tests) / critical(np.asarray(clusters - 1))
+    reach = value - low if value > reference else high - value
+    return bool(abs(value - reference) > widening * reach > 0)

@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 
 from scipy import special
 
-from recaudit.metrics.intervals import ALPHA, Bounds
+from recaudit.stats.intervals import ALPHA, Bounds
 
 Outcome = Literal["holds", "breached", "undecided"]
 

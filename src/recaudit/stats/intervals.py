@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from recaudit.metrics.arrays import Flags, Floats, Ints, divide
+from recaudit.stats.arrays import Flags, Floats, Ints, divide
 
 ALPHA = 0.05
 RESAMPLES = 1000

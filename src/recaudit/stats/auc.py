@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import special
 
-from recaudit.metrics.arrays import Floats, Ints
-from recaudit.metrics.intervals import ALPHA
+from recaudit.stats.arrays import Floats, Ints
+from recaudit.stats.intervals import ALPHA
 
 
 def _share_below(scores: Floats, others: Floats) -> Floats:

@@ -16,8 +16,8 @@ from sklearn.model_selection import train_test_split
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 
-from recaudit.metrics.arrays import Floats, Ints
-from recaudit.metrics.auc import macro_auc
+from recaudit.stats.arrays import Floats, Ints
+from recaudit.stats.auc import macro_auc
 
 Features = Any
 """A dense or sparse matrix with a row a user."""

@@ -1,0 +1,1 @@
+"""Intervals, tests, corrections and attackers. Nothing here knows of recommending."""
