@@ -1,11 +1,8 @@
 """What can be refused before anything is trained."""
 
 import os
-from contextlib import suppress
-from pathlib import Path
 
-import psutil
-
+from recaudit import machine
 from recaudit.baselines.config import BaselinesConfig, family
 from recaudit.baselines.registry import Size
 from recaudit.data.tables import Split
@@ -25,7 +22,7 @@ def trials_at_once(name: str, split: Split, config: BaselinesConfig) -> int:
     if family(name).gradient:
         require("baselines", "torch", purpose=f"The baseline {name}")
     size = Size(split.train["user_id"].n_unique(), split.train["item_id"].n_unique(), len(split.train))
-    needed, free = max(setting.memory(size) for setting in config.candidates(name)), _free_memory()
+    needed, free = max(setting.memory(size) for setting in config.candidates(name)), machine.free_memory()
     on_gpu = device(name, config) == "cuda"
     if on_gpu:
         import torch
@@ -53,11 +50,3 @@ def device(name: str, config: BaselinesConfig) -> str:
     if config.device == "cuda":
         raise InputError('baselines.device is "cuda", but PyTorch finds no GPU: set it to "auto" or "cpu"')
     return "cpu"
-
-
-def _free_memory() -> int:
-    free: int = psutil.virtual_memory().available
-    # In a container, psutil reports the host's memory.
-    with suppress(OSError, ValueError):
-        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return free

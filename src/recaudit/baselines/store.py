@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,9 +9,8 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import numpy as np
-from platformdirs import user_cache_path
 
-from recaudit import outputs
+from recaudit import machine, outputs
 from recaudit.baselines.ranking import Factors
 from recaudit.baselines.registry import ModelSettings
 from recaudit.baselines.trials import Check, Job, Trial
@@ -32,8 +30,7 @@ class Store:
     @classmethod
     def open(cls, folder: str | Path | None) -> "Store":
         """By default `baselines` under `RECAUDIT_CACHE`, or under the user's cache folder."""
-        cache = Path(os.environ.get("RECAUDIT_CACHE") or user_cache_path("recaudit"))
-        return cls(Path(folder or cache / "baselines").expanduser() / f"v{FORMAT}")
+        return cls(Path(folder or machine.cache_folder() / "baselines").expanduser() / f"v{FORMAT}")
 
     def checks(self, job: Job, settings: ModelSettings) -> list[Check]:
         """The stored validations of a setting, if any."""

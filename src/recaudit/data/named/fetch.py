@@ -13,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from recaudit.data.limits import MAX_FILE_BYTES
 from recaudit.data.tables import Dataset
 from recaudit.errors import InputError
+from recaudit.machine import cache_folder
 
 GROUPLENS = "https://files.grouplens.org/datasets"
 
@@ -90,7 +91,7 @@ class Published:
 
         pooch.get_logger().setLevel("WARNING")
         url = f"{os.environ.get('RECAUDIT_DATA_MIRROR', GROUPLENS).rstrip('/')}/{self.archive}"
-        cache = Path(os.environ.get("RECAUDIT_CACHE") or pooch.os_cache("recaudit")) / "data"
+        cache = cache_folder() / "data"
         try:
             # Publishers repack their archives, so it is the files inside that are verified.
             archive = Path(pooch.retrieve(url, None, fname=PurePosixPath(self.archive).name, path=cache))

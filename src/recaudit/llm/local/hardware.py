@@ -1,13 +1,9 @@
 """What this machine has: a device, a fast dtype, memory."""
 
-from pathlib import Path
-
-import psutil
 import torch
 
+from recaudit import machine
 from recaudit.errors import InputError
-
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def pick_device(name: str) -> torch.device:
@@ -36,11 +32,7 @@ def free_memory(device: torch.device) -> int:
     if device.type == "cuda":
         idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + idle
-    free = int(psutil.virtual_memory().available)
-    # psutil sees the host's memory, and a container that passes its own limit is killed without an error.
-    if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
-        free = min(free, int(limit) - psutil.Process().memory_info().rss)
-    return free
+    return machine.free_memory()
 
 
 def is_out_of_memory(error: BaseException) -> bool:
