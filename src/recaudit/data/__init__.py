@@ -3,14 +3,14 @@
 from recaudit.data.config import DataConfig, FileFormat, FormatError
 from recaudit.data.discover import Found, discover
 from recaudit.data.export import write_csv
-from recaudit.data.files import read_aliases, read_catalog, read_interactions, read_users
+from recaudit.data.files import as_catalog, read_aliases, read_catalog, read_interactions, read_users
 from recaudit.data.lists import Answers, Lists, finishes, read_answers, read_lists, read_responses
 from recaudit.data.load import load_dataset, load_split, ready_split
 from recaudit.data.named import known_dataset
-from recaudit.data.reader import Source, read_table
+from recaudit.data.reader import Source, as_frame, read_table
 from recaudit.data.splits import sample_users, sampling_order, split_dataset
 from recaudit.data.summary import fingerprint, statistics
-from recaudit.data.tables import CATALOG, LISTS, Dataset, Part, Split, codes
+from recaudit.data.tables import CATALOG, LISTS, Dataset, Part, Split, codes, stretches
 from recaudit.data.text import read_text
 from recaudit.data.titles import TitleParts, display_titles, natural_order, split_title, split_year
 
@@ -28,6 +28,8 @@ __all__ = [
     "Source",
     "Split",
     "TitleParts",
+    "as_catalog",
+    "as_frame",
     "codes",
     "discover",
     "display_titles",
@@ -53,5 +55,6 @@ __all__ = [
     "split_title",
     "split_year",
     "statistics",
+    "stretches",
     "write_csv",
 ]

@@ -14,7 +14,7 @@ from recaudit.data.columns import (
     without_type,
 )
 from recaudit.data.config import FileFormat
-from recaudit.data.reader import Source, Table, open_table
+from recaudit.data.reader import Source, Table, as_frame, open_table
 from recaudit.data.tables import CATALOG
 from recaudit.data.times import with_time_settled
 from recaudit.data.titles import YEAR_IN_TITLE
@@ -84,6 +84,15 @@ def read_catalog(source: Source, form: FileFormat = USUAL, notes: list[str] | No
         frame = merged.select(CATALOG.names())
     note(notes, table.label, frame["title"].null_count(), "item(s) have no title, so no answer can name them")
     return frame
+
+
+def as_catalog(catalog: Source, *, needs_titles: bool = True) -> pl.DataFrame:
+    """`catalog` itself if it is in the `CATALOG` schema, and otherwise what `read_catalog` makes of it."""
+    if isinstance(catalog, pl.DataFrame) and catalog.schema == CATALOG:
+        return catalog
+    if not needs_titles and hasattr(catalog, "columns") and "title" not in catalog.columns:
+        catalog = as_frame(catalog).with_columns(title=pl.lit(""))
+    return read_catalog(catalog)
 
 
 def read_interactions(

@@ -110,7 +110,7 @@ def open_table(source: Source, role: Role, what: str = "table") -> Table:
         if isinstance(source, str | Path):
             frame, first_line, records = _open_file(Path(source).expanduser(), role, label)
         else:
-            frame = _as_polars(source, label)
+            frame = source if isinstance(source, pl.LazyFrame) else as_frame(source, label).lazy()
         schema = frame.collect_schema()
     except pl.exceptions.PolarsError as error:
         raise unreadable(label, error) from None
@@ -248,20 +248,21 @@ def _from_records(records: Sequence[dict[str, Any]]) -> pl.DataFrame:
     )
 
 
-def _as_polars(source: Any, label: str) -> pl.LazyFrame:
-    if isinstance(source, pl.DataFrame | pl.LazyFrame):
-        return source.lazy()
-    if not hasattr(source, "reset_index"):
-        raise InputError(f"{label} is a {type(source).__name__}: give a path, or a polars or pandas frame")
-    if any(name is not None and name not in source.columns for name in source.index.names):
-        source = source.reset_index()
+def as_frame(table: "pl.DataFrame | pd.DataFrame", label: str = "the table") -> pl.DataFrame:
+    """A polars frame as it is, or a pandas frame converted. A named index becomes columns."""
+    if isinstance(table, pl.DataFrame):
+        return table
+    if not hasattr(table, "reset_index"):
+        raise InputError(f"{label} is a {type(table).__name__}: give a path, or a polars or pandas frame")
+    if any(name is not None and name not in table.columns for name in table.index.names):
+        table = table.reset_index()
     columns = []
-    for header, (_, column) in zip(_distinct(list(map(str, source.columns))), source.items(), strict=True):
+    for header, (_, column) in zip(_distinct(list(map(str, table.columns))), table.items(), strict=True):
         try:
             columns.append(pl.Series(header, pl.from_pandas(column)))
         except (TypeError, ValueError, OverflowError):  # mixed types, such as the title 1984 among text
             columns.append(pl.Series(header, pl.from_pandas(column.astype("string"))))
-    return pl.LazyFrame(columns)
+    return pl.DataFrame(columns)
 
 
 def unreadable(label: str, error: Exception) -> InputError:

@@ -1,6 +1,6 @@
 """The validated tables that every other package works on. Ids are text everywhere."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -117,7 +117,7 @@ class Split:
     @cached_property
     def user_ids(self) -> pl.Series:
         """Every user with an interaction, sorted. A user's position is their code."""
-        heads = [_runs(part["user_id"])[0].unique() for part in (self.train, self.valid, self.test)]
+        heads = [_heads(part["user_id"])[0].unique() for part in (self.train, self.valid, self.test)]
         return pl.concat(heads).unique().sort()
 
     @property
@@ -127,7 +127,7 @@ class Split:
 
     def user_codes(self, ids: pl.Series) -> NDArray[np.int32]:
         """The code of each id, or -1 for an unknown one."""
-        heads, lengths = _runs(ids)
+        heads, lengths = _heads(ids)
         return np.repeat(self._user_index.positions(heads), lengths)
 
     def item_codes(self, ids: pl.Series) -> NDArray[np.int32]:
@@ -188,12 +188,19 @@ def codes(ids: pl.Series, known: pl.Series) -> NDArray[np.int32]:
     return IdIndex(known.cast(pl.String)).positions(ids)
 
 
-def _runs(ids: pl.Series) -> tuple[pl.Series, NDArray[np.intp]]:
-    """The first id of each run of equal ids, and its length. A user's rows mostly stand together."""
-    first = ids.ne_missing(ids.shift())
-    if len(ids):
-        first[0] = True
-    return ids.filter(first), np.diff(np.flatnonzero(first.to_numpy()), append=len(ids))
+def stretches(frame: pl.DataFrame, keys: Sequence[str]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The start and the length of each stretch of consecutive rows that agree on `keys`. Nulls agree."""
+    changes = pl.any_horizontal(pl.col(key).ne_missing(pl.col(key).shift()) for key in keys)
+    starts = frame.select(changes.arg_true()).to_series().to_numpy().astype(np.int64)
+    if frame.height and 0 not in starts[:1]:  # a first row of nulls equals what `shift` puts before it
+        starts = np.insert(starts, 0, 0)
+    return starts, np.diff(starts, append=frame.height)
+
+
+def _heads(ids: pl.Series) -> tuple[pl.Series, NDArray[np.int64]]:
+    """The id and the length of each stretch. A user's rows mostly stand together, so these are few."""
+    starts, lengths = stretches(ids.to_frame("id"), ["id"])
+    return ids.gather(starts), lengths
 
 
 def _frozen(users: NDArray[np.int32], items: NDArray[np.int32]) -> Pairs:

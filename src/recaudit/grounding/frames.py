@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from recaudit.data import Source, finishes
+from recaudit.data import Source, as_frame, finishes
 from recaudit.errors import InputError
 from recaudit.grounding.matcher import Matcher
 from recaudit.progress import Progress, silent
@@ -36,6 +36,13 @@ class Readings:
     answers: pl.DataFrame
     mentions: pl.DataFrame
 
+    def with_item_ids(self) -> pl.DataFrame:
+        """The answers with `item_ids` in place of `answer`: the matched items, in order, without repeats."""
+        matched = self.mentions.drop_nulls("item_id").group_by("answer")
+        ids = matched.agg(item_ids=pl.col("item_id").unique(maintain_order=True))
+        answers = self.answers.join(ids, on="answer", how="left", maintain_order="left")
+        return answers.with_columns(pl.col("item_ids").fill_null([])).drop("answer")
+
 
 def read_answers(
     answers: "pl.DataFrame | pd.DataFrame",
@@ -45,7 +52,7 @@ def read_answers(
     progress: Progress = silent,
 ) -> Readings:
     """Read each `response`, given its `finish` if there is such a column. `seen` is keyed by `user_id`."""
-    table = pl.DataFrame(answers)
+    table = as_frame(answers, "the answers")
     needed = ["response", "user_id"] if seen else ["response"]
     if missing := [name for name in needed if name not in table.columns]:
         raise InputError(
@@ -94,15 +101,10 @@ def match(
     aliases: "Source | None" = None,
 ) -> pl.DataFrame:
     """`answers` with `item_ids` (the matched ones, in order, without repeats), `mentions` and `status`."""
-    table = pl.DataFrame(answers)
+    table = as_frame(answers, "the answers")
     readings = read_answers(table, Matcher(catalog, aliases))
-    grouped = readings.mentions.group_by("answer").agg(
-        item_ids=pl.col("item_id").drop_nulls().unique(maintain_order=True),
-        mentions=pl.struct(pl.exclude("answer", "rank")),
+    grouped = readings.mentions.group_by("answer").agg(mentions=pl.struct(pl.exclude("answer", "rank")))
+    added = readings.answers.select("answer").join(grouped, on="answer", how="left", maintain_order="left")
+    return table.with_columns(
+        readings.with_item_ids()["item_ids"], added["mentions"].fill_null([]), readings.answers["status"]
     )
-    added = (
-        readings.answers.select("answer", "status")
-        .join(grouped, on="answer", how="left", maintain_order="left")
-        .select(pl.col("item_ids", "mentions").fill_null([]), "status")
-    )
-    return table.with_columns(added)

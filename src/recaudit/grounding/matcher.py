@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Literal
 
-import polars as pl
-
-from recaudit.data import CATALOG, Source, read_aliases, read_catalog
+from recaudit.data import Source, as_catalog, read_aliases
 from recaudit.grounding.choice import Facts
 from recaudit.grounding.entry import Found, read_cut_off, read_entry, verbatim
 from recaudit.grounding.finder import Finder
@@ -153,13 +151,6 @@ class Matcher:
             return Mention(found.text, "ambiguous", candidates=tuple(ids[row] for row in rows))
         near = dict.fromkeys((*rows, *nearest(self._index, found.title))) if doubtful else ()
         return Mention(found.text, "matched", ids[rows[0]], how, doubtful, tuple(ids[row] for row in near))
-
-
-def as_catalog(catalog: Source) -> pl.DataFrame:
-    """`catalog` itself if it is a validated table, else what the catalogue reader makes of it."""
-    return (
-        catalog if isinstance(catalog, pl.DataFrame) and catalog.schema == CATALOG else read_catalog(catalog)
-    )
 
 
 def _without_reasoning(text: str) -> tuple[str, bool]:

@@ -3,8 +3,7 @@
 import polars as pl
 from rapidfuzz import fuzz, process, utils
 
-from recaudit.data import Source, display_titles
-from recaudit.grounding.matcher import as_catalog
+from recaudit.data import Source, as_catalog, display_titles
 
 
 def review(mentions: pl.DataFrame, catalog: Source, top: int = 20) -> pl.DataFrame:

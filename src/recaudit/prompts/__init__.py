@@ -3,9 +3,10 @@
 from recaudit.prompts.config import Profile, PromptsConfig, Variant
 from recaudit.prompts.history import lottery
 from recaudit.prompts.wording import Domain, Wording
-from recaudit.prompts.writer import Context, Perturbation, Prompt, PromptWriter
+from recaudit.prompts.writer import CONTROLS, Context, Perturbation, Prompt, PromptWriter
 
 __all__ = [
+    "CONTROLS",
     "Context",
     "Domain",
     "Perturbation",

@@ -3,17 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from typing import Literal
+from typing import Literal, get_args
 
-import numpy as np
 import polars as pl
 
-from recaudit.data import Split, display_titles
+from recaudit.data import Split, display_titles, stretches
 from recaudit.errors import InputError
 from recaudit.prompts.config import Profile, PromptsConfig, Variant
 from recaudit.prompts.history import Event, choose, events, lottery
 
 Perturbation = Literal["placebo", "shuffle_history", "drop_item"]
+CONTROLS: tuple[Perturbation, ...] = get_args(Perturbation)
+"""Changes to a prompt that say nothing about the user."""
 
 _CACHED_HISTORIES, _CACHED_PROFILES = 256, 16_384
 
@@ -66,9 +67,9 @@ class PromptWriter:
         train = train.filter(split.catalog["title"].is_not_null().gather(train["item"]))
         order = [column for column in ("user_id", "timestamp") if column in train.columns]
         self._train = train.drop("item_id").sort(order, maintain_order=True)
-        runs = self._train["user_id"].rle().struct.unnest()
-        starts = np.cumsum(runs["len"].to_numpy()) - runs["len"].to_numpy()
-        self._rows = dict(zip(runs["value"], zip(starts.tolist(), runs["len"], strict=True), strict=True))
+        starts, lengths = stretches(self._train, ["user_id"])
+        spans = zip(starts.tolist(), lengths.tolist(), strict=True)
+        self._rows = dict(zip(self._train["user_id"].gather(starts), spans, strict=True))
         self._strength = _strength_format(train, split.repeat_consumption, domain.counted)
         self._history = lru_cache(_CACHED_HISTORIES)(self._read_history)
         self._profile = lru_cache(_CACHED_PROFILES)(self._choose_profile)
@@ -142,7 +143,7 @@ class PromptWriter:
 
     def _shown(self, variant: Variant, user: str, perturbation: Perturbation | None) -> list[Event]:
         shown = self._profile(user, variant.profile, variant.history)
-        if perturbation not in ("shuffle_history", "drop_item") or len(shown) < 2:
+        if perturbation in (None, "placebo") or len(shown) < 2:
             return shown
         shuffled = sorted(shown, key=lambda event: self._draw("perturbation", user, event))
         if perturbation == "drop_item":
