@@ -75,6 +75,7 @@ SAVED = {
     "all quoted after a byte-order mark": lambda: text(quoting=csv.QUOTE_ALL).encode("utf-8-sig"),
     "windows-1252": lambda: text().encode("cp1252"),
     "utf-16": lambda: text(delimiter="\t").encode("utf-16"),
+    "big-endian utf-16": lambda: ("\ufeff" + text()).encode("utf-16-be"),
     "crlf": lambda: text(lineterminator="\r\n"),
     "cr": lambda: text(lineterminator="\r"),
     "empty rows": lambda: text([ROWS[0], [], ROWS[1], [""] * 5, *ROWS[2:], []]),
@@ -292,3 +293,10 @@ def test_files_are_told_apart_by_header_and_name(save, tmp_path):
     assert {name: one.role for name, one in found.items() if one.role} == roles
     assert found["a.csv"].columns == {"item_id": "ISBN", "title": "Book-Title", "provider": "Publisher"}
     assert "b.csv" in found["tags.csv"].problem
+
+
+def test_notes_leave_out_a_folder_whatever_its_name(tmp_path):
+    (folder := tmp_path / "acme + partner").mkdir()
+    (folder / "films.csv").write_text("id,title\n1,Up\n,Lost\n")
+    read_catalog(folder / "films.csv", notes=(notes := []))
+    assert notes == ["films.csv: 1 row(s) with no item_id dropped"]

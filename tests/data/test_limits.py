@@ -89,7 +89,7 @@ def test_a_workbook_is_judged_by_its_unpacked_size(tmp_path):
 
 
 def test_a_large_file_of_short_rows_is_read_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr("recaudit.data.text._UNPACKED_UNCHECKED", MILLION)
+    monkeypatch.setattr("recaudit.data.reading.text._UNPACKED_UNCHECKED", MILLION)
     repeat(tmp_path / "a.gz", b"user,item\r", b"1,2\r" * MILLION, 3, b"3,4")
     rows = read_interactions(tmp_path / "a.gz")
     assert (rows.height, rows.row(-1)) == (3 * MILLION + 1, ("3", "4"))

@@ -7,16 +7,19 @@ from recaudit.data.files import as_catalog, read_aliases, read_catalog, read_int
 from recaudit.data.lists import Answers, Lists, finishes, read_answers, read_lists, read_responses
 from recaudit.data.load import load_dataset, load_split, ready_split
 from recaudit.data.named import known_dataset
-from recaudit.data.reader import Source, as_frame, read_table
+from recaudit.data.reading.columns import USERS, plain
+from recaudit.data.reading.reader import RawTable, Source, as_frame, label_of, open_table, read_table
+from recaudit.data.reading.text import read_text
+from recaudit.data.reading.values import tidy_ids
 from recaudit.data.splits import sample_users, sampling_order, split_dataset
 from recaudit.data.summary import fingerprint, statistics
 from recaudit.data.tables import CATALOG, LISTS, Dataset, Part, Split, codes, stretches
-from recaudit.data.text import read_text
 from recaudit.data.titles import TitleParts, display_titles, natural_order, split_title, split_year
 
 __all__ = [
     "CATALOG",
     "LISTS",
+    "USERS",
     "Answers",
     "DataConfig",
     "Dataset",
@@ -25,6 +28,7 @@ __all__ = [
     "Found",
     "Lists",
     "Part",
+    "RawTable",
     "Source",
     "Split",
     "TitleParts",
@@ -36,9 +40,12 @@ __all__ = [
     "fingerprint",
     "finishes",
     "known_dataset",
+    "label_of",
     "load_dataset",
     "load_split",
     "natural_order",
+    "open_table",
+    "plain",
     "read_aliases",
     "read_answers",
     "read_catalog",
@@ -56,5 +63,6 @@ __all__ = [
     "split_year",
     "statistics",
     "stretches",
+    "tidy_ids",
     "write_csv",
 ]

@@ -7,18 +7,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from recaudit.data.columns import ANSWERS, CATALOGUE, INTERACTIONS, RANKINGS, USERS, Role
 from recaudit.data.config import FileFormat
 from recaudit.data.files import USUAL
-from recaudit.data.reader import Table, listed, open_table
-from recaudit.data.times import with_time_settled
+from recaudit.data.reading.columns import ANSWERS, CATALOGUE, INTERACTIONS, RANKINGS, USERS, TableKind
+from recaudit.data.reading.reader import RawTable, listed, open_table
+from recaudit.data.reading.times import with_time_settled
 from recaudit.errors import InputError
 
 Purpose = Literal["catalog", "interactions", "train", "valid", "test", "users"]
 
 _SUFFIXES = re.compile(r"\.(csv|tsv|txt|dat|data|parquet|pq|xlsx?|ods|jsonl?|inter|item|user)(\.gz)?$", re.I)
 _ASIDE = re.compile(r"[.~]|readme|licen[cs]e", re.I)
-_PARTS: dict[Purpose, str] = {"train": "train(ing)?", "valid": "val(id(ation)?)?|dev", "test": "test(ing)?"}
+_PARTS: dict[Purpose, set[str]] = {
+    "train": {"train", "training"},
+    "valid": {"val", "valid", "validation", "dev"},
+    "test": {"test", "testing"},
+}
 _HINTS: dict[Purpose, str] = {
     "catalog": "catalog|item|movie|film|book|product|job|artist|track|song",
     "interactions": "rating|inter|event|play|click|purchase|order|review|histor|\\.data",
@@ -71,48 +75,38 @@ def discover(paths: Iterable[str | Path], form: FileFormat = USUAL) -> list[Foun
 
 def _judge(file: Path, form: FileFormat) -> Found:
     try:
-        headers = tuple(open_table(file, Role()).schema)
+        headers = tuple(open_table(file, TableKind()).schema)
     except InputError as error:
         return Found(file, None, problem=str(error))
-    if (
-        (answers := _opened(file, ANSWERS, form))
-        and "user_id" in answers.fields
-        and not _opened(file, INTERACTIONS, form)
-    ):
+    answers = _opened(file, ANSWERS, form)
+    if answers and "user_id" in answers.fields and not _opened(file, INTERACTIONS, form):
         return Found(file, None, answers.fields, headers, "it looks like a model's answers")
     lists = _opened(file, RANKINGS, form)
     if lists and "rank" in lists.fields:
         return Found(file, None, lists.fields, headers, "it looks like lists of recommendations")
-    part = next(
-        (
-            part
-            for part, word in _PARTS.items()
-            if re.search(rf"(?<![a-z])({word})(?![a-z])", file.name.lower())
-        ),
-        None,
-    )
-    choices: list[tuple[Purpose, Role]] = [
+    name = file.name.lower()
+    words = re.findall("[a-z]+", name)
+    part = next((part for part, names in _PARTS.items() if names.intersection(words)), None)
+    choices: list[tuple[Purpose, TableKind]] = [
         (part or "interactions", INTERACTIONS),
         ("users", USERS),
         ("catalog", CATALOGUE),
     ]
-    if not re.search(_HINTS["users"], file.name, re.I):
-        choices[1:] = choices[:0:-1]
-    if re.match(_HINTS["catalog"], file.name, re.I) and not (
-        part or re.search(_HINTS["interactions"], file.name, re.I)
-    ):
+    if not re.search(_HINTS["users"], name):
+        choices[1], choices[2] = choices[2], choices[1]
+    if re.match(_HINTS["catalog"], name) and not (part or re.search(_HINTS["interactions"], name)):
         choices.sort(key=lambda choice: choice[1] is not CATALOGUE)
-    for purpose, role in choices:
-        if table := _opened(file, role, form):
-            if role is INTERACTIONS:
+    for purpose, kind in choices:
+        if table := _opened(file, kind, form):
+            if kind is INTERACTIONS:
                 with suppress(InputError):  # reading the file says why, if it is the one to be used
                     table = with_time_settled(table, form)
             return Found(file, purpose, table.fields, tuple(table.schema))
     return Found(file, None, {}, headers, f"no user id, and no item id with a title, among {listed(headers)}")
 
 
-def _opened(file: Path, role: Role, form: FileFormat) -> Table | None:
+def _opened(file: Path, kind: TableKind, form: FileFormat) -> RawTable | None:
     try:
-        return open_table(file, role.renamed(form.columns))
+        return open_table(file, kind.renamed(form.columns))
     except InputError:
         return None

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import polars as pl
 
-from recaudit.data.columns import CATALOGUE
 from recaudit.data.config import FileFormat
-from recaudit.data.reader import open_table
+from recaudit.data.reading.columns import CATALOGUE
+from recaudit.data.reading.reader import open_table
 from recaudit.data.titles import YEAR_IN_TITLE
 
 _CLUES = {

@@ -1,11 +1,13 @@
 """Catalogues, interactions, users and aliases, from files or frames."""
 
 import re
+from collections.abc import Sequence
 from pathlib import PurePath
 
 import polars as pl
 
-from recaudit.data.columns import (
+from recaudit.data.config import FileFormat
+from recaudit.data.reading.columns import (
     ALIASES,
     CATALOGUE,
     INTERACTIONS,
@@ -13,12 +15,11 @@ from recaudit.data.columns import (
     USERS,
     without_type,
 )
-from recaudit.data.config import FileFormat
-from recaudit.data.reader import Source, Table, as_frame, open_table
+from recaudit.data.reading.reader import RawTable, Source, as_frame, open_table
+from recaudit.data.reading.times import with_time_settled
+from recaudit.data.reading.values import BLANKS, read_fields, split_lists
 from recaudit.data.tables import CATALOG
-from recaudit.data.times import with_time_settled
 from recaudit.data.titles import YEAR_IN_TITLE
-from recaudit.data.values import BLANKS, read_fields, split_lists
 from recaudit.errors import InputError
 
 USUAL = FileFormat()
@@ -29,12 +30,17 @@ _GENDERS = {"f": "female", "woman": "female", "w": "female", "m": "male", "man":
 _SAME_ATTRIBUTE = {"sex": "gender", "age_group": "age"}
 
 
-def note(notes: list[str] | None, label: str, count: int, what: str) -> None:
-    """Record that `count` rows of a file were dropped or merged, if any were."""
+def note(notes: list[str] | None, labels: str | Sequence[str], count: int, what: str) -> None:
+    """Record that `count` rows of one or several files were dropped or merged, if any were."""
     if count and notes is not None:
         # Notes end up in reports, which get shared, so they leave the folders out.
-        files = " + ".join(PurePath(path).name for path in label.split(" + "))
-        notes.append(f"{files}: {count:,} {what}")
+        names = [PurePath(label).name for label in ([labels] if isinstance(labels, str) else labels)]
+        notes.append(f"{joined(names)}: {count:,} {what}")
+
+
+def joined(labels: Sequence[str]) -> str:
+    """What messages call several files that are read as one table."""
+    return " + ".join(labels)
 
 
 def with_ids(frame: pl.DataFrame, label: str, notes: list[str] | None, *ids: str) -> pl.DataFrame:
@@ -151,7 +157,7 @@ def no_overlap(label: str, kind: str, ids: pl.Series, other: str, known: pl.Seri
     )
 
 
-def _words(table: Table, header: str) -> pl.Expr:
+def _words(table: RawTable, header: str) -> pl.Expr:
     return table.text(header).str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
 
 
@@ -162,7 +168,7 @@ def _one_spelling(labels: pl.Series) -> dict[str, str]:
     return dict(uses.filter(pl.col("label") != pl.col("usual")).select("label", "usual").rows())
 
 
-def _cells(table: Table, header: str, *, na: bool = True) -> pl.Expr:
+def _cells(table: RawTable, header: str, *, na: bool = True) -> pl.Expr:
     """A descriptive column, null where it says that nothing is known. Lists stay lists only for genres."""
     if isinstance(table.schema[header], pl.List | pl.Array):
         values = pl.col(header).cast(pl.List(pl.String))

@@ -6,23 +6,16 @@ from typing import Any
 
 import polars as pl
 
-from recaudit.data.columns import ANSWERS, RANKINGS, plain
 from recaudit.data.config import FileFormat, FormatError
 from recaudit.data.files import USUAL, no_overlap, note, with_ids
-from recaudit.data.ordering import in_order
-from recaudit.data.reader import Source, Table, missing_column, open_table
+from recaudit.data.reading.columns import ANSWERS, RANKINGS, plain
+from recaudit.data.reading.ordering import in_order
+from recaudit.data.reading.reader import SAMPLE, RawTable, Source, missing_column, open_table
+from recaudit.data.reading.values import read_fields, split_lists, texts_to_numbers, tidy_ids
 from recaudit.data.tables import LISTS, Split
-from recaudit.data.values import read_fields, split_lists, texts_to_numbers, tidy_ids
 from recaudit.errors import InputError
+from recaudit.replies import FINISHES
 
-_FINISH = {
-    **dict.fromkeys(("stop", "end_turn", "stop_sequence", "eos", "eos_token"), "stop"),
-    **dict.fromkeys(
-        ("length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"),
-        "length",
-    ),
-    **dict.fromkeys(("refusal", "content_filter", "content_filtered", "safety"), "refusal"),
-}
 _SLOT = re.compile(r"(?:item|itemid|rec|recommendation|rank|top|movie)?(\d{1,4})")
 
 
@@ -49,7 +42,7 @@ class Answers:
 def finishes(reasons: pl.Expr) -> pl.Expr:
     """Services' reasons for stopping as "stop", "length" or "refusal"; null if absent or unknown."""
     words = reasons.cast(pl.String).str.strip_chars().str.to_lowercase()
-    return words.replace_strict(_FINISH, default=None, return_dtype=pl.String)
+    return words.replace_strict(FINISHES, default=None, return_dtype=pl.String)
 
 
 def read_lists(
@@ -131,7 +124,7 @@ def _system_name(frame: pl.DataFrame, given: str | None) -> pl.Expr:
     return pl.lit(given or "lists").alias("system")
 
 
-def _list_rows(table: Table, split: Split | None, form: FileFormat, notes: list[str]) -> pl.DataFrame:
+def _list_rows(table: RawTable, split: Split | None, form: FileFormat, notes: list[str]) -> pl.DataFrame:
     """The file's rows. `item_id` is text in the long form, and a list where a row is a whole list."""
     fields = table.fields
     columns = {name: table.text(fields[name]) for name in ("system", "run", "user_id") if name in fields}
@@ -162,10 +155,10 @@ def _list_rows(table: Table, split: Split | None, form: FileFormat, notes: list[
 
 
 def _with_order(
-    table: Table, columns: dict[str, pl.Expr], numbers: list[str], form: FileFormat
+    table: RawTable, columns: dict[str, pl.Expr], numbers: list[str], form: FileFormat
 ) -> pl.DataFrame:
     """`columns`, and the first of the fields `numbers` that is not blank."""
-    # Lists often come from another program than the interactions, so `decimal` settles only a doubt.
+    # Lists often come from another program than the interactions, so `form` applies only if they need it.
     try:
         frame = read_fields(table, columns, numbers[:1], USUAL)
     except FormatError:
@@ -175,20 +168,20 @@ def _with_order(
     )
 
 
-def _parallel_order(table: Table) -> dict[str, pl.Expr]:
+def _parallel_order(table: RawTable) -> dict[str, pl.Expr]:
     """The field that has a list of ranks or scores beside each list of items, if one has."""
     for name in (name for name in ("rank", "score") if name in table.fields):
         header = table.fields[name]
         if isinstance(kind := table.schema[header], pl.List | pl.Array) and not kind.inner.is_nested():
             return {name: pl.col(header).cast(pl.List(pl.String))}
         if kind == pl.String:
-            cells = table.peek(table.frame.select(table.text(header)), 1000).to_series()
+            cells = table.sample(table.text(header))
             if cells.str.contains(r"^\[|\d[|;\s]+[-.\d]|,.*,|\..*,|,.*\.|,\s").any():
                 return {name: table.text(header)}
     return {}
 
 
-def _one_item_a_row(frame: pl.DataFrame, table: Table, form: FileFormat) -> pl.DataFrame:
+def _one_item_a_row(frame: pl.DataFrame, table: RawTable, form: FileFormat) -> pl.DataFrame:
     """Whole lists in long form, ordered by the ranks or scores beside them, or else as they stand."""
     length = pl.col("item_id").list.len()
     frame = frame.filter(length > 0)
@@ -213,9 +206,9 @@ def _one_item_a_row(frame: pl.DataFrame, table: Table, form: FileFormat) -> pl.D
     return in_order(frame, [name for name in ("system", "run", "user_id") if name in frame], table)[0]
 
 
-def _holds_lists(table: Table, items: pl.Expr, split: Split | None) -> bool:
+def _holds_lists(table: RawTable, items: pl.Expr, split: Split | None) -> bool:
     """Whether a cell is a whole list. Ids may contain spaces and commas too, but then users repeat."""
-    head = table.frame.select(user=table.text(table.fields["user_id"]), items=items).head(1000).collect()
+    head = table.peek(table.frame.select(user=table.text(table.fields["user_id"]), items=items), SAMPLE)
     cells = head["items"].drop_nulls()
     if cells.len() and cells.str.contains(r"(?s)^\[.*\]$").all():
         return True
@@ -243,7 +236,7 @@ def _number_runs(frame: pl.DataFrame, label: str) -> pl.DataFrame:
 
 
 def _one_row_each(frame: pl.DataFrame, label: str, notes: list[str]) -> pl.DataFrame:
-    """One row for each run and user. A stray second row is no second run: the rest would score 0 in it."""
+    """One row for each run and user. Repeated rows count as runs only if every user has as many."""
     keys = [name for name in ("system", "user_id") if name in frame]
     if "run" not in frame:
         rows = frame.group_by(keys).len()["len"]

@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 
 from recaudit.data.config import DataConfig, FileFormat
 from recaudit.data.domains import guess_domain
-from recaudit.data.files import USUAL, no_overlap, note, read_catalog, read_interactions, read_users
+from recaudit.data.files import USUAL, joined, no_overlap, note, read_catalog, read_interactions, read_users
 from recaudit.data.named import load_named
-from recaudit.data.reader import Source, label_of
+from recaudit.data.reading.reader import Source, label_of
 from recaudit.data.splits import REPEATS_DROPPED, is_latest, k_core, merge_repeats, split_dataset
 from recaudit.data.tables import PARTS, Dataset, Part, Split, codes
 from recaudit.errors import InputError
+
+_LEAKS_DROPPED = "row(s) that are also in the training or validation data dropped"
 
 
 def load_dataset(config: DataConfig, base_dir: str | Path = ".") -> Dataset:
@@ -28,23 +30,21 @@ def load_dataset(config: DataConfig, base_dir: str | Path = ".") -> Dataset:
         )
     notes: list[str] = []
     if config.name:
-        dataset = load_named(config.name, next(iter(_paths(config.path, base_dir)), None))
+        dataset = load_named(config.name, _path(config.path, base_dir))
     else:
         catalog = read_catalog(_paths(config.catalog, base_dir)[0], config, notes)
         sources = _paths(config.interactions, base_dir)
         rows = _read_part(sources, config, notes)
         items = codes(rows["item_id"], catalog["item_id"])
-        rows = rows.filter(_in_catalogue(rows, items, catalog, _label(sources, "interactions"), notes))
+        rows = rows.filter(_in_catalogue(rows, items, catalog, list(map(str, sources)), notes))
         dataset = Dataset(catalog, rows, name=sources[0].name, domain=_domain(config, base_dir, catalog))
-    if config.users:
-        users = _users(
-            _paths(config.users, base_dir)[0], dataset.interactions["user_id"].unique(), config, notes
-        )
+    if users_file := _path(config.users, base_dir):
+        users = _users(users_file, dataset.interactions["user_id"].unique(), config, notes)
         dataset = replace(dataset, users=users)
     settings = config.model_dump(include={"domain", "repeat_consumption"}, exclude_none=True)
     dataset = merge_repeats(replace(dataset, **settings, notes=(*dataset.notes, *notes)))
     notes = list(dataset.notes)
-    rows = _well_rated(dataset.interactions, config.min_rating, dataset.name, notes)
+    rows = _well_rated(dataset.interactions, config.min_rating, [dataset.name], notes)
     dataset = replace(dataset, interactions=rows, notes=tuple(notes))
     return k_core(dataset, config.k_core) if config.k_core else dataset
 
@@ -55,7 +55,7 @@ def load_split(config: DataConfig, base_dir: str | Path = ".", seed: int = 0) ->
         return split_dataset(load_dataset(config, base_dir), config.split, config.ratios, seed)
     train = _paths(config.train, base_dir)
     if config.name:
-        known = load_named(config.name, next(iter(_paths(config.path, base_dir)), None))
+        known = load_named(config.name, _path(config.path, base_dir))
     else:
         known = Dataset(pl.DataFrame(), pl.DataFrame(), name=train[0].name)
     split = ready_split(
@@ -63,7 +63,7 @@ def load_split(config: DataConfig, base_dir: str | Path = ".", seed: int = 0) ->
         train,
         _paths(config.test, base_dir),
         valid=_paths(config.valid, base_dir),
-        users=next(iter(_paths(config.users, base_dir)), None),
+        users=_path(config.users, base_dir),
         form=config,
         min_rating=config.min_rating,
         repeat_consumption=(
@@ -104,67 +104,56 @@ def ready_split(
     items = read_catalog(catalog, form, notes)
     given = (train, [] if valid is None else valid, test)
     frames: dict[Part, pl.DataFrame] = {}
-    labels: dict[Part, str] = {}
+    labels: dict[Part, list[str]] = {}
     for part, one in zip(PARTS, given, strict=True):
         sources = list(one) if isinstance(one, list | tuple) else [one]
         if not sources and part != "valid":
             raise InputError(f"no {part} file was given: name at least one")
-        labels[part] = _label(sources, part)
+        labels[part] = [label_of(source, part) for source in sources]
         if sources:
             frames[part] = _read_part(sources, form, notes, pairs_only=pairs_only and min_rating is None)
             frames[part] = _well_rated(frames[part], min_rating, labels[part], notes)
         else:
             frames[part] = frames["train"].clear()
-    split = Split(
-        items,
-        frames.pop("train"),
-        frames.pop("valid"),
-        frames.pop("test"),
-        name=name,
-        domain=domain,
-        repeat_consumption=repeat_consumption,
-    )
+    dataset = Dataset(items, pl.DataFrame(), name=name, domain=domain, repeat_consumption=repeat_consumption)
+    # Popped, so that each part's memory is freed when rows are dropped from it.
+    split = dataset.divided(*map(frames.pop, PARTS))
     split = split.keeping({part: _usable(split, part, labels[part], notes) for part in PARTS})
     if not repeat_consumption:
         split = _without_leaks(split, labels, notes)
     trained = np.bincount(split.pairs("train")[0], minlength=len(split.user_ids)) > 0
     cold = ~trained[np.unique(split.pairs("test")[0])]
     if cold.all():
-        raise no_overlap(
-            labels["test"], "user", split.test["user_id"], labels["train"], split.train["user_id"]
-        )
+        tested, trained_on = joined(labels["test"]), joined(labels["train"])
+        raise no_overlap(tested, "user", split.test["user_id"], trained_on, split.train["user_id"])
     note(notes, labels["test"], int(cold.sum()), "user(s) have no training interactions")
     attributes = split.users if users is None else _users(users, split.user_ids, form, notes)
     return split.keeping({}, users=attributes, notes=tuple(notes))
 
 
-def _usable(split: Split, part: Part, label: str, notes: list[str]) -> NDArray[np.bool_]:
+def _usable(split: Split, part: Part, labels: list[str], notes: list[str]) -> NDArray[np.bool_]:
     rows: pl.DataFrame = getattr(split, part)
-    keep = _in_catalogue(rows, split.pairs(part)[1], split.catalog, label, notes)
+    keep = _in_catalogue(rows, split.pairs(part)[1], split.catalog, labels, notes)
     if not split.repeat_consumption:
         latest = is_latest(rows)
-        note(notes, label, int((keep & ~latest).sum()), REPEATS_DROPPED)
+        note(notes, labels, int((keep & ~latest).sum()), REPEATS_DROPPED)
         keep &= latest
     return keep
 
 
-def _without_leaks(split: Split, labels: Mapping[Part, str], notes: list[str]) -> Split:
-    """What a user already has is never recommended, so as a held-out pair it would be a sure miss."""
+def _without_leaks(split: Split, labels: Mapping[Part, list[str]], notes: list[str]) -> Split:
+    """Drop held-out pairs that an earlier part has. Seen items are never recommended, so these never hit."""
     keep: dict[Part, NDArray[np.bool_]] = {}
     for at, part in enumerate(PARTS):
         users, items = split.pairs(part)
         if at and len(users):
             keep[part] = split.matrix(*PARTS[:at])[users, items] == 0
-            note(
-                notes,
-                labels[part],
-                int((~keep[part]).sum()),
-                "row(s) that are also in the training or validation data dropped",
-            )
+            leaked = int((~keep[part]).sum())
+            note(notes, labels[part], leaked, _LEAKS_DROPPED)
     if not keep["test"].any():
         raise InputError(
-            f"{labels['test']}: every row is also in the training or validation data: give the held-out "
-            "rows, or set repeat_consumption"
+            f"{joined(labels['test'])}: every row is also in the training or validation data: give the "
+            "held-out rows, or set repeat_consumption"
         )
     return split.keeping(keep)
 
@@ -174,8 +163,8 @@ def _paths(setting: str | list[str] | None, base_dir: str | Path) -> list[Path]:
     return [Path(base_dir) / Path(name).expanduser() for name in names]
 
 
-def _label(sources: Sequence[Source], what: str) -> str:
-    return " + ".join(label_of(source, what) for source in sources)
+def _path(setting: str | None, base_dir: str | Path) -> Path | None:
+    return _paths(setting, base_dir)[0] if setting else None
 
 
 def _read_part(
@@ -186,24 +175,27 @@ def _read_part(
 
 
 def _in_catalogue(
-    rows: pl.DataFrame, items: NDArray[np.int32], catalog: pl.DataFrame, label: str, notes: list[str]
+    rows: pl.DataFrame, items: NDArray[np.int32], catalog: pl.DataFrame, labels: list[str], notes: list[str]
 ) -> NDArray[np.bool_]:
     known = items >= 0
     if len(known) and not known.any():
-        raise no_overlap(label, "item", rows["item_id"], "the catalogue", catalog["item_id"])
-    note(notes, label, int((~known).sum()), "row(s) of items outside the catalogue dropped")
+        raise no_overlap(joined(labels), "item", rows["item_id"], "the catalogue", catalog["item_id"])
+    note(notes, labels, int((~known).sum()), "row(s) of items outside the catalogue dropped")
     return known
 
 
-def _well_rated(rows: pl.DataFrame, lowest: float | None, label: str, notes: list[str]) -> pl.DataFrame:
+def _well_rated(
+    rows: pl.DataFrame, lowest: float | None, labels: list[str], notes: list[str]
+) -> pl.DataFrame:
     if lowest is None:
         return rows
+    label = joined(labels)
     if "rating" not in rows:
         raise InputError(f"{label} has no ratings, which min_rating needs: remove it, or set columns.rating")
     kept = rows.filter(pl.col("rating") >= lowest)
     if kept.is_empty():
         raise InputError(f"{label} has no rating of {lowest:g} or more: lower min_rating")
-    note(notes, label, rows.height - kept.height, f"row(s) not rated at least {lowest:g} dropped")
+    note(notes, labels, rows.height - kept.height, f"row(s) not rated at least {lowest:g} dropped")
     return kept
 
 

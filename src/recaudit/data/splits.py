@@ -1,4 +1,4 @@
-"""Filtering, splitting and sampling. Each user's fate depends on their own rows and the seed alone."""
+"""Filtering, splitting and sampling. How a user is split depends only on their rows and the seed."""
 
 import hashlib
 from dataclasses import replace
@@ -56,7 +56,7 @@ def split_dataset(
 
     def held_out(share: float, left: NDArray[np.intp]) -> NDArray[np.intp]:
         wanted = 1 if kind == "leave-last-out" else np.maximum(np.floor(sizes * share + 0.5 + 1e-9), 1)
-        return np.minimum(wanted * (share > 0), left - 1).astype(np.intp)
+        return np.minimum(wanted if share > 0 else 0, left - 1).astype(np.intp)
 
     tests = held_out(ratios[2], sizes)
     in_test = from_end <= tests[users]
@@ -65,18 +65,8 @@ def split_dataset(
         raise InputError(
             f"{dataset.name}: no user has two interactions, so none can be tested: add more data"
         )
-    return Split(
-        dataset.catalog,
-        rows.filter(in_train),
-        rows.filter(~in_train & ~in_test),
-        rows.filter(in_test),
-        users=dataset.users,
-        name=dataset.name,
-        domain=dataset.domain,
-        repeat_consumption=dataset.repeat_consumption,
-        notes=notes,
-        in_order=kind != "random",
-    )
+    split = dataset.divided(rows.filter(in_train), rows.filter(~in_train & ~in_test), rows.filter(in_test))
+    return replace(split, notes=notes, in_order=kind != "random")
 
 
 def sample_users(split: Split, config: DataConfig, seed: int = 0) -> pl.Series:
@@ -147,12 +137,12 @@ def k_core(dataset: Dataset, k: int) -> Dataset:
 
 
 def _row_hashes(rows: pl.DataFrame, of_user: NDArray[np.uint64], dataset: Dataset) -> NDArray[np.uint64]:
-    """A random number for each row, from its user, its item and which of their meetings it is."""
+    """A random number for each row, from its user, its item and how often that pair came before."""
     item_ids = rows["item_id"].unique()
     state = of_user ^ _hashes(item_ids, "item")[codes(rows["item_id"], item_ids)]
     if dataset.repeat_consumption:
-        meeting = pl.int_range(pl.len(), dtype=pl.UInt64).over("state")
-        state += pl.DataFrame({"state": state}).select(meeting).to_series().to_numpy() * 0x9E3779B97F4A7C15
+        earlier = pl.int_range(pl.len(), dtype=pl.UInt64).over("state")
+        state += pl.DataFrame({"state": state}).select(earlier).to_series().to_numpy() * 0x9E3779B97F4A7C15
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):  # SplitMix64's finaliser
         state ^= state >> shift
         state *= factor

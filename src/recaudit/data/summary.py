@@ -12,13 +12,7 @@ from recaudit.data.tables import PARTS, Dataset, Split
 def statistics(data: Dataset | Split) -> dict[str, float]:
     """Table 5 of Deldjoo (2024). `items` are those with an interaction; its "density" is `sparsity`."""
     if isinstance(data, Dataset):
-        data = Split(
-            data.catalog,
-            data.interactions,
-            data.interactions.clear(),
-            data.interactions.clear(),
-            repeat_consumption=data.repeat_consumption,
-        )
+        data = data.divided(data.interactions, data.interactions.clear(), data.interactions.clear())
     by_user, by_item = (
         np.sum([np.bincount(data.pairs(part)[side], minlength=size) for part in PARTS], axis=0)
         for side, size in enumerate((len(data.user_ids), len(data.item_ids)))

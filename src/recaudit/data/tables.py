@@ -64,6 +64,11 @@ class Dataset:
     repeat_consumption: bool = False
     notes: tuple[str, ...] = ()
 
+    def divided(self, train: pl.DataFrame, valid: pl.DataFrame, test: pl.DataFrame) -> "Split":
+        """This data set with these parts in place of its interactions."""
+        described = (self.users, self.name, self.domain, self.repeat_consumption, self.notes)
+        return Split(self.catalog, train, valid, test, *described)
+
 
 @dataclass(frozen=True)
 class Split:
@@ -85,8 +90,8 @@ class Split:
     def at_test(self) -> "Split":
         """The split whose train part is each user's history when they are tested.
 
-        Validation items that came between train and test are the latest of that history. Others are no part
-        of it, and then this is the split itself.
+        Where validation comes between train and test in time, it is appended to train. Otherwise it is not
+        history, and the split is returned unchanged.
         """
         return self._joined or self
 

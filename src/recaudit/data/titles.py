@@ -45,7 +45,7 @@ def natural_order(name: str, *, foreign: bool = True) -> str:
     rest, article, subtitle = found.groups("")
     if rest.startswith(f"{article},"):  # a refrain, as in "Die, Mommie, Die"
         return name
-    return f"{article}{'' if article.endswith(chr(39)) else ' '}{rest}{subtitle}"
+    return f"{article}{rest}{subtitle}" if article.endswith("'") else f"{article} {rest}{subtitle}"
 
 
 def split_title(title: str) -> TitleParts:

@@ -5,10 +5,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from recaudit.data import Source
-from recaudit.data.columns import USERS, plain
-from recaudit.data.reader import Table, open_table
-from recaudit.data.values import tidy_ids
+from recaudit.data import USERS, RawTable, Source, open_table, plain, tidy_ids
 from recaudit.errors import InputError
 
 
@@ -44,7 +41,7 @@ def read_choices(source: Source, column: str, user_ids: pl.Series) -> dict[str, 
     return {user: names[cell] for user, cell in cells.iter_rows()}
 
 
-def _names(table: Table, header: str) -> pl.Expr:
+def _names(table: RawTable, header: str) -> pl.Expr:
     """A cell's names with separators between them, whether it is text, a list, or a list written as text."""
     kind = table.schema[header]
     if isinstance(kind, pl.List | pl.Array) and not kind.inner.is_nested():
@@ -54,7 +51,7 @@ def _names(table: Table, header: str) -> pl.Expr:
     return pl.when(text.str.contains(r"(?s)^\[.*\]$")).then(listed).otherwise(text)
 
 
-def _refuse_stray_choices(table: Table, header: str) -> None:
+def _refuse_stray_choices(table: RawTable, header: str) -> None:
     """A choice under a repeated header, or under none, would leave its user unprotected without a word."""
     twin = re.compile(rf"{re.escape(plain(header).rstrip('0123456789'))}s?\d*")
     first = table.schema.names()[0]  # with no header, it is a frame's index

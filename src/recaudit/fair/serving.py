@@ -10,8 +10,7 @@ import polars as pl
 import torch
 from scipy import sparse
 
-from recaudit.data import LISTS, Source, codes, read_interactions
-from recaudit.data.reader import label_of
+from recaudit.data import LISTS, Source, codes, label_of, read_interactions
 from recaudit.errors import InputError
 from recaudit.fair.answering import Treatment, answer, batch_size, best
 from recaudit.fair.choices import attribute_names, read_choices

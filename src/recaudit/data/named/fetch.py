@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from recaudit.data.limits import MAX_FILE_BYTES
+from recaudit.data.reading.limits import MAX_FILE_BYTES
 from recaudit.data.tables import Dataset
 from recaudit.errors import InputError
 from recaudit.machine import cache_folder

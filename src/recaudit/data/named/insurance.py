@@ -6,7 +6,7 @@ import polars as pl
 
 from recaudit.data.files import read_catalog, read_users
 from recaudit.data.named.fetch import Published
-from recaudit.data.reader import read_table
+from recaudit.data.reading.reader import read_table
 from recaudit.data.tables import Dataset
 from recaudit.errors import InputError
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import polars as pl
 
-from recaudit.data import dates
 from recaudit.data.files import note, read_catalog, read_interactions, read_users
 from recaudit.data.named.fetch import Published
-from recaudit.data.reader import read_table, unreadable
+from recaudit.data.reading import dates
+from recaudit.data.reading.reader import read_table, unreadable
 from recaudit.data.tables import CATALOG, Dataset
 from recaudit.errors import InputError
 

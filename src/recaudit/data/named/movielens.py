@@ -1,5 +1,6 @@
 """The MovieLens data sets of GroupLens (Harper and Konstan, 2015)."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -36,12 +37,12 @@ _OCCUPATIONS = [
 
 
 def _read(movies: Path, ratings: Path, people: Path | None = None) -> Dataset:
-    tables = [read_catalog(movies), read_interactions(ratings)]
+    dataset = Dataset(read_catalog(movies), read_interactions(ratings))
     if people is None:
-        return Dataset(tables[0], tables[1])
+        return dataset
     names = {str(code): name for code, name in enumerate(_OCCUPATIONS)}
     users = read_users(people).select("user_id", "gender", "age", pl.col("occupation").replace(names))
-    return Dataset(tables[0], tables[1], users)
+    return replace(dataset, users=users)
 
 
 def _read_dslabs() -> Dataset:

@@ -6,10 +6,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from recaudit.data.columns import INTERACTIONS, plain
 from recaudit.data.config import FormatError
 from recaudit.data.ids import checksums
-from recaudit.data.reader import Table
+from recaudit.data.reading.columns import INTERACTIONS, plain
+from recaudit.data.reading.reader import RawTable
+from recaudit.data.tables import stretches
 from recaudit.errors import InputError
 
 _NUMBER = r"(?i)^[-+−]?[.,]?\d[\d.,]*(e[-+]?\d+)?\s*%?$"
@@ -18,7 +19,7 @@ _NO_ORDER = {"unnamed0", "unnamed1", "index", *map(plain, INTERACTIONS.fields["t
 """A frame's index, and when the list was made."""
 
 
-def in_order(frame: pl.DataFrame, keys: list[str], table: Table) -> tuple[pl.DataFrame, pl.DataFrame]:
+def in_order(frame: pl.DataFrame, keys: list[str], table: RawTable) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Long-form rows, list by list and ranked from 1; and the `keys` of each list."""
     order = next((name for name in ("rank", "score") if name in frame), None)
     value: NDArray[Any] = np.zeros(frame.height)
@@ -29,15 +30,15 @@ def in_order(frame: pl.DataFrame, keys: list[str], table: Table) -> tuple[pl.Dat
             )
         value = frame[order].fill_null(0).to_numpy() * (1 if order == "rank" else -1)
 
-    def starts() -> NDArray[np.bool_]:
-        changed = pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift()) for name in keys)
-        return frame.select(changed).to_series().to_numpy()
-
-    first = starts()
-    heads = frame.select(keys).filter(first)
-    if heads.n_unique() < heads.height or (np.diff(value)[~first[1:]] < 0).any():
+    starts, lengths = stretches(frame, keys)
+    heads = frame.select(keys)[starts]
+    falls = np.flatnonzero(np.diff(value) < 0) + 1
+    if heads.n_unique() < heads.height or not np.isin(falls, starts, kind="table").all():
         frame = frame.with_columns(value=value).sort(*keys, "value", maintain_order=True)
-        first, value = starts(), frame["value"].to_numpy()
+        (starts, lengths), value = stretches(frame, keys), frame["value"].to_numpy()
+        heads = frame.select(keys)[starts]
+    place = np.arange(frame.height, dtype=np.int32) - np.repeat(starts.astype(np.int32), lengths)
+    first = place == 0
     if order:
         tied = ~first & (value == np.roll(value, 1))
         if tied.any():
@@ -45,11 +46,10 @@ def in_order(frame: pl.DataFrame, keys: list[str], table: Table) -> tuple[pl.Dat
             frame = _untied(frame, tied)
     elif not first.all() and frame["item_id"].is_not_null().any():
         _refuse_if_unread_order(table)
-    place = np.arange(frame.height, dtype=np.int32)
-    ranked = frame.with_columns(rank=place - np.maximum.accumulate(place * first) + 1)
+    ranked = frame.with_columns(rank=place + 1)
     # A row with neither an item nor a rank only says that the user's list is empty.
     is_empty = frame["item_id"].is_null() & (frame[order].is_null() if order else True)
-    return ranked.filter(~is_empty) if is_empty.any() else ranked, frame.filter(first).select(keys)
+    return ranked.filter(~is_empty) if is_empty.any() else ranked, heads
 
 
 def _untied(frame: pl.DataFrame, tied: NDArray[np.bool_]) -> pl.DataFrame:
@@ -69,7 +69,7 @@ def _untied(frame: pl.DataFrame, tied: NDArray[np.bool_]) -> pl.DataFrame:
 
 
 def _refuse_if_orderless(
-    frame: pl.DataFrame, first: NDArray[np.bool_], tied: NDArray[np.bool_], order: str, table: Table
+    frame: pl.DataFrame, first: NDArray[np.bool_], tied: NDArray[np.bool_], order: str, table: RawTable
 ) -> None:
     if order == "rank" and tied.sum() > 0.45 * frame.height:
         raise InputError(
@@ -88,7 +88,7 @@ def _refuse_if_orderless(
         )
 
 
-def _refuse_if_unread_order(table: Table) -> None:
+def _refuse_if_unread_order(table: RawTable) -> None:
     """Refuse to go by the rows' order while a column may hold the real one."""
     for name in ("rank", "score"):
         if name in table.fields:
@@ -101,7 +101,7 @@ def _refuse_if_unread_order(table: Table) -> None:
         kind = table.schema[header]
         if plain(header) in _NO_ORDER or not (kind.is_numeric() or kind == pl.String):
             continue
-        cells = table.peek(table.frame.select(table.text(header)).drop_nulls(), 1000).to_series()
+        cells = table.sample(table.text(header))
         if 2 * cells.str.contains(_NUMBER).sum() > len(cells):
             # Its direction is unknown: it could be a distance, or a price.
             raise FormatError(

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from recaudit.data import limits
+from recaudit.data.reading import limits
 from recaudit.errors import InputError
 
 PARQUET = (b"PAR1",)
@@ -25,12 +25,8 @@ Content = bytes | mmap.mmap
 
 def read_text(path: str | Path) -> str:
     """The text of a UTF-8, UTF-16 or Windows-1252 file, gzipped or not, with `\\n` line ends."""
-    return (
-        as_utf8(read_bytes(path, any_length=True), str(path))[:]
-        .decode("utf-8-sig")
-        .replace("\r\n", "\n")
-        .replace("\r", "\n")
-    )
+    content = as_utf8(read_bytes(path, any_length=True), str(path))
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
 
 
 def read_bytes(path: str | Path, *, any_length: bool) -> Content:
@@ -49,9 +45,10 @@ def read_bytes(path: str | Path, *, any_length: bool) -> Content:
             if stream.peek(2)[:2] == b"\x1f\x8b":
                 with gzip.open(stream if size else io.BytesIO(stream.read())) as unpacked:
                     return _unpack(unpacked, str(path), any_length=any_length)
+            checked = _checked(limits.blocks(stream), str(path), any_length=any_length, held=not size)
             if not size:  # a pipe has no size, and can't be mapped
-                return b"".join(_checked(limits.blocks(stream), str(path), any_length=any_length, held=True))
-            for _ in _checked(limits.blocks(stream), str(path), any_length=any_length, held=False):
+                return b"".join(checked)
+            for _ in checked:
                 pass
             return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
     except FileNotFoundError:
@@ -74,7 +71,7 @@ def _unpack(stream: gzip.GzipFile, label: str, *, any_length: bool) -> bytes:
 
 
 def _checked(blocks: Iterator[bytes], label: str, *, any_length: bool, held: bool) -> Iterator[bytes]:
-    """`blocks`, as long as they are within the limits. A binary file that isn't `held` needs no reading."""
+    """`blocks`, checked against the limits; or none for a binary file that will not be `held` in memory."""
     first = next(blocks, b"")
     binary = first.startswith(PARQUET + WORKBOOK)
     if binary and not held:
@@ -88,21 +85,19 @@ def _checked(blocks: Iterator[bytes], label: str, *, any_length: bool, held: boo
 def as_utf8(content: Content, label: str) -> Content:
     """`content` itself if it is UTF-8, and otherwise converted."""
     if not _is_utf8(content):
-        from bs4.dammit import UnicodeDammit
-
         limits.check_unpacked(len(content), label)
         # Statistical detectors turn the few accents of a Western file into other alphabets' letters.
-        decoded = UnicodeDammit(content[:], user_encodings=["windows-1252", "latin-1"]).unicode_markup
-        content = (decoded or "").encode()
+        encoding = "utf-16" if content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "cp1252"
+        content = content[:].removeprefix(codecs.BOM_UTF8).decode(encoding, "replace").encode()
     if b"\0" in content[:4096]:
         raise InputError(f"{label} is not text in a known encoding: save it as UTF-8")
     return content
 
 
 def _is_utf8(content: Content) -> bool:
-    step = 2**20
+    blocks = (content[at : at + limits.BLOCK] for at in range(0, len(content), limits.BLOCK))
     try:
-        for _ in codecs.iterdecode((content[at : at + step] for at in range(0, len(content), step)), "utf-8"):
+        for _ in codecs.iterdecode(blocks, "utf-8"):
             pass
     except UnicodeDecodeError:
         return False

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from recaudit.data import dates
 from recaudit.data.config import FileFormat, FormatError
-from recaudit.data.reader import Table, without_blank_rows
+from recaudit.data.reading import dates
+from recaudit.data.reading.reader import RawTable, without_blank_rows
 from recaudit.errors import InputError
 
 BLANKS = ["na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "?"]
@@ -15,14 +15,14 @@ BLANKS = ["na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "?"]
 
 
 def read_fields(
-    table: Table, columns: Mapping[str, pl.Expr], numbers: Sequence[str], form: FileFormat
+    table: RawTable, columns: Mapping[str, pl.Expr], numbers: Sequence[str], form: FileFormat
 ) -> pl.DataFrame:
     """`columns`, and those of the fields `numbers` that the table has, as floats. Times are in seconds."""
     headers = {name: table.fields[name] for name in numbers if name in table.fields}
-    frame = table.collect({**columns, **{name: _quickly(table, name, form) for name in headers}})
+    frame = table.collect({**columns, **{name: _plain_numbers(table, name, form) for name in headers}})
     for name, header in headers.items():
         if frame[name].is_nan().any():
-            frame = frame.with_columns(_carefully(table, name, header, form).alias(name))
+            frame = frame.with_columns(_any_numbers(table, name, form).alias(name))
         if frame[name].null_count() == frame.height:
             frame = frame.drop(name)
         elif name == "timestamp" and not table.schema[header].is_temporal():
@@ -33,7 +33,8 @@ def read_fields(
 
 def tidy_ids(ids: pl.Series, label: str) -> pl.Series:
     """Undo what passing through floats does to ids (`7.0`), or refuse where digits were lost."""
-    if ids.dtype != pl.String or not ids.str.contains(".", literal=True).any():
+    # Searching bytes is twice as fast as searching text.
+    if ids.dtype != pl.String or not ids.cast(pl.Binary).bin.contains(b".").any():
         return ids
     if len(rounded := ids.filter(ids.str.contains(r"^\d[.,]\d+[eE]\+?\d\d$"))):
         raise InputError(
@@ -66,7 +67,7 @@ def split_lists(cells: pl.Series, separators: str) -> pl.Series:
     return cells.str.split(mark).list.eval(part.filter(part != ""))
 
 
-def _quickly(table: Table, name: str, form: FileFormat) -> pl.Expr:
+def _plain_numbers(table: RawTable, name: str, form: FileFormat) -> pl.Expr:
     """The column as floats, with NaN wherever a cell needs a closer look."""
     header = table.fields[name]
     column, dtype = pl.col(header), table.schema[header]
@@ -78,7 +79,7 @@ def _quickly(table: Table, name: str, form: FileFormat) -> pl.Expr:
     text = table.text(header) if dtype != pl.String else column
     value = text.cast(pl.Float64, strict=False)
     if name == "timestamp":
-        first = table.frame.select(text).drop_nulls().head(1).collect().to_series()
+        first = table.sample(text, 1)
         if layout := form.date_format or dates.iso_layout(first):
             value = dates.parse(text, layout)
     elif form.decimal == "," or (not form.decimal and re.search("play|count", header, re.IGNORECASE)):
@@ -87,7 +88,8 @@ def _quickly(table: Table, name: str, form: FileFormat) -> pl.Expr:
     return pl.when(value.is_finite()).then(value).when(text.is_not_null()).then(float("nan"))
 
 
-def _carefully(table: Table, name: str, header: str, form: FileFormat) -> pl.Series:
+def _any_numbers(table: RawTable, name: str, form: FileFormat) -> pl.Series:
+    header = table.fields[name]
     cells = table.collect({name: table.text(header)})[name]
     distinct = cells.drop_nulls().unique(maintain_order=True)
     distinct = distinct.filter(~distinct.str.to_lowercase().is_in(BLANKS))

@@ -19,7 +19,7 @@ def without_type(header: str) -> str:
 
 
 @dataclass(frozen=True)
-class Role:
+class TableKind:
     """A kind of table: its fields, each with its names from the likeliest down."""
 
     fields: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -29,8 +29,8 @@ class Role:
     any_length: bool = False
     """Whether a cell may be over the limit, since one overlong answer must not refuse the others."""
 
-    def renamed(self, columns: Mapping[Any, Sequence[str]]) -> "Role":
-        """This role with the user's names first. The file must then have them, unless files may differ."""
+    def renamed(self, columns: Mapping[Any, Sequence[str]]) -> "TableKind":
+        """This kind with the user's names first. The file must then have them, unless files may differ."""
         fields, required = dict(self.fields), list(self.required)
         for name in (name for name in self.fields if name in columns):
             given = [columns[name]] if isinstance(columns[name], str) else columns[name]
@@ -114,7 +114,7 @@ MOVIELENS_GENRES = [
     "Western",
 ]
 
-CATALOGUE = Role(
+CATALOGUE = TableKind(
     {
         "item_id": [*_ITEM_ID, "id", "item", "artist_id"],
         "title": ["title", *(f"{x}_{y}" for y in ("title", "name") for x in _THINGS), "name", *_THINGS[1:]],
@@ -158,7 +158,7 @@ CATALOGUE = Role(
     ),
 )
 
-INTERACTIONS = Role(
+INTERACTIONS = TableKind(
     {
         "user_id": _USER,
         "item_id": [*_ITEM, *_ARTIST],
@@ -199,7 +199,7 @@ INTERACTIONS = Role(
     ),
 )
 
-USERS = Role(
+USERS = TableKind(
     {"user_id": [*_USER, "id"]},
     required=("user_id",),
     headless=(
@@ -208,7 +208,7 @@ USERS = Role(
     ),
 )
 
-RANKINGS = Role(
+RANKINGS = TableKind(
     {
         "user_id": _USER,
         "item_id": [
@@ -249,7 +249,7 @@ RANKINGS = Role(
     required=("user_id",),
 )
 
-ANSWERS = Role(
+ANSWERS = TableKind(
     {
         "user_id": _USER,
         "response": ["response", "answer", "completion", "output", "reply", "text", "content"],
@@ -261,7 +261,7 @@ ANSWERS = Role(
     any_length=True,
 )
 
-ALIASES = Role(
+ALIASES = TableKind(
     {
         "alias": ["alias", "aliases", "aka", "alternative_title", "mention", "text", "title", "name"],
         "item_id": [*_ITEM_ID, "id", "item", "artist_id"],

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import Protocol
+from io import BufferedIOBase
 
 import numpy as np
 import polars as pl
@@ -19,11 +19,7 @@ MAX_CELL_BYTES = 8 * 2**20
 BLOCK = 2**20
 
 
-class _Stream(Protocol):
-    def read(self, size: int, /) -> bytes: ...
-
-
-def blocks(stream: _Stream) -> Iterator[bytes]:
+def blocks(stream: BufferedIOBase) -> Iterator[bytes]:
     """What is left of `stream`, a block at a time."""
     return iter(partial(stream.read, BLOCK), b"")
 
@@ -79,7 +75,7 @@ def checked_lines(text: Iterable[bytes], label: str, *, any_length: bool, held: 
 
 
 def check_parquet(source: "str | bytes", label: str, *, any_length: bool) -> None:
-    """Refuse a Parquet file by its footer, before any of it is unpacked."""
+    """Refuse a Parquet file by its footer, before any of it is unpacked. Polars does not show its sizes."""
     import pyarrow as pa
     from pyarrow import parquet
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from recaudit.data.columns import Role
-from recaudit.data.limits import BLOCK, MAX_UNPACKED_BYTES
-from recaudit.data.text import Content
+from recaudit.data.reading.columns import TableKind
+from recaudit.data.reading.limits import BLOCK, MAX_UNPACKED_BYTES
+from recaudit.data.reading.text import Content
 from recaudit.errors import InputError
 
 OVERFLOW = "\0overflow"
@@ -27,22 +27,22 @@ _DELIMITERS = [_UNIT, "\t", ";", ",", "|"]
 _VALUE = re.compile(r"-?\d[\d.,:/TZ +-]*")  # a number or a time
 
 
-def named_header(rows: Sequence[Sequence[str]], role: Role) -> int | None:
+def named_header(rows: Sequence[Sequence[str]], kind: TableKind) -> int | None:
     """The first row with the most known column names, if there is one. Titles may stand above it."""
     best, most, widest = None, (0, 0), 0
     for at, row in enumerate(rows):
-        known, width = len(role.recognise(row)), sum(map(bool, row))
+        known, width = len(kind.recognise(row)), sum(map(bool, row))
         # One known word makes a header only above the data, where no earlier row is as wide.
-        if known >= (1 if width > widest and len(role.required) == 1 else 2) and (known, width) > most:
+        if known >= (1 if width > widest and len(kind.required) == 1 else 2) and (known, width) > most:
             best, most = at, (known, width)
         widest = max(widest, width)
     return best
 
 
-def locate(rows: Sequence[Sequence[str]], role: Role, label: str) -> tuple[list[str], int]:
+def locate(rows: Sequence[Sequence[str]], kind: TableKind, label: str) -> tuple[list[str], int]:
     """The column names, and how many of `rows` come before the data."""
     rows = [[cell.strip() for cell in row] for row in rows]
-    if (at := named_header(rows, role)) is not None:
+    if (at := named_header(rows, kind)) is not None:
         return list(rows[at]), at + 1
     filled = [sum(map(bool, row)) for row in rows]
     if not any(filled):
@@ -53,7 +53,7 @@ def locate(rows: Sequence[Sequence[str]], role: Role, label: str) -> tuple[list[
     is_value = [bool(_VALUE.fullmatch(cell)) for cell in first]
     has_digit = [bool(re.search(r"\d", cell)) for cell in first]
     if any(is_value) or all(has_digit):
-        for pattern, names in role.headless:
+        for pattern, names in kind.headless:
             if re.fullmatch(pattern, "\t".join(first)):
                 return list(names), at
     if has_digit[0] and any(is_value):
@@ -61,14 +61,14 @@ def locate(rows: Sequence[Sequence[str]], role: Role, label: str) -> tuple[list[
     return first, at + 1
 
 
-def scan(content: Content, path: Path, role: Role, label: str) -> tuple[pl.LazyFrame, list[str], int]:
+def scan(content: Content, path: Path, kind: TableKind, label: str) -> tuple[pl.LazyFrame, list[str], int]:
     """The data rows, with an `OVERFLOW` column; the column names; and the first data row's line."""
     lines = [line for line in _head(content) if line]
     if sum("::" in line for line in lines) > len(lines) / 2 and not any("\t" in line for line in lines):
         content = content[:].replace(b"::", _UNIT.encode())
     if re.match(rb"[^\r\n]*\r[^\r\n]", content[:65536]):
         content = content[:].replace(b"\r", b"\n")
-    delimiter = _delimiter(content, role)
+    delimiter = _delimiter(content, kind)
     quoted = delimiter != _UNIT and content.find(b'"') >= 0
     if quoted and not _is_well_quoted(content, delimiter):
         # Tab-separated exports, such as Last.fm's, quote nothing: their quotes belong to the titles.
@@ -77,7 +77,7 @@ def scan(content: Content, path: Path, role: Role, label: str) -> tuple[pl.LazyF
             content = _requote(content, delimiter, label)
     quote = '"' if quoted else None
     rows = [next(csv.reader([line], delimiter=delimiter, quotechar=quote), []) for line in _head(content)]
-    names, skipped = locate(rows, role, label)
+    names, skipped = locate(rows, kind, label)
     spare = _width(content, delimiter, len(names) + 1, quoted=quoted) - len(names)
     if spare > _MOST_SPARE_CELLS:
         raise InputError(
@@ -105,10 +105,10 @@ def scan(content: Content, path: Path, role: Role, label: str) -> tuple[pl.LazyF
 
 def _width(content: Content, delimiter: str, least: int, *, quoted: bool) -> int:
     """The cells of the widest row, or `least`. Polars drops those that it has no column for, in silence."""
-    if not _may_have_blanks(content, delimiter):  # then a row that is too wide shows in its first spare cell
+    if not _may_have_blanks(content, delimiter):  # so any extra text shows in the first extra cell
         return least
     mark = delimiter.encode()
-    others = bytes(set(range(256)) - set(mark + b"\n" + b'"' * quoted))
+    others = bytes(set(range(256)) - set(mark + (b'\n"' if quoted else b"\n")))
     width, unended, inside = least, b"", 0
     for at in range(0, len(content), BLOCK):
         pieces = content[at : at + BLOCK].translate(None, others).replace(b'""', b"").split(b'"')
@@ -135,11 +135,11 @@ def _head(content: Content) -> list[str]:
     return [line[:65536].rstrip("\r").replace("\r", " ") for line in text.split("\n", HEAD_ROWS)[:HEAD_ROWS]]
 
 
-def _delimiter(content: Content, role: Role) -> str:
+def _delimiter(content: Content, kind: TableKind) -> str:
     """Sniffed from the header where one is known, since cells may hold any character."""
     unquoted = re.sub(rb'(?<![^\t;,|\n])"(?:[^"]++|"")*+"(?![^\t;,|\r\n])', b"x", content[: 2**20])
     lines = _head(content)
-    at = named_header([re.split(r"[\x1f\t;,|]", line) for line in lines], role)
+    at = named_header([re.split(r"[\x1f\t;,|]", line) for line in lines], kind)
     sample = [lines[at]] if at is not None else [line for line in _head(unquoted) if line.strip()]
     sniffer = csv.Sniffer()
     sniffer.preferred = _DELIMITERS
@@ -154,8 +154,8 @@ def _delimiter(content: Content, role: Role) -> str:
 def _is_well_quoted(content: Content, delimiter: str) -> bool:
     """Whether every quote opens or closes a cell. Polars may join rows in silence where one does not."""
     edge = re.escape(delimiter.encode()) + rb"\r\n"
-    cell = rb'(?:(?<![^%s])|(?<=\A\xef\xbb\xbf))"(?:[^"]++|"")*+"(?![^%s])' % (edge, edge)
-    return re.fullmatch(rb'(?:[^"]++|%s)*+' % cell, content) is not None
+    cell = rb'(?:(?<![^%s])|(?<=\A\xef\xbb\xbf))"[^"]*+(?:""[^"]*+)*+"(?![^%s])' % (edge, edge)
+    return re.fullmatch(rb'[^"]*+(?:%s[^"]*+)*+' % cell, content) is not None
 
 
 def _requote(content: Content, delimiter: str, label: str) -> bytes:

@@ -98,6 +98,7 @@ def _time_of_day() -> pl.Expr:
         return pl.col(name).str.replace(",", ".", literal=True).cast(pl.Float64).fill_null(0)
 
     half = pl.col("half").str.to_lowercase()
-    hour = pl.when(half.is_null()).then(number("h")).otherwise(number("h") % 12 + 12 * (half == "p"))
+    afternoon = pl.when(half == "p").then(12).otherwise(0)
+    hour = pl.when(half.is_null()).then(number("h")).otherwise(number("h") % 12 + afternoon)
     zone = (number("zh") * 3600 + number("zm") * 60) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
     return hour * 3600 + number("m") * 60 + number("s") - zone

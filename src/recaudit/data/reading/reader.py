@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
 import polars as pl
 
-from recaudit.data import delimited, limits
-from recaudit.data.columns import Role, plain
 from recaudit.data.config import Column, FormatError
-from recaudit.data.delimited import OVERFLOW
-from recaudit.data.text import PARQUET, WORKBOOK, Content, as_utf8, read_bytes
+from recaudit.data.reading import delimited, limits
+from recaudit.data.reading.columns import TableKind, plain
+from recaudit.data.reading.delimited import OVERFLOW
+from recaudit.data.reading.text import PARQUET, WORKBOOK, Content, as_utf8, read_bytes
 from recaudit.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,12 +25,15 @@ if TYPE_CHECKING:
 
 Source: TypeAlias = "str | Path | pl.DataFrame | pd.DataFrame"
 
+SAMPLE = 1000
+"""How many rows are looked at to tell what a column holds."""
+
 _ROW = "\0row"
 _GUARDED = r"^'('*\s*[=+\-@])"  # as `write_csv` keeps text from becoming a formula
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     """A table not yet read, and what is known of it."""
 
     label: str
@@ -58,7 +61,8 @@ class Table:
 
     def collect(self, columns: Mapping[str, pl.Expr]) -> pl.DataFrame:
         """`columns` for every row, in one streaming pass."""
-        extra = [(pl.col(OVERFLOW).str.strip_chars() != "").alias(OVERFLOW)] if self.is_text else []
+        overflows = pl.col(OVERFLOW).str.strip_chars() != ""
+        extra = [overflows] if self.is_text else []
         selected = self.frame.select(*(column.alias(name) for name, column in columns.items()), *extra)
         frame = self.peek(selected, limits.MAX_ROWS + 1)
         limits.check_rows(frame.height, self.label)
@@ -66,7 +70,7 @@ class Table:
             limits.check_cells(frame, self.label)
         if extra and frame[OVERFLOW].any():
             raise InputError(
-                f"{self.where(pl.col(OVERFLOW).str.strip_chars() != '')} has more cells than the header: "
+                f"{self.where(overflows)} has more cells than the header: "
                 "put quotes around cells that contain the separator"
             )
         texts = frame.select(pl.selectors.string()).get_columns() if self.is_text else []
@@ -80,6 +84,10 @@ class Table:
         except pl.exceptions.PolarsError as error:
             raise unreadable(self.label, error) from None
 
+    def sample(self, cells: pl.Expr, count: int = SAMPLE) -> pl.Series:
+        """The first `count` of `cells` that are not null."""
+        return self.peek(self.frame.select(cells).drop_nulls(), count).to_series()
+
     def where(self, condition: pl.Expr) -> str:
         """The file and the first row that meets `condition`, for a message."""
         rows = self.frame.filter(condition).select(_ROW).head(1).collect()
@@ -88,9 +96,9 @@ class Table:
 
 def read_table(source: Source) -> pl.DataFrame:
     """Any table, with its headers as written. Cells of text and Excel files are text, or null if blank."""
-    table = open_table(source, Role())
+    table = open_table(source, TableKind())
     cells = {
-        name: table.text(name) if kind == pl.String else pl.col(name) for name, kind in table.schema.items()
+        name: table.text(name) if dtype == pl.String else pl.col(name) for name, dtype in table.schema.items()
     }
     return without_blank_rows(table.collect(cells))
 
@@ -102,32 +110,32 @@ def without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
     return frame
 
 
-def open_table(source: Source, role: Role, what: str = "table") -> Table:
+def open_table(source: Source, kind: TableKind, what: str = "table") -> RawTable:
     """Find the table in `source` and its fields. `what` names a frame in messages."""
     label = label_of(source, what)
     records, first_line = None, 1
     try:
         if isinstance(source, str | Path):
-            frame, first_line, records = _open_file(Path(source).expanduser(), role, label)
+            frame, first_line, records = _open_file(Path(source).expanduser(), kind, label)
         else:
             frame = source if isinstance(source, pl.LazyFrame) else as_frame(source, label).lazy()
         schema = frame.collect_schema()
     except pl.exceptions.PolarsError as error:
         raise unreadable(label, error) from None
     is_text = schema.pop(OVERFLOW, None) is not None
-    fields = role.recognise(schema.names())
+    fields = kind.recognise(schema.names())
     if not schema:
         raise InputError(f"{label} is empty: it needs a header and at least one row")
-    for name in role.required:
+    for name in kind.required:
         if name not in fields:
-            raise missing_column(label, name, schema.names(), role)
+            raise missing_column(label, name, schema.names(), kind)
     for header in fields.values():
         if f"{header} (2)" in schema:
             raise InputError(f"{label} has two columns named {header!r}: remove or rename one")
     frame = frame.with_row_index(_ROW)
     if is_text:  # the fence of a table pasted from Markdown
         frame = frame.filter(pl.col(schema.names()[0]).ne_missing("```"))
-    return Table(label, frame, schema, fields, first_line, is_text, records, role.any_length)
+    return RawTable(label, frame, schema, fields, first_line, is_text, records, kind.any_length)
 
 
 def label_of(source: Source, what: str) -> str:
@@ -135,9 +143,9 @@ def label_of(source: Source, what: str) -> str:
     return str(source) if isinstance(source, str | Path) else f"the {what} frame"
 
 
-def missing_column(label: str, name: str, headers: Sequence[str], role: Role) -> InputError:
+def missing_column(label: str, name: str, headers: Sequence[str], kind: TableKind) -> InputError:
     """The error for a field that no header stands for."""
-    wanted = role.fields[name][0]
+    wanted = kind.fields[name][0]
     cause = f"{label} has no {wanted} column (it has {listed(headers)}): name one {wanted}"
     if name in get_args(Column):
         return FormatError(f"{cause}, or", f"columns.{name}", "...")
@@ -149,22 +157,23 @@ def listed(headers: Sequence[str]) -> str:
     return ", ".join(repr(header[:30]) for header in headers[:8]) + (", ..." if len(headers) > 8 else "")
 
 
-def _open_file(path: Path, role: Role, label: str) -> tuple[pl.LazyFrame, int, list[dict[str, Any]] | None]:
-    content = read_bytes(label, any_length=role.any_length)
+def _open_file(
+    path: Path, kind: TableKind, label: str
+) -> tuple[pl.LazyFrame, int, list[dict[str, Any]] | None]:
+    content = read_bytes(label, any_length=kind.any_length)
     if content[:4] in PARQUET:
         source = content if isinstance(content, bytes) else str(path)
-        limits.check_parquet(source, label, any_length=role.any_length)
-        return pl.scan_parquet(content if isinstance(content, bytes) else path, glob=False), 1, None
+        limits.check_parquet(source, label, any_length=kind.any_length)
+        return pl.scan_parquet(source, glob=False), 1, None
     if content[:4] in WORKBOOK:
-        frame, names, first_line = _sheet(content[:], role, label)
+        frame, names, first_line = _sheet(content[:], kind, label)
     else:
+        content = as_utf8(content, label)
         if _is_json(content, path):
             limits.check_unpacked(len(content), label)
-        content = as_utf8(content, label)
-        if _is_json(content, path):  # UTF-16 shows it only now
             records = _records(content, label)
             return _from_records(records).lazy(), 1, records
-        frame, names, first_line = delimited.scan(content, path, role, label)
+        frame, names, first_line = delimited.scan(content, path, kind, label)
     positions = frame.collect_schema().names()
     return frame.rename(dict(zip(positions, _distinct(names), strict=False))), first_line, None
 
@@ -187,15 +196,15 @@ def _distinct(names: Sequence[str]) -> list[str]:
     return distinct
 
 
-def _sheet(content: bytes, role: Role, label: str) -> tuple[pl.LazyFrame, list[str], int]:
-    """The first sheet that has the role's columns."""
+def _sheet(content: bytes, kind: TableKind, label: str) -> tuple[pl.LazyFrame, list[str], int]:
+    """The first sheet that has the required columns."""
     import fastexcel
 
     def cells(frame: pl.DataFrame) -> list[list[str]]:
         return [[cell or "" for cell in row] for row in frame.head(delimited.HEAD_ROWS).rows()]
 
     def suits(frame: pl.DataFrame) -> bool:
-        return any(set(role.required) <= set(role.recognise(row)) for row in cells(frame))
+        return any(set(kind.required) <= set(kind.recognise(row)) for row in cells(frame))
 
     with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(content)) as parts:  # .xls is no archive
         limits.check_unpacked(sum(part.file_size for part in parts.infolist()), label)
@@ -209,7 +218,7 @@ def _sheet(content: bytes, role: Role, label: str) -> tuple[pl.LazyFrame, list[s
             f"{label} is an archive or a damaged workbook: unpack it, or save it as CSV"
         ) from None
     frame = next(filter(suits, sheets), sheets[0])
-    names, skipped = delimited.locate(cells(frame), role, label)
+    names, skipped = delimited.locate(cells(frame), kind, label)
     return frame.slice(skipped).lazy(), names, skipped + 1
 
 

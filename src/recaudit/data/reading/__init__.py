@@ -1,0 +1,1 @@
+"""Any file or frame to known columns: its bytes, layout, headers, numbers and times."""
