@@ -5,11 +5,11 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
 from recaudit.baselines.registry import MODELS, Family, ModelSettings
 from recaudit.errors import InputError
-from recaudit.settings import Settings
+from recaudit.settings import Settings, validated
 
 MAX_TRIALS = 10_000
 
@@ -37,7 +37,7 @@ class BaselinesConfig(Settings):
         if self.spaces and self.tune == "none":
             raise InputError('baselines.spaces is searched only when tuning: set tune = "fast" or "grid"')
         for name, fixed in self.settings.items():
-            _validate(name, "settings", fixed)
+            validated(MODELS[name].settings, fixed, f"baselines.settings.{name}")
         for name, space in self.spaces.items():
             for key, values in space.items():
                 if not values:
@@ -45,7 +45,7 @@ class BaselinesConfig(Settings):
                 if key in self.settings.get(name, {}):
                     raise InputError(f"{name}'s {key} is in baselines.settings and in spaces: remove one")
                 for value in values:
-                    _validate(name, "spaces", {key: value})
+                    validated(MODELS[name].settings, {key: value}, f"baselines.spaces.{name}")
             if (size := math.prod(map(len, space.values()))) > MAX_TRIALS:
                 raise InputError(
                     f"baselines.spaces.{name} has {size:,} settings: keep it to {MAX_TRIALS:,} at most"
@@ -69,16 +69,3 @@ def family(name: str) -> Family:
     if name not in MODELS:
         raise InputError(f"there is no baseline {name!r}: choose from {', '.join(MODELS)}")
     return MODELS[name]
-
-
-def _validate(name: str, section: str, values: Mapping[str, Any]) -> None:
-    kind = MODELS[name].settings
-    try:
-        kind.model_validate(values)
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = f"baselines.{section}.{name}.{first['loc'][0]}"
-        if first["type"] != "extra_forbidden":
-            raise InputError(f"{where} cannot be {first['input']!r}: {first['msg'].lower()}") from None
-        fix = f"choose from {', '.join(kind.model_fields)}" if kind.model_fields else "it has none"
-        raise InputError(f"{where} is not a setting of {name}: {fix}") from None

@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 
 from recaudit.baselines.ranking import blocks, product
 from recaudit.baselines.registry import EaseSettings
-from recaudit.baselines.training import Floats, Indices, Scorer, Training
+from recaudit.baselines.training import Float32s, Indices, Scorer, Training
 
 
 def train(data: Training, settings: Sequence[EaseSettings], seed: int) -> Iterator[Scorer]:
@@ -24,7 +24,7 @@ def train(data: Training, settings: Sequence[EaseSettings], seed: int) -> Iterat
         yield solve(history, _inverse(gram, setting.l2), setting.l2)
 
 
-def _inverse(gram: Floats, l2: float) -> NDArray[np.float64]:
+def _inverse(gram: Float32s, l2: float) -> NDArray[np.float64]:
     matrix = gram.astype(np.float64)
     matrix.flat[:: len(matrix) + 1] += l2
     factor, _ = lapack.dpotrf(matrix.T, overwrite_a=True)
@@ -39,10 +39,10 @@ def _inverse(gram: Floats, l2: float) -> NDArray[np.float64]:
 @dataclass(frozen=True)
 class _OverItems:
     history: sparse.csr_array
-    weights: Floats
+    weights: Float32s
 
-    def __call__(self, users: Indices) -> Floats:
-        scores: Floats = self.history[users] @ self.weights
+    def __call__(self, users: Indices) -> Float32s:
+        scores: Float32s = self.history[users] @ self.weights
         return scores
 
     def reading(self, data: Training) -> Scorer:
@@ -65,14 +65,14 @@ class _OverUsers:
     diagonal: NDArray[np.float64]
     l2: float
 
-    def __call__(self, users: Indices) -> Floats:
+    def __call__(self, users: Indices) -> Float32s:
         residuals = (self.by_item @ self.inverse[users].T).T / self.diagonal
         return np.ascontiguousarray(self.history[users] - residuals, np.float32)
 
     def reading(self, data: Training) -> Scorer:
         history = data.history_of(len(self.diagonal))
 
-        def scores(users: Indices) -> Floats:
+        def scores(users: Indices) -> Float32s:
             own = history[users]
             explained = (self.by_item @ (own @ self.by_item @ self.inverse).T).T
             return np.ascontiguousarray(own - (own - explained) / (self.l2 * self.diagonal), np.float32)

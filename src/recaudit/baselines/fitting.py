@@ -17,7 +17,7 @@ from recaudit.baselines.peers import distinct_ids
 from recaudit.baselines.registry import MODELS, GradientSettings
 from recaudit.baselines.training import (
     Events,
-    Floats,
+    Float32s,
     Indices,
     Numbering,
     Reader,
@@ -121,14 +121,16 @@ class Fitted:
             seen += asked.matrix(seen.shape)
         return seen
 
-    def _rank(self, scorer: Scorer, users: Indices, seen: sparse.csr_array, n: int) -> tuple[Indices, Floats]:
+    def _rank(
+        self, scorer: Scorer, users: Indices, seen: sparse.csr_array, n: int
+    ) -> tuple[Indices, Float32s]:
         """Items that no one has in train come last, with the user's lowest score, when the others run out."""
         from recaudit.baselines.ranking import best_unseen
 
         scored = scorer(users[:1]).shape[1]
         width = min(self._split.catalog.height, max(scored, n + int(np.diff(seen.indptr).max())))
 
-        def padded(block: Indices) -> Floats:
+        def padded(block: Indices) -> Float32s:
             scores = scorer(block)
             lowest = np.minimum(scores.min(axis=1, keepdims=True), 0)
             return np.hstack([scores, lowest.repeat(width - scored, axis=1)])

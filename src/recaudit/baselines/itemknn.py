@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 from scipy import sparse
 
-from recaudit.baselines.jit import kernel
 from recaudit.baselines.ranking import ItemToItem, blocks, product, top
 from recaudit.baselines.registry import ItemKnnSettings
-from recaudit.baselines.training import Floats, Indices, Scorer, Training
+from recaudit.baselines.training import Float32s, Indices, Scorer, Training
+from recaudit.jit import vector_kernel
 
 
 def train(data: Training, settings: Sequence[ItemKnnSettings], seed: int) -> Iterator[Scorer]:
@@ -29,7 +29,7 @@ def train(data: Training, settings: Sequence[ItemKnnSettings], seed: int) -> Ite
 
 def nearest(
     matrix: sparse.csr_array, rows: Indices, k: int, shrinks: Iterable[float]
-) -> Callable[[float], tuple[Indices, Floats]]:
+) -> Callable[[float], tuple[Indices, Float32s]]:
     """A look-up from each shrink to the k other rows most like each of `rows`, and their similarities.
 
     Overlaps are counted once for all shrinks, and once for equal rows, of which a long tail has many.
@@ -50,7 +50,7 @@ def nearest(
     return lambda shrink: _without_self(rows, found[shrink][0][copies], found[shrink][1][copies])
 
 
-def _without_self(rows: Indices, neighbours: Indices, similarity: Floats) -> tuple[Indices, Floats]:
+def _without_self(rows: Indices, neighbours: Indices, similarity: Float32s) -> tuple[Indices, Float32s]:
     """Drop each row's own entry or, where its equals have crowded that out, its last."""
     own = neighbours == rows[:, None]
     own[:, -1] = True
@@ -61,8 +61,10 @@ def _without_self(rows: Indices, neighbours: Indices, similarity: Floats) -> tup
     return neighbours[:, 1:], similarity[:, 1:]
 
 
-@kernel
-def _cosines(overlaps: Floats, row_norms: Floats, norms: Floats, shrink: np.float32, out: Floats) -> None:
+@vector_kernel
+def _cosines(
+    overlaps: Float32s, row_norms: Float32s, norms: Float32s, shrink: np.float32, out: Float32s
+) -> None:
     for r in range(len(overlaps)):
         norm = row_norms[r]
         for column in range(len(norms)):

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from recaudit.baselines.jit import kernel
-from recaudit.baselines.training import Floats, Indices, Scorer, Training
+from recaudit.baselines.training import Float32s, Indices, Scorer, Training
+from recaudit.jit import vector_kernel
 from recaudit.metrics import ndcg
 
-Longs = NDArray[np.int64]
+Int64s = NDArray[np.int64]
 
 BLOCK_CELLS = 2**20
 
@@ -23,30 +23,30 @@ def blocks(rows: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 
-def product(left: sparse.csr_array, rows: Indices, right: sparse.csr_array) -> Floats:
+def product(left: sparse.csr_array, rows: Indices, right: sparse.csr_array) -> Float32s:
     """`left[rows] @ right`, dense."""
     out = np.zeros((len(rows), right.shape[1]), np.float32)
     _add_product(rows, *_arrays(left), *_arrays(right), out)
     return out
 
 
-def _arrays(matrix: sparse.csr_array) -> tuple[NDArray[np.uint32], NDArray[np.uint32], Floats]:
+def _arrays(matrix: sparse.csr_array) -> tuple[NDArray[np.uint32], NDArray[np.uint32], Float32s]:
     # Narrowed in place, so once and not for every block. Unsigned, the loops need no test for negative ones.
     matrix.indptr = matrix.indptr.astype(np.int32, copy=False)
     matrix.indices = matrix.indices.astype(np.int32, copy=False)
     return matrix.indptr.view(np.uint32), matrix.indices.view(np.uint32), matrix.data
 
 
-@kernel
+@vector_kernel
 def _add_product(
     rows: Indices,
     starts: NDArray[np.uint32],
     middles: NDArray[np.uint32],
-    weights: Floats,
+    weights: Float32s,
     right_starts: NDArray[np.uint32],
     columns: NDArray[np.uint32],
-    values: Floats,
-    out: Floats,
+    values: Float32s,
+    out: Float32s,
 ) -> None:
     for r in range(len(rows)):
         row = out[r]
@@ -65,7 +65,7 @@ class ItemToItem:
     weigh: Callable[[Training, int], sparse.csr_array] = Training.history_of
     """What makes `history`, given the number of items."""
 
-    def __call__(self, users: Indices) -> Floats:
+    def __call__(self, users: Indices) -> Float32s:
         return product(self.history, users, self.links)
 
     def reading(self, data: Training) -> Scorer:
@@ -76,10 +76,10 @@ class ItemToItem:
 class Factors:
     """Scores are inner products of a user's and an item's vector."""
 
-    users: Floats
-    items: Floats
+    users: Float32s
+    items: Float32s
 
-    def __call__(self, users: Indices) -> Floats:
+    def __call__(self, users: Indices) -> Float32s:
         return self.users[users] @ self.items.T
 
     @property
@@ -88,7 +88,7 @@ class Factors:
         return all(-1e15 < table.min() <= table.max() < 1e15 for table in (self.users, self.items))
 
 
-def top(scores: Floats, n: int) -> tuple[Indices, Floats]:
+def top(scores: Float32s, n: int) -> tuple[Indices, Float32s]:
     """The columns and values of each row's `n` highest scores, in order. Ties go to the earlier column."""
     rows, width = scores.shape
     n = min(n, width)
@@ -99,8 +99,8 @@ def top(scores: Floats, n: int) -> tuple[Indices, Floats]:
     return columns, np.take_along_axis(scores, columns, axis=1)
 
 
-@kernel
-def _select(bits: Indices, keys: Longs, maxima: Indices, groups: Longs, found: Longs) -> None:
+@vector_kernel
+def _select(bits: Indices, keys: Int64s, maxima: Indices, groups: Int64s, found: Int64s) -> None:
     """Fill `keys` with each row's best, as integers: the score in the high half, the inverted column below.
 
     Columns are dealt into groups. The nth highest of the groups' maxima is a floor for the answer, so after
@@ -142,14 +142,14 @@ def _select(bits: Indices, keys: Longs, maxima: Indices, groups: Longs, found: L
             keys[r, c] = found[c]
 
 
-@kernel
+@vector_kernel
 def _ordinal(bits: np.int32) -> np.int32:
     """An integer that orders as the float with these bits does."""
     return bits if bits >= 0 else np.int32(-(bits & 0x7FFFFFFF))
 
 
-@kernel
-def _threshold(values: Longs, count: int, n: int) -> int:
+@vector_kernel
+def _threshold(values: Int64s, count: int, n: int) -> int:
     """By bisection, a value that n of the first `count` reach, and more only where the nth is tied."""
     low = high = values[0]
     for i in range(count):
@@ -171,7 +171,7 @@ def _threshold(values: Longs, count: int, n: int) -> int:
 
 def best_unseen(
     scorer: Scorer, users: Indices, seen: sparse.csr_array | None, n: int, width: int
-) -> tuple[Indices, Floats]:
+) -> tuple[Indices, Float32s]:
     """Each user's top `n` of the first `width` items. `seen` has a row for each; its items score -inf."""
     items = np.empty((len(users), min(n, width)), np.int32)
     values = np.empty(items.shape, np.float32)

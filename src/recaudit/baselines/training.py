@@ -14,7 +14,7 @@ from recaudit.data.ids import checksums
 from recaudit.data.tables import Split
 
 Indices = NDArray[np.int32]
-Floats = NDArray[np.float32]
+Float32s = NDArray[np.float32]
 
 HELD_OUT = 0.1
 VALIDATION_USERS = 10_000
@@ -23,7 +23,7 @@ VALIDATION_USERS = 10_000
 class Scorer(Protocol):
     """A trained model."""
 
-    def __call__(self, users: Indices, /) -> Floats:
+    def __call__(self, users: Indices, /) -> Float32s:
         """A new array with a row for each user, and a column for each item up to the last that it knows."""
 
 

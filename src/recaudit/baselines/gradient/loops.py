@@ -8,8 +8,8 @@ from numba import types
 from numba.extending import overload
 from numpy.typing import NDArray
 
-from recaudit.baselines.jit import kernel
-from recaudit.baselines.training import Floats, Indices
+from recaudit.baselines.training import Float32s, Indices
+from recaudit.jit import vector_kernel
 
 Either = NDArray[Any]
 
@@ -41,8 +41,10 @@ def _narrow_for(value: Any, like: Any) -> Any:
     return lambda value, like: value
 
 
-@kernel
-def adam(weight: Floats, gradient: Either, mean: Floats, square: Floats, rate: float, epsilon: float) -> None:
+@vector_kernel
+def adam(
+    weight: Float32s, gradient: Either, mean: Float32s, square: Float32s, rate: float, epsilon: float
+) -> None:
     for i in range(len(weight)):
         slope = _widen(gradient[i])
         first = mean[i] + np.float32(1 - MEAN_DECAY) * (slope - mean[i])
@@ -51,8 +53,10 @@ def adam(weight: Floats, gradient: Either, mean: Floats, square: Floats, rate: f
         weight[i] -= rate * first / (math.sqrt(second) + epsilon)
 
 
-@kernel
-def pair_gradient(table: Floats, triples: Indices, scale: float, gradient: Floats, uses: Floats) -> None:
+@vector_kernel
+def pair_gradient(
+    table: Float32s, triples: Indices, scale: float, gradient: Float32s, uses: Float32s
+) -> None:
     for t in range(triples.shape[1]):
         user, liked, other = np.uint32(triples[0, t]), np.uint32(triples[1, t]), np.uint32(triples[2, t])
         margin = np.float32(0)
@@ -70,7 +74,7 @@ def pair_gradient(table: Floats, triples: Indices, scale: float, gradient: Float
         uses[other] += scale
 
 
-@kernel
+@vector_kernel
 def redraw_owned(
     users: Indices,
     others: Indices,
@@ -94,8 +98,8 @@ def redraw_owned(
             others[t] = ((state >> np.uint64(32)) * np.uint64(len(owner))) >> np.uint64(32)
 
 
-@kernel
-def mix(own: Floats, side: Floats, out: Either) -> None:
+@vector_kernel
+def mix(own: Float32s, side: Float32s, out: Either) -> None:
     width = own.shape[1]
     for r in range(len(own)):
         products = out[r, width:]
@@ -105,8 +109,8 @@ def mix(own: Floats, side: Floats, out: Either) -> None:
             products[f] = _narrow(own[r, f] * side[r, f], out)
 
 
-@kernel
-def mix_back(own: Floats, side: Floats, gradient: Either) -> None:
+@vector_kernel
+def mix_back(own: Float32s, side: Float32s, gradient: Either) -> None:
     width = own.shape[1]
     for r in range(len(own)):
         products = gradient[r, width:]
@@ -115,9 +119,9 @@ def mix_back(own: Floats, side: Floats, gradient: Either) -> None:
             own[r, f], side[r, f] = of_sum + of_product * side[r, f], of_sum + of_product * own[r, f]
 
 
-@kernel
+@vector_kernel
 def activate(
-    linear: Either, bias: Floats, noise: NDArray[np.int16], cut: int, out: Floats, scales: Floats
+    linear: Either, bias: Float32s, noise: NDArray[np.int16], cut: int, out: Float32s, scales: Float32s
 ) -> None:
     for r in range(len(out)):
         total = np.float32(0)
@@ -133,15 +137,15 @@ def activate(
             out[r, f] *= scale
 
 
-@kernel
+@vector_kernel
 def activate_back(
-    table: Floats,
-    of_table: Floats,
+    table: Float32s,
+    of_table: Float32s,
     start: int,
-    of_out: Floats,
-    scales: Floats,
+    of_out: Float32s,
+    scales: Float32s,
     of_linear: Either,
-    of_bias: Floats,
+    of_bias: Float32s,
 ) -> None:
     for r in range(len(table)):
         out, direct, scale = table[r, start:], of_table[r, start:], scales[r]
