@@ -201,8 +201,9 @@ def gains(data):
                 method, test, validation, split, users, K, rerank.RerankConfig(max_gini=aim)
             )
             before, after = result.curve.row(0, named=True), result.curve.filter("chosen").row(0, named=True)
+            label = f"Gini {aim:g}" if aim else f"{result.max_ndcg_loss:.0%}"
             print(
-                f"  {method:11} {result.aim:24} NDCG@10 {before['ndcg']:.4f} → {after['ndcg']:.4f}  "
+                f"  {method:11} {label:10} NDCG@10 {before['ndcg']:.4f} → {after['ndcg']:.4f}  "
                 f"{result.metric} {before['value']:.3f} → {after['value']:.3f}  {by_activity(result.lists)}"
             )
 

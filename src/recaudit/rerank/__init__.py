@@ -1,10 +1,10 @@
 """Scored candidates to fairer lists."""
 
-from recaudit.rerank.aims import CURVE, Remedied, check, remedy
 from recaudit.rerank.batch import calibrated, exposure, two_sided
 from recaudit.rerank.config import DEFAULT_NDCG_LOSS, Method, RerankConfig
 from recaudit.rerank.online import OnlineExposure
-from recaudit.rerank.problems import Reranked
+from recaudit.rerank.search import Reranked
+from recaudit.rerank.targets import CURVE, Remedied, check, remedy
 
 __all__ = [
     "CURVE",

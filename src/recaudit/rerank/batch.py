@@ -11,14 +11,14 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from recaudit.data import Source, codes, read_interactions, read_users
+from recaudit.data import Source, as_catalog, codes, read_interactions, read_users
 from recaudit.errors import InputError
 from recaudit.metrics.calibration import Trait
 from recaudit.rerank.calibration import Calibration, classes_of
+from recaudit.rerank.candidates import Codes, make_pool
 from recaudit.rerank.config import Over
-from recaudit.rerank.pool import as_catalog, make_pool
-from recaudit.rerank.problems import Problem, Reranked, at_most, at_strength
-from recaudit.rerank.sharing import Exposure, TwoSided
+from recaudit.rerank.even_exposure import Exposure, TwoSided
+from recaudit.rerank.search import Objective, Reranked, at_most, at_strength
 
 
 def exposure(
@@ -31,7 +31,7 @@ def exposure(
     over: Over = "items",
 ) -> Reranked:
     """Even out exposure over the catalogue's items or providers, at a `strength` or down to `max_gini`."""
-    items = as_catalog(catalog)
+    items = as_catalog(catalog, needs_titles=False)
     return _solve(Exposure(make_pool(candidates, items["item_id"], k), items, over), strength, max_gini)
 
 
@@ -39,7 +39,7 @@ def calibrated(
     candidates: Any, catalog: Source, history: Source, *, strength: float, k: int = 10, by: Trait = "genres"
 ) -> Reranked:
     """Match each list to the user's mix in `history`, which are all users' past interactions."""
-    items, past = as_catalog(catalog), read_interactions(history, pairs_only=True)
+    items, past = as_catalog(catalog, needs_titles=False), read_interactions(history, pairs_only=True)
     pool = make_pool(candidates, items["item_id"], k)
     past = past.unique().join(items, on="item_id", how="semi")
     users, had = codes(past["user_id"], pool.user_ids), codes(past["item_id"], pool.item_ids)
@@ -70,35 +70,35 @@ def two_sided(
     `accuracy` is each group's NDCG, or the like, before re-ranking. Without it the groups count as equally
     well served, and so give up equal shares.
     """
-    items = as_catalog(catalog)
+    items = as_catalog(catalog, needs_titles=False)
     pool = make_pool(candidates, items["item_id"], k)
-    labels = groups_of(read_users(users), group, pool.user_ids)
-    names = labels.drop_nulls().unique().sort()
+    names, group_of = groups_of(read_users(users), group, pool.user_ids)
     levels = np.array([1.0 if accuracy is None else accuracy.get(name, np.nan) for name in names])
     if not (np.isfinite(levels) & (levels >= 0)).all():
         raise InputError(f"accuracy needs a number of 0 or more for each group: {', '.join(names[:10])}")
-    return _solve(TwoSided(pool, items, over, codes(labels, names), levels), strength, max_gini)
+    return _solve(TwoSided(pool, items, over, group_of, levels), strength, max_gini)
 
 
-def groups_of(users: pl.DataFrame, attribute: str, user_ids: pl.Series) -> pl.Series:
-    """The attribute of each of `user_ids`, null where unknown."""
+def groups_of(users: pl.DataFrame, attribute: str, user_ids: pl.Series) -> tuple[pl.Series, Codes]:
+    """The attribute's values among `user_ids`, and each user's place in them, or -1 where unknown."""
     if attribute not in users or attribute == "user_id":
         known = ", ".join(name for name in users.columns if name != "user_id") or "none"
         raise InputError(
             f"the users have no attribute {attribute!r} (they have: {known}): choose another group"
         )
     labels = user_ids.replace_strict(users["user_id"], users[attribute], default=None, return_dtype=pl.String)
-    if labels.null_count() == len(labels):
+    names = labels.drop_nulls().unique().sort()
+    if names.is_empty():
         raise InputError(f"none of these users has a {attribute}: choose another group")
-    return labels
+    return names, codes(labels, names)
 
 
-def _solve(problem: Problem, strength: float | None, aim: float | None) -> Reranked:
+def _solve(objective: Objective, strength: float | None, aim: float | None) -> Reranked:
     if strength is not None and aim is None:
-        choice = at_strength(problem, strength)
+        choice = at_strength(objective, strength)
     elif aim is not None and strength is None and 0 <= aim <= 1:
-        strength, choice = at_most(problem, aim)
+        strength, choice = at_most(objective, aim)
     else:
         raise InputError("give either strength, or a max_gini between 0 and 1")
-    value = problem.value(choice)
-    return Reranked(problem.pool.lists(choice), strength, value, aim is None or value <= aim)
+    value = objective.value(choice)
+    return Reranked(objective.pool.lists(choice), strength, value, aim is None or value <= aim)

@@ -6,8 +6,8 @@ from scipy import sparse
 
 from recaudit.errors import InputError
 from recaudit.metrics.calibration import MISCALIBRATION, Trait, item_classes, miscalibration
-from recaudit.rerank.pool import Floats, Ints, Pool
-from recaudit.stats.arrays import row_shares
+from recaudit.rerank.candidates import CandidatePool
+from recaudit.stats.arrays import Floats, Ints, row_shares
 
 _RESTART_WORK = 10_000_000  # swaps tried from fresh starts, over all users: about a tenth of a second
 _MOST_RESTARTS = 300
@@ -30,9 +30,11 @@ class Calibration:
     class, so a list could improve it by filling up with those. In the search they are a class of their own.
     """
 
-    rungs = 21
+    steps = 21
 
-    def __init__(self, pool: Pool, classes: sparse.csr_array, history: sparse.csr_array, by: Trait) -> None:
+    def __init__(
+        self, pool: CandidatePool, classes: sparse.csr_array, history: sparse.csr_array, by: Trait
+    ) -> None:
         """`history` has a row for each of the pool's users."""
         self.pool = pool
         self.metric = MISCALIBRATION[by]
@@ -42,7 +44,7 @@ class Calibration:
         self._mix = row_shares(history @ self._classes)
 
     def improve(self, choice: Ints, strength: float, restarts: int = 0) -> Ints:
-        from recaudit.rerank.swaps import calibrate
+        from recaudit.rerank.calibration_kernels import calibrate
 
         pool, choice = self.pool, choice.copy()
         classes, mix = (
@@ -58,8 +60,6 @@ class Calibration:
         return self.improve(choice, strength, min(restarts, _MOST_RESTARTS))
 
     def value(self, choice: Ints) -> float:
-        users, slots = np.nonzero(choice >= 0)
-        shape = (len(choice), self._known.shape[0])
-        shown = sparse.csr_array((np.ones(len(users)), (users, self.pool.items[choice[users, slots]])), shape)
+        shown = self.pool.shown(choice, self.pool.items, self._known.shape[0], np.float64)
         value = miscalibration(shown @ self._known, self._own).value
         return float("nan") if value is None else value

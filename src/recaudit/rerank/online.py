@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from recaudit import outputs
-from recaudit.data import Source, read_text
+from recaudit.data import Source, as_catalog, read_text
 from recaudit.errors import InputError
+from recaudit.rerank.candidates import check_k
 from recaudit.rerank.config import Over
-from recaudit.rerank.pool import Ints, as_catalog
-from recaudit.rerank.problems import check_strength
-from recaudit.rerank.sharing import units_of
+from recaudit.rerank.even_exposure import units_of
+from recaudit.rerank.search import check_strength
+from recaudit.stats.arrays import Ints
 
 FORMAT = 1
 _IS_STATE = outputs.marked_by(f'"format": {FORMAT},', '"settings"', '"strength"', '"over"', '"counts"')
@@ -25,12 +26,11 @@ class OnlineExposure:
 
     def __init__(self, catalog: Source, *, strength: float, k: int = 10, over: Over = "items") -> None:
         """`strength` means what it does in `exposure`, which can find one for your aim on a day's traffic."""
-        from recaudit.rerank.kernels import serve
+        from recaudit.rerank.exposure_kernels import serve
 
         check_strength(strength)
-        if k < 1:
-            raise InputError(f"k is {k}: it must be at least 1")
-        items = as_catalog(catalog)
+        check_k(k)
+        items = as_catalog(catalog, needs_titles=False)
         self.k, self.strength, self.over = int(k), float(strength), over
         self._serve = serve
         self._code = {item: code for code, item in enumerate(items["item_id"])}

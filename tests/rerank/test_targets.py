@@ -80,8 +80,21 @@ def test_a_system_that_answered_nothing_gets_empty_lists(method):
 
 def test_an_aim_out_of_reach_is_reported():
     result = remedy("exposure", TEST, None, SPLIT, SPLIT.user_ids[:5], config=RerankConfig(max_gini=0.5))
-    assert not result.met
     assert "out of reach" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("method", "settings", "aim"),
+    [
+        ("exposure", {}, (None, 0.03)),
+        ("exposure", {"max_ndcg_loss": 0}, (None, 0)),
+        ("two_sided", {"max_gini": 0.9}, (0.9, None)),
+        ("calibrated", {"max_gini": 0.9}, (None, 0.03)),
+    ],
+)
+def test_the_result_says_which_aim_applied(method, settings, aim):
+    result = remedy(method, TEST, None, SPLIT, SPLIT.user_ids[:5], config=RerankConfig(**settings))
+    assert (result.max_gini, result.max_ndcg_loss) == aim
 
 
 @pytest.mark.parametrize(

@@ -5,17 +5,18 @@ A *unit* is what shares exposure: an item or a provider. A unit's next showing, 
 """
 
 import numpy as np
-from numba import njit
 
-from recaudit.rerank.pool import Codes, Floats, Ints
+from recaudit.jit import kernel
+from recaudit.rerank.candidates import Codes
+from recaudit.stats.arrays import Floats, Ints
 
 TINY = 1e-10
 """Gains below this are rounding."""
 
 
-@njit(cache=True)
-def rate(scores: Floats, k: int, by_rank: bool) -> float:
-    """Turn one user's falling scores into utilities, in place. Returns the mean over k of the best k.
+@kernel()
+def to_utilities(scores: Floats, k: int, by_rank: bool) -> float:
+    """Turn one user's falling scores into utilities, in place. Returns the sum of the best k, over k.
 
     A utility is the score's height above the last candidate's, times NDCG's discount at its rank (or at k,
     for those further down). Without scores, the discount itself serves as the height.
@@ -31,11 +32,11 @@ def rate(scores: Floats, k: int, by_rank: bool) -> float:
     return best
 
 
-@njit(cache=True)
-def rate_all(
+@kernel()
+def prepare_utilities(
     starts: Ints, items: Codes, scores: Floats, k: int, by_rank: bool, n_items: int
 ) -> tuple[int, Floats]:
-    """Drop each user's repeats and `rate` the rest, in place. Returns how many stay, and each user's best."""
+    """Drop repeats and apply `to_utilities`, in place. Returns how many stay, and each user's result."""
     last_user = np.zeros(n_items, np.int64)
     best = np.zeros(len(starts) - 1)
     size = 0
@@ -47,13 +48,13 @@ def rate_all(
                 items[size], scores[size] = items[place], scores[place]
                 size += 1
         starts[user] = first
-        best[user] = rate(scores[first:size], k, by_rank)
+        best[user] = to_utilities(scores[first:size], k, by_rank)
     starts[-1] = size
     return size, best
 
 
-@njit(cache=True)
-def respond(
+@kernel()
+def best_response(
     utility: Floats,
     units: Codes,
     first: int,
@@ -88,24 +89,24 @@ def respond(
                 chosen[weakest] = place
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def sweep(
     starts: Ints, utility: Floats, units: Codes, choice: Ints, counts: Floats, bonuses: Floats, share: float
 ) -> None:
-    """Let each user in turn `respond` to what the others are shown."""
+    """Let each user in turn make their `best_response` to what the others are shown."""
     for user in range(len(choice)):
         first, end = starts[user], starts[user + 1]
         if end - first > choice.shape[1]:
-            respond(utility, units, first, end, choice[user], counts, bonuses[user], share)
+            best_response(utility, units, first, end, choice[user], counts, bonuses[user], share)
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def cancel_cycles(
     starts: Ints, gains: Floats, units: Codes, shown: Ints, counts: Floats, share: float, passes: int
 ) -> None:
     """Make the exchanges among several users that no one user sees, in at most `passes` passes.
 
-    The problem is a minimum-cost flow, so a choice is optimal when its residual graph has no cycle that
+    The objective is a minimum-cost flow, so a choice is optimal when its residual graph has no cycle that
     gains (Klein, 1967); Bellman-Ford finds them. Users, units and one hub are the nodes. `gains` are
     utilities over the strength, and `shown` marks the chosen places.
     """
@@ -149,7 +150,7 @@ def cancel_cycles(
                     node = tail
 
 
-@njit(cache=True)
+@kernel()
 def serve(
     items: Ints,
     scores: Floats,
@@ -163,7 +164,8 @@ def serve(
     """One user's choice, as indices of `items`, given earlier users' `counts`; or just -1 for bad input.
 
     `order` sorts `scores` downwards. `totals` has the showings so far, and the sum and number of the logs
-    of users' best utilities. Both `counts` and `totals` are updated.
+    of users' best utilities. Both `counts` and `totals` are updated, and holding the GIL meanwhile is what
+    lets threads share them.
     """
     utility, units = np.empty(len(items)), np.empty(len(items), np.int32)
     index, listed = np.empty(len(items), np.int64), np.zeros(4 * len(items) + 1, np.int64)
@@ -178,7 +180,7 @@ def serve(
             listed[slot] = items[at] + 1
             utility[size], units[size], index[size] = scores[at], unit_of[items[at]], at
             size += 1
-    best = rate(utility[:size], k, False)
+    best = to_utilities(utility[:size], k, False)
     if best > 0:
         totals[1] += np.log(best)
         totals[2] += 1
@@ -189,7 +191,7 @@ def serve(
     totals[0] += len(chosen)
     if size > k:
         bonus = strength * np.exp(totals[1] / max(totals[2], 1.0))
-        respond(utility, units, k, size, chosen, counts, bonus, max(totals[0] / len(counts), 1.0))
+        best_response(utility, units, k, size, chosen, counts, bonus, max(totals[0] / len(counts), 1.0))
     ranked = np.empty(len(chosen), np.int64)
     for one in chosen:
         rank = 0

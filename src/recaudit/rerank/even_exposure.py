@@ -2,14 +2,14 @@
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
 from recaudit.data import codes
 from recaudit.errors import InputError
 from recaudit.metrics import gini
 from recaudit.metrics.exposure import exposure
+from recaudit.rerank.candidates import CandidatePool, Codes
 from recaudit.rerank.config import Over
-from recaudit.rerank.pool import Codes, Floats, Ints, Pool
+from recaudit.stats.arrays import Floats, Ints
 
 GAP_WEIGHT = 2.0
 """What the variance of the groups' expected accuracy costs, against utility."""
@@ -33,28 +33,26 @@ def units_of(catalog: pl.DataFrame, over: Over) -> tuple[pl.Series, Codes]:
 
 
 class Exposure:
-    """Utility + strength × the sum over units of share/(share + 0) + share/(share + 1) + ..., one a showing.
+    """Utility + strength × Σ share / (share + c), over each unit's showings c = 0, 1, 2, ...
 
     That sum is the discrete form of log(1 + showings / share): proportional fairness among the units.
     """
 
-    rungs = 97
+    steps = 97
 
-    def __init__(self, pool: Pool, catalog: pl.DataFrame, over: Over) -> None:
+    def __init__(self, pool: CandidatePool, catalog: pl.DataFrame, over: Over) -> None:
         names, unit_of = units_of(catalog, over)
         self.pool = pool
         self.metric = "gini" if over == "items" else "provider_gini"
         self._units = pool.items if over == "items" else unit_of[pool.items]
         self._named = names.is_not_null().to_numpy()
-        self._share = max(float((pool.plain >= 0).sum()) / len(names), 1.0)
+        self._share = max(float((pool.top_k >= 0).sum()) / len(names), 1.0)
 
     def improve(self, choice: Ints, strength: float) -> Ints:
-        from recaudit.rerank import kernels
+        from recaudit.rerank.exposure_kernels import sweep
 
         pool, bonuses, choice = self.pool, strength / self._weights(choice), choice.copy()
-        kernels.sweep(
-            pool.starts, pool.utility, self._units, choice, self._counts(choice), bonuses, self._share
-        )
+        sweep(pool.starts, pool.utility, self._units, choice, self._counts(choice), bonuses, self._share)
         return choice
 
     def finish(self, choice: Ints, strength: float) -> Ints:
@@ -63,23 +61,21 @@ class Exposure:
     def value(self, choice: Ints) -> float:
         return gini(self._counts(choice)[self._named])
 
-    def ceiling(self, choice: Ints) -> float:
+    def upper_bound(self, choice: Ints) -> float:
         """The upper end of the audit's interval for `value`, or NaN where there is none."""
-        users, slots = np.nonzero(choice >= 0)
-        places, shape = (users, self._units[choice[users, slots]]), (len(choice), len(self._named))
-        shown = sparse.csr_array((np.ones(len(users), np.float32), places), shape)[:, self._named]
+        shown = self.pool.shown(choice, self._units, len(self._named), np.float32)[:, self._named]
         high = exposure([shown], ["gini"], np.ones(1, np.int64))["gini"].high
         return float("nan") if high is None else high
 
     def _weights(self, choice: Ints) -> Floats:
-        """What each user's utility counts for."""
+        """The weight of each user's utility in the objective."""
         return np.ones(len(choice))
 
     def _counts(self, choice: Ints) -> Floats:
         return np.bincount(self._units[choice[choice >= 0]], minlength=len(self._named)).astype(np.float64)
 
     def _exchange(self, choice: Ints, weights: Floats, work: int) -> Ints:
-        from recaudit.rerank import kernels
+        from recaudit.rerank.exposure_kernels import cancel_cycles
 
         pool = self.pool
         passes = work // (len(pool.items) + 4 * len(self._named))
@@ -88,9 +84,7 @@ class Exposure:
         shown = np.zeros(len(pool.items), np.int64)
         shown[choice[choice >= 0]] = 1
         gains = pool.utility * np.repeat(weights, np.diff(pool.starts))
-        kernels.cancel_cycles(
-            pool.starts, gains, self._units, shown, self._counts(choice), self._share, passes
-        )
+        cancel_cycles(pool.starts, gains, self._units, shown, self._counts(choice), self._share, passes)
         better = choice.copy()
         better[choice >= 0] = np.flatnonzero(shown)
         return better
@@ -104,7 +98,7 @@ class TwoSided(Exposure):
     """
 
     def __init__(
-        self, pool: Pool, catalog: pl.DataFrame, over: Over, group_of: Codes, levels: Floats
+        self, pool: CandidatePool, catalog: pl.DataFrame, over: Over, group_of: Ints, levels: Floats
     ) -> None:
         """`group_of` is each user's place in `levels`, or -1."""
         super().__init__(pool, catalog, over)
@@ -112,9 +106,9 @@ class TwoSided(Exposure):
         self._group_of = group_of[self._members]
         sizes = np.bincount(self._group_of, minlength=len(levels))
         self._sizes = sizes / max(sizes.sum(), 1)
-        self._best = self._kept(pool.plain)
+        self._best = self._group_utility(pool.top_k)
         self._levels = levels / (self._sizes @ levels or 1)
-        self._cost = GAP_WEIGHT * float((pool.plain >= 0).sum())
+        self._cost = GAP_WEIGHT * float((pool.top_k >= 0).sum())
 
     def finish(self, choice: Ints, strength: float) -> Ints:
         """Solve for fixed weights, move them towards what the solution calls for, and keep the best."""
@@ -122,14 +116,14 @@ class TwoSided(Exposure):
         for step in range(rounds):
             tried.append(self._exchange(tried[-1], weights / strength, _EXACT_WORK // rounds))
             weights += (self._weights(tried[-1]) - weights) / (step + 2)
-        return max(tried, key=lambda one: self._objective(one, strength))
+        return max(tried, key=lambda one: self._total(one, strength))
 
-    def _kept(self, choice: Ints) -> Floats:
-        worth = np.bincount(self._group_of, self.pool.worth(choice)[self._members], len(self._sizes))
-        return worth.astype(np.float64) + 1e-12
+    def _group_utility(self, choice: Ints) -> Floats:
+        totals = np.bincount(self._group_of, self.pool.user_utility(choice)[self._members], len(self._sizes))
+        return totals.astype(np.float64) + 1e-12
 
     def _above_mean(self, choice: Ints) -> Floats:
-        accuracy = self._levels * self._kept(choice) / self._best
+        accuracy = self._levels * self._group_utility(choice) / self._best
         return np.asarray(accuracy - self._sizes @ accuracy)
 
     def _weights(self, choice: Ints) -> Floats:
@@ -138,8 +132,10 @@ class TwoSided(Exposure):
         weights[self._members] = np.maximum(1 - slope, _LEAST_WEIGHT)[self._group_of]
         return weights
 
-    def _objective(self, choice: Ints, strength: float) -> float:
+    def _total(self, choice: Ints, strength: float) -> float:
         counts = self._counts(choice).astype(np.int64)
         earned = np.cumsum(self._share / (self._share + np.arange(counts.max())))
         gap = self._cost * self._sizes @ self._above_mean(choice) ** 2
-        return float(self.pool.worth(choice).sum() + strength * earned[counts[counts > 0] - 1].sum() - gap)
+        return float(
+            self.pool.user_utility(choice).sum() + strength * earned[counts[counts > 0] - 1].sum() - gap
+        )

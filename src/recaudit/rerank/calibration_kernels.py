@@ -1,22 +1,24 @@
 """The compiled local search of the calibrated re-ranker."""
 
 import numpy as np
-from numba import njit
 
-from recaudit.rerank.kernels import TINY
-from recaudit.rerank.pool import Codes, Floats, Ints
+from recaudit.jit import kernel
+from recaudit.rerank.candidates import Codes
+from recaudit.rerank.exposure_kernels import TINY
+from recaudit.stats.arrays import Floats, Ints
 
 Rows = tuple[Ints, Ints, Floats]
 """A CSR matrix: where rows start, their columns, their values."""
 
 
-@njit(cache=True)
+@kernel()
 def _cover(lacking: Floats, rows: Rows, row: int, times: float) -> None:
+    """Subtract `times` a row from `lacking`."""
     for at in range(rows[0][row], rows[0][row + 1]):
         lacking[rows[1][at]] -= times * rows[2][at]
 
 
-@njit(cache=True)
+@kernel()
 def _descend(
     utility: Floats, items: Codes, shown: Ints, chosen: Ints, lacking: Floats, classes: Rows, strength: float
 ) -> float:
@@ -50,7 +52,7 @@ def _descend(
     return total
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def calibrate(
     starts: Ints,
     utility: Floats,
@@ -62,7 +64,7 @@ def calibrate(
     strength: float,
     restarts: int,
 ) -> None:
-    """Improve each user's choice by single swaps, from where it is and after `restarts` random shakes."""
+    """Improve each user's choice by single swaps, as it is and after `restarts` random perturbations."""
     k = choice.shape[1]
     chosen = np.empty(k, np.int64)
     for user in range(len(choice)):

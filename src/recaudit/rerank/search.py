@@ -1,4 +1,4 @@
-"""What every re-ranker is to the search for a strength."""
+"""The search over a re-ranker's strength, and the objective that each re-ranker gives it."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from recaudit.errors import InputError
-from recaudit.rerank.pool import Ints, Pool
+from recaudit.rerank.candidates import CandidatePool
+from recaudit.stats.arrays import Ints
 
 WEAKEST, STRONGEST = 0.01, 100.0
 """The range of strengths tried. At 1, fairness is worth about as much as a typical top-k item."""
@@ -16,14 +17,14 @@ WEAKEST, STRONGEST = 0.01, 100.0
 _HALVINGS = 6
 
 
-class Problem(Protocol):
+class Objective(Protocol):
     """Choose k candidates a user so as to maximise utility + strength × fairness."""
 
-    pool: Pool
+    pool: CandidatePool
     metric: str
     """The name of what `value` measures."""
-    rungs: int
-    """How many strengths a climb from `WEAKEST` to `STRONGEST` takes."""
+    steps: int
+    """How many strengths are tried from `WEAKEST` to `STRONGEST`."""
 
     def improve(self, choice: Ints, strength: float) -> Ints:
         """A quick step from a choice that suited a slightly lower strength."""
@@ -48,46 +49,46 @@ class Reranked:
     """False if no strength reaches the aim with these candidates."""
 
 
-def climb(problem: Problem, up_to: float = STRONGEST) -> Iterator[tuple[float, Ints]]:
+def strength_path(objective: Objective, up_to: float = STRONGEST) -> Iterator[tuple[float, Ints]]:
     """The choice at each strength from 0 to `up_to`.
 
     Small steps let the cheapest changes happen first, whichever user they fall to.
     """
-    choice = problem.pool.plain
+    choice = objective.pool.top_k
     yield 0.0, choice
-    ladder = np.geomspace(WEAKEST, STRONGEST, problem.rungs)
+    ladder = np.geomspace(WEAKEST, STRONGEST, objective.steps)
     for strength in [*ladder[ladder < up_to].tolist(), up_to] if up_to else []:
-        choice = problem.improve(choice, strength)
+        choice = objective.improve(choice, strength)
         yield strength, choice
 
 
-def at_strength(problem: Problem, strength: float) -> Ints:
+def at_strength(objective: Objective, strength: float) -> Ints:
     """The best choice found for `strength`."""
     check_strength(strength)
-    for _, reached in climb(problem, strength):
+    for _, reached in strength_path(objective, strength):
         choice = reached
-    return problem.finish(choice, strength) if strength else choice
+    return objective.finish(choice, strength) if strength else choice
 
 
 def at_most(
-    problem: Problem, aim: float, measure: Callable[[Ints], float] | None = None
+    objective: Objective, aim: float, measure: Callable[[Ints], float] | None = None
 ) -> tuple[float, Ints]:
     """The weakest strength at which `value`, or another `measure`, is at most `aim`, and its choice.
 
-    Where none is, the weakest that gets 99% of the way that any does: the rest would only cost accuracy.
+    If none reaches it, the weakest that gives 99% of the largest fall: more would only cost accuracy.
     """
-    measure, values = measure or problem.value, []
-    weak, start = 0.0, problem.pool.plain
-    for strong, choice in climb(problem):
+    measure, values = measure or objective.value, []
+    weak, start = 0.0, objective.pool.top_k
+    for strong, choice in strength_path(objective):
         values.append(measure(choice))
         if not values[-1] > aim:
             break
         weak, start = strong, choice
     else:
-        return at_most(problem, min(values) + 0.01 * (values[0] - min(values)), measure)
+        return at_most(objective, min(values) + 0.01 * (values[0] - min(values)), measure)
     for _ in range(_HALVINGS if strong else 0):
         middle = (weak + strong) / 2
-        trial = problem.improve(start, middle)
+        trial = objective.improve(start, middle)
         if measure(trial) <= aim:
             strong, choice = middle, trial
         else:
