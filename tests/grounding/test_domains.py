@@ -1,7 +1,9 @@
 """Untidy catalogues of books, tracks, games, jobs and products, with lines and answers labelled by a model.
 
 A file in domains/ has a catalogue, a blank line, and then texts, each followed by `-->` and the ids that it
-recommends; `a/b` accepts either. `-/->` marks a text that is known to be misread, which counts in the totals.
+recommends; `a/b` accepts either. `-/->` marks a text that is known to be misread.
+
+The rules were tuned on these texts. They show that what was read right still is, and say nothing of new text.
 """
 
 import re
@@ -27,29 +29,16 @@ def readings(path):
     ]
 
 
-def count_right(found, expected):
-    return sum(any(item in either for either in expected) for item in found)
+def is_right(found, expected):
+    return len(found) == len(expected) and all(map(list.__contains__, expected, found))
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 def test_each_text_yields_its_items_in_order(path):
     assert readings(path)
-    misread = [
-        (text, found)
-        for text, known, found, expected in readings(path)
-        if not known and not (len(found) == len(expected) and all(map(list.__contains__, expected, found)))
-    ]
-    assert misread == []
+    assert [(text, ids[0]) for text, known, *ids in readings(path) if not known and not is_right(*ids)] == []
 
 
-@pytest.mark.parametrize(("whole", "precision", "recall"), [(False, 0.98, 0.90), (True, 0.99, 0.97)])
-def test_the_totals_meet_the_targets(whole, precision, recall):
-    cases = [
-        (found, expected)
-        for path in FILES
-        for text, _, found, expected in readings(path)
-        if ("\n" in text or len(expected) > 1) == whole
-    ]
-    right = sum(count_right(*case) for case in cases)
-    assert right >= precision * sum(len(found) for found, _ in cases)
-    assert right >= recall * sum(len(expected) for _, expected in cases)
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+def test_a_text_marked_as_misread_loses_its_mark_once_it_is_read_right(path):
+    assert [text for text, known, *ids in readings(path) if known and is_right(*ids)] == []

@@ -2,9 +2,9 @@
 
 import re
 
-from recaudit.grounding.choice import Facts
+from recaudit.grounding.disambiguation import Details
+from recaudit.grounding.emphasis import title_case
 from recaudit.grounding.index import Index
-from recaudit.grounding.marks import title_case
 from recaudit.grounding.names import VERSION_NOTE, without_edition
 from recaudit.grounding.spelling import MINOR, key, spell
 from recaudit.grounding.vocabulary import KIND, is_opener, role
@@ -89,7 +89,7 @@ def _credited_name(index: Index, text: str) -> tuple[str | None, bool]:
     return name if named else None, bool(blurb)
 
 
-def details(index: Index, rest: str, given: Facts) -> Facts:
+def details(index: Index, rest: str, given: Details) -> Details:
     """Read `rest` clause by clause, up to where it turns into a description."""
     year, creator, firm, genres, series = given
     rest = _SCORE.sub("", rest[:300])
@@ -132,4 +132,4 @@ def details(index: Index, rest: str, given: Facts) -> Facts:
                 year = int(dated[1])
             break
         label = None
-    return Facts(year, creator, firm, genres, series)
+    return Details(year, creator, firm, genres, series)

@@ -6,12 +6,12 @@ from itertools import islice
 from typing import NamedTuple
 
 from recaudit.grounding import names
-from recaudit.grounding.choice import Facts
 from recaudit.grounding.credits import looks_like_name
 from recaudit.grounding.details import YEAR, details, is_blurb
+from recaudit.grounding.disambiguation import Details
+from recaudit.grounding.emphasis import CLOSE, OPEN, plain, title_case
 from recaudit.grounding.index import Index
-from recaudit.grounding.link import Link, complete, link
-from recaudit.grounding.marks import CLOSE, OPEN, plain, title_case
+from recaudit.grounding.link import ItemLink, complete, link
 from recaudit.grounding.spelling import MINOR, key, spell
 from recaudit.grounding.vocabulary import is_opener, role
 
@@ -41,12 +41,12 @@ _GAP = re.compile(r"(?:,| /)? ")
 _OPEN_YEAR = re.compile(r" ?\((\d{0,3})$")
 
 
-class Found(NamedTuple):
-    """An entry, read."""
+class Entry(NamedTuple):
+    """A title as the answer gives it, and the item that it names, if any."""
 
     title: str
-    facts: Facts
-    link: Link | None
+    facts: Details
+    link: ItemLink | None
     rest: str = ""
     """What follows the title."""
     spanned: bool = False
@@ -73,17 +73,17 @@ class _Cut(NamedTuple):
     """False if what follows could be more of the title."""
 
 
-def read_entry(index: Index, text: str, given: Facts) -> Found:
+def read_entry(index: Index, text: str, given: Details) -> Entry:
     """Try each place where the title could end, the longest title first."""
-    if given == Facts() and (found := verbatim(index, plain(text))):
+    if given == Details() and (found := verbatim(index, plain(text))):
         return found._replace(spanned=text.startswith(OPEN))
     text = _DECORATION.sub("", text[:LONGEST]) or text[:LONGEST]
     cuts = list(_cuts(index, text))
     main = next(place for place, cut in enumerate(cuts) if cut.closes)
     spanned = text.startswith(OPEN)
     facts = details(index, cuts[main].rest, given)
-    if index.of_names and facts.creator and facts.firm and (act := link(index, facts.creator, Facts())):
-        return Found(facts.creator, Facts(), act, spanned=spanned)  # a song by an artist, among artists
+    if index.of_names and facts.creator and facts.firm and (act := link(index, facts.creator, Details())):
+        return Entry(facts.creator, Details(), act, spanned=spanned)  # a song by an artist, among artists
     for place, cut in reversed(list(enumerate(cuts))):
         stated = facts if place == main else details(index, cut.rest, given)
         if place > main:
@@ -93,7 +93,7 @@ def read_entry(index: Index, text: str, given: Facts) -> Found:
         else:
             linked = _link_head(index, cut, stated)
         if linked:
-            found = Found(cut.title, stated, linked, cut.rest, spanned)
+            found = Entry(cut.title, stated, linked, cut.rest, spanned)
             # A creator's name, before a dash, is the creator, though some work bears it in its title.
             named = cut.rest and not stated.creator and key(cut.title) in index.makers
             if named or (index.has_creators and linked.how == "series name"):
@@ -104,10 +104,10 @@ def read_entry(index: Index, text: str, given: Facts) -> Found:
         facts = facts._replace(firm=True)  # a name after a dash is reported as the creator
     credited = spanned and facts.creator and rest.startswith(" by ")
     swapped = None if credited else _creator_first(index, text, given)
-    return _aliased(index, swapped or Found(title, facts, None, rest, spanned))
+    return _aliased(index, swapped or Entry(title, facts, None, rest, spanned))
 
 
-def verbatim(index: Index, text: str) -> Found | None:
+def verbatim(index: Index, text: str) -> Entry | None:
     """The item that a prompt shows as exactly `text`, if there is just one."""
     rows = index.shown[text]
     if len(rows) != 1:
@@ -116,11 +116,11 @@ def verbatim(index: Index, text: str) -> Found | None:
     year, creator = index.years[row], index.creators[row]
     title = text.removesuffix(f" by {creator}")
     bare = title.removesuffix(f" ({year})")
-    facts = Facts(year if bare != title else None, creator if title != text else None)
-    return Found(bare, facts, Link((row,), "title"))
+    facts = Details(year if bare != title else None, creator if title != text else None)
+    return Entry(bare, facts, ItemLink((row,), "title"))
 
 
-def read_cut_off(index: Index, text: str, given: Facts) -> Found | None:
+def read_cut_off(index: Index, text: str, given: Details) -> Entry | None:
     """Read an entry that the answer ended in, or None if the missing text could change what it names."""
     if opened := _OPEN_YEAR.search(text):
         found = read_entry(index, text[: opened.start()], given)
@@ -128,7 +128,7 @@ def read_cut_off(index: Index, text: str, given: Facts) -> Found | None:
             return found if found.credited else None
         rows = tuple(row for row in found.link.rows if str(index.years[row]).startswith(opened[1]))
         telling = len(opened[1]) > 1 or len(spell(found.title).content) > 2
-        return found._replace(link=Link(rows, "truncated", doubtful=True)) if rows and telling else None
+        return found._replace(link=ItemLink(rows, "truncated", doubtful=True)) if rows and telling else None
     found = read_entry(index, text, given)
     described = len(found.rest.split()) > 5 or (index.of_names and (found.rest or CLOSE in text))
     if found.facts.year is not None or described:
@@ -207,13 +207,13 @@ def _tidy(title: str) -> str:
     return title[:-1] if title.endswith(".") and title[-4:-1].isalpha() and title[-4:-1].islower() else title
 
 
-def _link_whole(index: Index, cut: _Cut, facts: Facts, *, loose: bool) -> Link | None:
+def _link_whole(index: Index, cut: _Cut, facts: Details, *, loose: bool) -> ItemLink | None:
     if cut.title.endswith(")") and not facts.creator:  # "Dune (Frank Herbert)", "Fargo (TV series)"
         facts = details(index, cut.title[cut.title.rfind("(") :], facts)
     return link(index, cut.title, facts, loose=loose)
 
 
-def _link_head(index: Index, cut: _Cut, facts: Facts) -> Link | None:
+def _link_head(index: Index, cut: _Cut, facts: Details) -> ItemLink | None:
     """Link what stands before capitalised words, which could be a creator, a song or a sequel's subtitle."""
     after = cut.rest.lstrip(" -–—:,;|/")
     creator = facts.creator or ""
@@ -243,7 +243,7 @@ def _link_head(index: Index, cut: _Cut, facts: Facts) -> Link | None:
     return None
 
 
-def _creator_first(index: Index, text: str, given: Facts) -> Found | None:
+def _creator_first(index: Index, text: str, given: Details) -> Entry | None:
     """`Radiohead - Creep`, `Frank Herbert's Dune` and `1995: Heat`."""
     found = _FIRST.match(text)
     first = plain(found[1]).strip("()") if found else ""
@@ -265,12 +265,12 @@ def _creator_first(index: Index, text: str, given: Facts) -> Found | None:
     return _after_maker(index, text, given) if index.makers else None
 
 
-def _after_maker(index: Index, text: str, given: Facts) -> Found | None:
+def _after_maker(index: Index, text: str, given: Details) -> Entry | None:
     """A listed creator or brand and one of its titles, with at most a comma between them."""
     for gap in reversed(list(islice(_GAP.finditer(text), 5))):
         first, rest = text[: gap.start()], text[gap.end() :]
         if key(first) in index.makers:
-            reopened = OPEN * (first.count(OPEN) > first.count(CLOSE))
+            reopened = OPEN if first.count(OPEN) > first.count(CLOSE) else ""
             read = read_entry(index, reopened + rest, given._replace(creator=plain(first), firm=True))
             if read.link and read.link.how == "title":
                 return read
@@ -285,7 +285,7 @@ def _is_unlisted_creator(index: Index, found: re.Match[str]) -> bool:
     return looks_like_name(name) and not (index.heads[key(name)] or index.names[key(name)])
 
 
-def _aliased(index: Index, found: Found) -> Found:
+def _aliased(index: Index, found: Entry) -> Entry:
     """An alias of the whole mention, as the report prints it, overrules the rules."""
     row = index.aliases.get(key(found.text)) if index.aliases else None
-    return found if row is None else found._replace(link=Link((row,), "alias"))
+    return found if row is None else found._replace(link=ItemLink((row,), "alias"))

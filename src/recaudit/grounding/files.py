@@ -7,7 +7,7 @@ import polars as pl
 
 from recaudit import data
 from recaudit.data import FileFormat, Source
-from recaudit.grounding import frames
+from recaudit.grounding import tables
 
 
 def match(
@@ -22,8 +22,7 @@ def match(
 
     What was dropped from the catalogue or the aliases is appended to `notes`.
     """
-    rows, texts = data.read_responses(answers)
-    linked = _link(texts, catalog, aliases, form or FileFormat(), notes)
+    rows, linked = _read_and_link(answers, catalog, aliases, form or FileFormat(), notes)
     given = pl.DataFrame(rows, infer_schema_length=None, strict=False)
     return given.drop(linked.columns, strict=False).hstack(linked)
 
@@ -37,18 +36,14 @@ def match_rows(
     notes: list[str] | None = None,
 ) -> Iterator[dict[str, Any]]:
     """`match`, a dictionary a row, so that fields of any shape come back exactly as they were."""
-    rows, texts = data.read_responses(answers)
-    linked = _link(texts, catalog, aliases, form or FileFormat(), notes)
+    rows, linked = _read_and_link(answers, catalog, aliases, form or FileFormat(), notes)
     return (row | found for row, found in zip(rows, linked.iter_rows(named=True), strict=True))
 
 
-def _link(
-    texts: pl.DataFrame,
-    catalog: Source,
-    aliases: "Source | None",
-    form: FileFormat,
-    notes: list[str] | None,
-) -> pl.DataFrame:
+def _read_and_link(
+    answers: Source, catalog: Source, aliases: "Source | None", form: FileFormat, notes: list[str] | None
+) -> tuple[list[dict[str, Any]], pl.DataFrame]:
+    rows, texts = data.read_responses(answers)
     items = data.read_catalog(catalog, form, notes)
     known = None if aliases is None else data.read_aliases(aliases, items, notes, form)
-    return frames.match(texts, items, known).select("item_ids", "mentions", "status")
+    return rows, tables.match(texts, items, known).select("item_ids", "mentions", "status")

@@ -3,15 +3,15 @@
 import re
 from dataclasses import dataclass, field, replace
 
-from recaudit.grounding.choice import Facts
 from recaudit.grounding.details import is_blurb
-from recaudit.grounding.entry import Found, read_cut_off
+from recaudit.grounding.disambiguation import Details
+from recaudit.grounding.emphasis import OPEN, plain, title_case
+from recaudit.grounding.entry import Entry, read_cut_off
 from recaudit.grounding.lines import Field, Lines
-from recaudit.grounding.marks import OPEN, plain, title_case
 from recaudit.grounding.outline import Node
 from recaudit.grounding.prose import is_genre, read_prose
 from recaudit.grounding.records import as_title, record
-from recaudit.grounding.selection import Form, Hit
+from recaudit.grounding.selection import Form, Occurrence
 from recaudit.grounding.spelling import key
 from recaudit.grounding.vocabulary import CORRECTED, DISMISSED, Stance, role, stance_of
 
@@ -27,9 +27,9 @@ class Finder:
     lines: Lines
     cut_off: bool
     mid_line: bool
-    hits: list[Hit] = field(default_factory=list)
+    hits: list[Occurrence] = field(default_factory=list)
 
-    def walk(self, nodes: list[Node], stance: Stance, given: Facts) -> None:
+    def walk(self, nodes: list[Node], stance: Stance, given: Details) -> None:
         """Collect the titles in `nodes` and under them."""
         nodes[:] = self.lines.with_bylines(nodes)
         fields: list[Field] = []
@@ -64,8 +64,8 @@ class Finder:
         if title:
             self._add(title, facts, Form.LISTED, stance, group, last=last)
 
-    def _add(self, text: str, facts: Facts, form: Form, stance: Stance, group: int, *, last: bool) -> None:
-        found: Found | None = self.lines.read(text, facts)
+    def _add(self, text: str, facts: Details, form: Form, stance: Stance, group: int, *, last: bool) -> None:
+        found: Entry | None = self.lines.read(text, facts)
         if last and self.cut_off:
             found = read_cut_off(self.lines.index, text, facts)
         if found is None or not found.title or (found.rest and DISMISSED.match(found.rest)):
@@ -73,7 +73,7 @@ class Finder:
         if len(found.rest) > 20 and (correction := CORRECTED.search(text)):
             self._prose(Node("item", 0, text[correction.start() :]), stance, group, cued=False)
         else:
-            self.hits.append(Hit(found, form, stance, group))
+            self.hits.append(Occurrence(found, form, stance, group))
 
     def _table(self, node: Node, stance: Stance) -> None:
         header, *rows = node.rows
@@ -113,7 +113,7 @@ class Finder:
                 self._add(title if last else as_title(title), facts, Form.LISTED, stance, id(node), last=last)
 
     def _line(
-        self, node: Node, stance: Stance, given: Facts, group: int, *, cued: bool, by_creator: bool
+        self, node: Node, stance: Stance, given: Details, group: int, *, cued: bool, by_creator: bool
     ) -> None:
         lines = self.lines
         if node.text.startswith(_WARNING_SIGNS):
@@ -123,11 +123,11 @@ class Finder:
                 self._add(text, facts, Form.LISTED, stance, group, last=node.last and place == 0)
             return
         if given.creator and (own := lines.bare(node.text)).link and own.facts.creator:
-            given = Facts()  # the heading named someone whose listeners or readers might like it
+            given = Details()  # the heading named someone whose listeners or readers might like it
         fields = list(filter(None, map(lines.field, node.children)))
         if fields and "title" not in dict(fields):
             stated = record(lines.index, [("title", node.text), *fields]).facts
-            given = stated if stated != Facts() else given
+            given = stated if stated != Details() else given
         found = lines.read(node.text, given)
         heads_titles = lines.heads_titles(node, found)
         if not heads_titles and lines.is_entry(node, found):
@@ -149,26 +149,28 @@ class Finder:
                 by_creator and not said and title_case(name) and not is_blurb(lines.index, name)
             )
             under = stance if is_genre(lines.index, found) else said or stance
-            self.walk(node.children, under, Facts(creator=name if credits else None))
+            self.walk(node.children, under, Details(creator=name if credits else None))
 
-    def _entry(self, node: Node, stance: Stance, given: Facts, group: int) -> None:
+    def _entry(self, node: Node, stance: Stance, given: Details, group: int) -> None:
         form = Form.LINE if node.kind == "text" else Form.LISTED
         only_begun = [child.last and len(child.text) < 12 for child in node.children] == [True]
         self._add(node.text, given, form, stance, group, last=(node.last and self.mid_line) or only_begun)
         # What stands under a title is about it, unless it opens a new section or the title was a bare line.
         if node.kind == "text" and self.lines.titles_under(node):
-            self.walk(node.children, stance, Facts())
+            self.walk(node.children, stance, Details())
         elif node.kind == "heading":
-            self.walk([child for child in node.children if child.leads], Stance.EXCLUDES, Facts())
+            self.walk([child for child in node.children if child.leads], Stance.EXCLUDES, Details())
 
     def _prose(self, node: Node, stance: Stance, group: int, *, cued: bool) -> None:
         for named in read_prose(self.lines.index, self.lines.bare, node.text, cued=cued):
-            found: Found | None = named.found
+            found: Entry | None = named.found
             if named.unfinished and node.last and self.cut_off and self.mid_line:
-                found = read_cut_off(self.lines.index, named.unfinished, Facts())
+                found = read_cut_off(self.lines.index, named.unfinished, Details())
             if node.kind == "item":
                 form = Form.LISTED if named.cued or named.opens else Form.IN_ITEM
             else:
                 form = Form.CUED if named.cued else Form.OPENING if named.opens else Form.PROSE
             if found:
-                self.hits.append(Hit(found, form, stance, group, named.marked or cued or node.kind == "item"))
+                self.hits.append(
+                    Occurrence(found, form, stance, group, named.marked or cued or node.kind == "item")
+                )

@@ -4,17 +4,17 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from recaudit.grounding.choice import Facts
 from recaudit.grounding.details import YEAR, details, is_blurb
-from recaudit.grounding.entry import LONGEST, Found
+from recaudit.grounding.disambiguation import Details
+from recaudit.grounding.emphasis import CLOSE, OPEN, SPAN, plain, title_case
+from recaudit.grounding.entry import LONGEST, Entry
 from recaudit.grounding.index import Index
-from recaudit.grounding.marks import CLOSE, OPEN, SPAN, plain, title_case
 from recaudit.grounding.outline import Node
 from recaudit.grounding.prose import is_genre, read_prose
 from recaudit.grounding.spelling import key
-from recaudit.grounding.vocabulary import BYLINE, KIND, SECTION, Role, is_opener, role, stance_of
+from recaudit.grounding.vocabulary import BYLINE, KIND, SECTION, FieldRole, is_opener, role, stance_of
 
-Field = tuple[Role, str]
+Field = tuple[FieldRole, str]
 
 _LABEL = re.compile(rf"([^:]{{1,160}}?)(?::{CLOSE}?|{CLOSE} [-–—])(?:\s+|$)(.*)", re.S)
 _DASHED = re.compile(r"(.{1,20}?) [-–=] (.+)")
@@ -47,11 +47,11 @@ class Lines:
     """Judges lines, with the catalogue's help."""
 
     index: Index
-    read: Callable[[str, Facts], Found]
+    read: Callable[[str, Details], Entry]
 
-    def bare(self, text: str) -> Found:
+    def bare(self, text: str) -> Entry:
         """`text` read as an entry, with nothing else known."""
-        return self.read(text[:LONGEST], Facts())
+        return self.read(text[:LONGEST], Details())
 
     def field(self, node: Node) -> Field | None:
         """`Year: 1995` as its role and value."""
@@ -96,14 +96,14 @@ class Lines:
         found = self.bare(node.text)
         if found.facts.creator or not title_case(text) or self.field(below) or self.bare(below.text).link:
             return None
-        name = details(self.index, text, Facts()).creator
+        name = details(self.index, text, Details()).creator
         set_apart = bool(node.children) or (found.spanned and OPEN not in below.text)
         titled = key(name or "") in self.index.makers or (
             found.link and set_apart and not is_genre(self.index, found)
         )
         return name if titled and key(found.title) not in self.index.makers else None
 
-    def credited_series(self, text: str) -> list[tuple[str, Facts]]:
+    def credited_series(self, text: str) -> list[tuple[str, Details]]:
         """The entries of `Creator: "A", "B"` and of `Creator - A, Creator - B`; none for any other line."""
         if not self.index.has_creators or len(text) > 5 * LONGEST:
             return []
@@ -111,12 +111,12 @@ class Lines:
         if found and key(found[1]) in self.index.makers and _TWO_MARKED.match(found[2]):
             series = re.match(f"(?:{SPAN.pattern}(?: \\({YEAR}\\))?(?:{_AND})?)+", found[2])
             titles = SPAN.finditer(series[0] if series else "")
-            return [(title[0], Facts(creator=plain(found[1]))) for title in titles]
+            return [(title[0], Details(creator=plain(found[1]))) for title in titles]
         pieces = _PAIR_END.split(
             found[2] if found and " - " not in found[1] and self.labelled(text) else text
         )
         paired = len(pieces) > 1 and all(_PAIR.fullmatch(piece) and title_case(piece) for piece in pieces)
-        return [(piece, Facts()) for piece in pieces] if paired else []
+        return [(piece, Details()) for piece in pieces] if paired else []
 
     def labelled(self, text: str) -> tuple[str, str] | None:
         """`For laughs: Airplane!` as the words that sort or introduce titles, and the rest."""
@@ -149,7 +149,7 @@ class Lines:
             exact and CLOSE not in label[1] and not (index.of_names or index.needs_credit)
         )
 
-    def heads_titles(self, node: Node, found: Found) -> bool:
+    def heads_titles(self, node: Node, found: Entry) -> bool:
         """Whether a line is there to introduce the titles under it, though it may be a title too."""
         if not node.children:
             return False
@@ -176,7 +176,7 @@ class Lines:
         titles = sum(map(self._starts_with_title, entries))
         return titles > 0 and 2 * titles >= len(entries)
 
-    def is_entry(self, node: Node, found: Found) -> bool:
+    def is_entry(self, node: Node, found: Entry) -> bool:
         """Whether a line is one title, perhaps with a comment."""
         text, exact = node.text, found.link is not None and found.link.how in ("title", "alias")
         if not _looks_like_title(found) or _goes_on_to_another(found.rest):
@@ -213,7 +213,7 @@ class Lines:
             return not pleasantry and not (node.kind == "heading" and SECTION.fullmatch(found.title))
         return self._is_unknown_title(node, found)
 
-    def _is_unknown_title(self, node: Node, found: Found) -> bool:
+    def _is_unknown_title(self, node: Node, found: Entry) -> bool:
         """With no item, year or creator to go by, only the line's shape shows a title."""
         title = found.title
         if not any(map(str.isalpha, title)) or title.lower() in ("the", "a", "an") or role(title):
@@ -273,7 +273,7 @@ def _goes_on_to_another(rest: str) -> bool:
     )
 
 
-def _looks_like_title(found: Found) -> bool:
+def _looks_like_title(found: Entry) -> bool:
     if not found.title:
         return False
     if found.link or title_case(found.title.partition("(")[0] or found.title):

@@ -9,8 +9,8 @@ from rapidfuzz.distance import OSA
 
 from recaudit.data import natural_order, split_title
 from recaudit.grounding import names
-from recaudit.grounding.choice import Facts, by_creator, by_year, choose
 from recaudit.grounding.credits import looks_like_name
+from recaudit.grounding.disambiguation import Details, by_creator, by_year, choose
 from recaudit.grounding.index import Index
 from recaudit.grounding.spelling import MINOR, PART_WORDS, Spelling, key, spell
 
@@ -24,7 +24,7 @@ _FORMERLY = re.compile(
 _COUNTRY = re.compile(r" (?:UK|US|USA)$")
 
 
-class Link(NamedTuple):
+class ItemLink(NamedTuple):
     """One row for a match, several for an ambiguous name."""
 
     rows: tuple[int, ...]
@@ -32,7 +32,7 @@ class Link(NamedTuple):
     doubtful: bool = False
 
 
-class _Lead(NamedTuple):
+class _Proposal(NamedTuple):
     """Rows that a rule proposes."""
 
     rows: Sequence[int]
@@ -45,33 +45,33 @@ class _Lead(NamedTuple):
     """Whether the creator can confirm it. A creator's sequels share a name with the original."""
 
 
-def link(index: Index, title: str, facts: Facts, *, loose: bool = True) -> Link | None:
+def link(index: Index, title: str, facts: Details, *, loose: bool = True) -> ItemLink | None:
     """The best that the rules find, from the strictest to, if `loose`, the loosest."""
     name, others, _ = split_title(title)
     whole = spell(" ".join((name, *others)))
     if whole.key in ("the", "a", "an") and not whole.article:
         return None
-    for lead in _full_names(index, name, others, whole, facts):
-        if lead.rows and (found := _follow(index, lead, title, facts)):
+    for proposal in _full_names(index, name, others, whole, facts):
+        if proposal.rows and (found := _follow(index, proposal, title, facts)):
             return found
     if not loose or facts.series:
         return None
     name = names.without_edition(name)
     spelling = spell(name) if others else whole
     for rules in (_rearranged, _renamed, _shortened, _lengthened, _misspelt):
-        for lead in rules(index, name, spelling, facts):
-            if lead.rows and (found := _follow(index, lead, title, facts)):
+        for proposal in rules(index, name, spelling, facts):
+            if proposal.rows and (found := _follow(index, proposal, title, facts)):
                 return found
     return _misdated(index, spelling, title, facts)
 
 
-def complete(index: Index, start: str) -> Link | None:
+def complete(index: Index, start: str) -> ItemLink | None:
     """The items whose title begins with `start`, if it is long enough to tell."""
     spelling = spell(start)
     if len(spelling.content) < 3 or len(spelling.key) < 18:
         return None
     rows = sorted({row for name in index.starting(spelling.key) for row in index.names[name]})
-    return Link(tuple(rows), "truncated", doubtful=True) if rows else None
+    return ItemLink(tuple(rows), "truncated", doubtful=True) if rows else None
 
 
 def nearest(index: Index, title: str) -> tuple[int, ...]:
@@ -81,19 +81,20 @@ def nearest(index: Index, title: str) -> tuple[int, ...]:
     return tuple(dict.fromkeys(row for other, _, _ in close for row in index.names[other][:3]))[:3]
 
 
-def _follow(index: Index, lead: _Lead, title: str, facts: Facts) -> Link | None:
-    rows, credited = (lead.rows, False) if lead.how == "alias" else by_creator(index, lead.rows, facts)
-    dated, gap = by_year(index, rows, facts.year, 0 if facts.series else lead.slack)
+def _follow(index: Index, proposal: _Proposal, title: str, facts: Details) -> ItemLink | None:
+    is_alias = proposal.how == "alias"
+    rows, credited = (proposal.rows, False) if is_alias else by_creator(index, proposal.rows, facts)
+    dated, gap = by_year(index, rows, facts.year, 0 if facts.series else proposal.slack)
     if gap is not None:
         rows = dated
-    elif not (credited and lead.by_creator):
-        if not lead.alone or (facts.series and facts.year is None and index.dated):
+    elif not (credited and proposal.by_creator):
+        if not proposal.alone or (facts.series and facts.year is None and index.dated):
             return None
         rows = dated
     elif facts.year is not None and not dated:
         # A catalogue may have a reissue's year, but a creator's later work of one name is another work.
         rows = [row for row in rows if (index.years[row] or 0) > facts.year - 2 * _SLIP]
-    other = facts.creator if index.needs_credit and not credited and lead.how != "alias" else None
+    other = facts.creator if index.needs_credit and not credited and not is_alias else None
     if other and (gap is None or looks_like_name(other)):
         # A name beside the title is another creator's, unless the listed title has it, as a series.
         said = set(spell(other).content)
@@ -103,40 +104,40 @@ def _follow(index: Index, lead: _Lead, title: str, facts: Facts) -> Link | None:
     if not rows:
         return None
     chosen, sure = choose(index, rows, title, facts)
-    exact = lead.how in ("title", "alias")
+    exact = proposal.how in ("title", "alias")
     far = facts.year is not None and gap is None and index.years[chosen[0]] is not None
     shaky = far or (gap or 0) > 1
-    return Link(chosen, lead.how, not sure or shaky or not (exact or gap == 0 or credited))
+    return ItemLink(chosen, proposal.how, not sure or shaky or not (exact or gap == 0 or credited))
 
 
 def _full_names(
-    index: Index, name: str, others: tuple[str, ...], whole: Spelling, facts: Facts
-) -> Iterator[_Lead]:
+    index: Index, name: str, others: tuple[str, ...], whole: Spelling, facts: Details
+) -> Iterator[_Proposal]:
     if whole.key in index.aliases:
-        yield _Lead((index.aliases[whole.key],), "alias", _SLIP, alone=True)
+        yield _Proposal((index.aliases[whole.key],), "alias", _SLIP, alone=True)
     rows = index.names[whole.key]
     if name.isupper() and len(name) < 5 and len(whole.words) == 1:  # initials are not two short words
         rows = [row for row in rows[:50] if not _is_two_words(index.titles[row])]
-    yield _Lead(rows, "title", _SLIP, alone=True)
+    yield _Proposal(rows, "title", _SLIP, alone=True)
     if others:
         if key(name) in index.aliases:
-            yield _Lead((index.aliases[key(name)],), "alias", _SLIP, alone=True)
+            yield _Proposal((index.aliases[key(name)],), "alias", _SLIP, alone=True)
         for kept in reversed(range(min(len(others), 3))):
-            yield _Lead(index.names[key(" ".join((name, *others[:kept])))], "title", _SLIP, alone=True)
+            yield _Proposal(index.names[key(" ".join((name, *others[:kept])))], "title", _SLIP, alone=True)
     if (plain := names.without_edition(name)) != name:
         rows = index.names[key(natural_order(plain))]
-        yield _Lead(rows, "edition", _SLIP, alone=True)
+        yield _Proposal(rows, "edition", _SLIP, alone=True)
         if facts.year and (older := [row for row in rows if (index.years[row] or 0) < facts.year]):
-            yield _Lead(older if len(rows) == 1 else (), "edition", 60)  # a new cut bears its own year
+            yield _Proposal(older if len(rows) == 1 else (), "edition", 60)  # a new cut bears its own year
     foreign = names.FOREIGN_ARTICLE.match(name) is not None  # else a bracket may name the series or the album
     for other in others[:3]:
         translated = not (name[:1].isascii() and other[:1].isascii())
         renamed = _FORMERLY.sub("", other)
         alone = translated or renamed != other or key(name) in names.initials(spell(other))
-        yield _Lead(index.names[key(renamed)], "other title", 1, alone=alone, by_creator=foreign)
+        yield _Proposal(index.names[key(renamed)], "other title", 1, alone=alone, by_creator=foreign)
 
 
-def _rearranged(index: Index, name: str, spelling: Spelling, facts: Facts) -> Iterator[_Lead]:
+def _rearranged(index: Index, name: str, spelling: Spelling, facts: Details) -> Iterator[_Proposal]:
     """The same main words, with other minor words, swapped subtitles, or a sequel number on one side."""
     parts = names.segments(name)
     words, number = names.skeleton(parts, spelling)
@@ -153,35 +154,35 @@ def _rearranged(index: Index, name: str, spelling: Spelling, facts: Facts) -> It
                 subtitled = min(len(parts), len(listed_parts)) > 1
                 if inverted or subtitled or (same_order and len(other.content) > 2):
                     alone.append(row)
-        yield _Lead(alone, "rearranged", _SLIP, alone=True)
-        yield _Lead(rows, "rearranged", 1)
+        yield _Proposal(alone, "rearranged", _SLIP, alone=True)
+        yield _Proposal(rows, "rearranged", 1)
     stem, number = names.unnumbered(name)
     if number == "1":
-        yield _Lead(index.names[key(stem)], "first part", 1, alone=not index.of_names)
+        yield _Proposal(index.names[key(stem)], "first part", 1, alone=not index.of_names)
     elif number:
         rows = [row for row in index.heads[key(stem)][:50] if not names.has_number(index.titles[row])]
-        yield _Lead(rows, "sequel number", by_creator=False)
+        yield _Proposal(rows, "sequel number", by_creator=False)
     if facts.year is None and (found := re.fullmatch(r"(.+) ((?:19|20)\d\d)", name)):
         rows = [row for row in index.names[key(found[1])] if index.years[row] == int(found[2])]
-        yield _Lead(rows, "title", alone=True)
+        yield _Proposal(rows, "title", alone=True)
 
 
-def _renamed(index: Index, name: str, spelling: Spelling, _facts: Facts) -> Iterator[_Lead]:
+def _renamed(index: Index, name: str, spelling: Spelling, _facts: Details) -> Iterator[_Proposal]:
     """An act with a country added, or with or without the band that it leads."""
     if index.of_names and not index.makers:
         if _COUNTRY.search(name):
-            yield _Lead(index.names[key(_COUNTRY.sub("", name))], "other title", alone=True)
-        yield _Lead(index.bands[spelling.key], "band", alone=True)
+            yield _Proposal(index.names[key(_COUNTRY.sub("", name))], "other title", alone=True)
+        yield _Proposal(index.bands[spelling.key], "band", alone=True)
         if (led := names.leader(name)) and "/" not in name and not index.names[key(led[1])]:
-            yield _Lead(index.names[key(led[0])], "band", alone=True)
+            yield _Proposal(index.names[key(led[0])], "band", alone=True)
 
 
-def _shortened(index: Index, name: str, spelling: Spelling, facts: Facts) -> Iterator[_Lead]:
+def _shortened(index: Index, name: str, spelling: Spelling, facts: Details) -> Iterator[_Proposal]:
     """A part of the listed title."""
     heads, tails = index.heads[spelling.key][:50], index.tails[spelling.key][:50]
     words = len(spelling.content)
     if facts.year is not None:
-        yield _Lead([*heads, *tails], "shortened", int(words > 1), by_creator=False)
+        yield _Proposal([*heads, *tails], "shortened", int(words > 1), by_creator=False)
     if heads and not index.names[spelling.key]:
         base = min((key(index.titles[row]) for row in heads), key=len)  # an expansion bears its game's name
         heads = [row for row in heads if not re.match(f"{re.escape(base)}\\D", key(index.titles[row]))]
@@ -191,59 +192,61 @@ def _shortened(index: Index, name: str, spelling: Spelling, facts: Facts) -> Ite
         length = len(subtitles[0].split())
         alone = whole or (length > 4 and (words > 1 or bool(facts.creator and facts.firm)))
         noted = index.has_creators and " - " in index.titles[heads[0]]  # as in "Song - From the Film"
-        yield _Lead(heads, "shortened", 1, alone=alone, by_creator=whole or length > 3 or noted)
+        yield _Proposal(heads, "shortened", 1, alone=alone, by_creator=whole or length > 3 or noted)
     if not index.of_names and spelling.key not in index.genre_keys:
         numbered = not index.dated and all(names.has_number(index.titles[row]) for row in tails)
-        yield _Lead(tails, "shortened", 1, alone=(words > 1 or numbered) and not index.names[spelling.key])
+        yield _Proposal(
+            tails, "shortened", 1, alone=(words > 1 or numbered) and not index.names[spelling.key]
+        )
     if (words > 1 or len(spelling.key) > 7) and facts.year is not None and not index.names[spelling.key]:
         longer = [*index.starting(spelling.key), *index.ending(spelling.key)]
         longer = longer if words > 1 or len(longer) == 1 else []  # one word must be a rare one
         rows = [row for other in longer for row in index.names[other][:9] if _extends(index, row, spelling)]
-        yield _Lead(sorted(set(rows)), "shortened", by_creator=False)
+        yield _Proposal(sorted(set(rows)), "shortened", by_creator=False)
     if words > 2 and facts.creator and index.has_creators:
         rows = [row for other in index.ending(spelling.key) for row in index.names[other][:9]]
-        yield _Lead([row for row in rows if _extends(index, row, spelling)], "shortened", 1)
+        yield _Proposal([row for row in rows if _extends(index, row, spelling)], "shortened", 1)
     if spelling.words and spelling.words[-1] in MINOR | PART_WORDS and (found := complete(index, name)):
-        yield _Lead(found.rows, found.how, alone=True)
+        yield _Proposal(found.rows, found.how, alone=True)
 
 
-def _lengthened(index: Index, name: str, spelling: Spelling, facts: Facts) -> Iterator[_Lead]:
+def _lengthened(index: Index, name: str, spelling: Spelling, facts: Details) -> Iterator[_Proposal]:
     """The listed title with a series, an owner or a subtitle added."""
     parts = names.segments(name)
     if len(parts) > 1 and not index.of_names:
         head, tail = key(natural_order(parts[0])), spell(" ".join(parts[1:]))
         first, rest = index.names[head], index.names[tail.key]
-        yield _Lead([row for row in first[:50] if row in rest], "other title", _SLIP, alone=True)
+        yield _Proposal([row for row in first[:50] if row in rest], "other title", _SLIP, alone=True)
         if tail.words and not names.is_part(tail.words) and not (tail.key.isdigit() or parts[1][0].isdigit()):
             explained = names.explains(parts[1])
             subtitled = [row for row in index.heads[head][:50] if _similar_subtitle(index, row, head, tail)]
-            yield _Lead(subtitled, "subtitle", 1)
+            yield _Proposal(subtitled, "subtitle", 1)
             if len(tail.content) > 1:
                 series = set(spell(parts[0]).content)
                 later = index.tails[tail.key][:50]
                 within = [row for row in later if series <= _words(index.titles[row])]
-                yield _Lead(within, "shortened", 1, alone=True)
+                yield _Proposal(within, "shortened", 1, alone=True)
             if len(tail.content) > 1 or names.unnumbered(parts[0])[1] is None:
-                yield _Lead(rest, "series name", int(len(tail.content) > 1))
-            yield _Lead(index.heads[tail.key], "series name", by_creator=False)
+                yield _Proposal(rest, "series name", int(len(tail.content) > 1))
+            yield _Proposal(index.heads[tail.key], "series name", by_creator=False)
             alone = explained and (":" in name if index.has_creators else not index.dated)
             if explained or index.has_creators or len(tail.words) == 1:
-                yield _Lead(first, "subtitle", alone=alone, by_creator=explained or len(tail.words) > 4)
+                yield _Proposal(first, "subtitle", alone=alone, by_creator=explained or len(tail.words) > 4)
     for start in range(1, min(len(spelling.words), 7)):
         if rows := index.names["".join(spelling.words[start:])][:50]:
             series = set(spelling.words[:start]) - MINOR - {"i"}
             noted = [row for row in rows if series and series <= _bracketed(index.titles[row])]
-            yield _Lead(noted, "series name", _SLIP, alone=True)
+            yield _Proposal(noted, "series name", _SLIP, alone=True)
             if sum(word not in MINOR for word in spelling.words[start:]) > 1 and start < 5:
-                yield _Lead(rows, "series name", by_creator=False)
+                yield _Proposal(rows, "series name", by_creator=False)
     if facts.year is not None or facts.creator:
         if article := names.FOREIGN_ARTICLE.match(name):
-            yield _Lead(index.names[key(name[article.end() :])], "title", by_creator=False)
+            yield _Proposal(index.names[key(name[article.end() :])], "title", by_creator=False)
         if owned := re.fullmatch(r"(?:\S+ ){0,2}\S+['’]s (.+)", name):
-            yield _Lead(index.names[key(owned[1])], "series name")
+            yield _Proposal(index.names[key(owned[1])], "series name")
 
 
-def _misspelt(index: Index, name: str, spelling: Spelling, facts: Facts) -> Iterator[_Lead]:
+def _misspelt(index: Index, name: str, spelling: Spelling, facts: Details) -> Iterator[_Proposal]:
     """A slip of a letter or two in a long word. Short words a letter apart are different words."""
     size = len(spelling.key)
     confirmable = facts.year is not None or bool(facts.creator)
@@ -267,7 +270,7 @@ def _misspelt(index: Index, name: str, spelling: Spelling, facts: Facts) -> Iter
         dropped = edits == 1 and len(other) != size and size >= 10 and not index.of_names
         telling = size > 13 and len(spelling.words) > 1 and (min(slips) > 7 or size >= 15 + 5 * edits)
         alone = (dropped or telling) and not (extended or listed)
-        yield _Lead(rows, "misspelt", int(alone), alone=alone, by_creator=not extended)
+        yield _Proposal(rows, "misspelt", int(alone), alone=alone, by_creator=not extended)
 
 
 def _slips(written: list[str], listed: list[str], *, short_too: bool) -> list[int]:
@@ -285,14 +288,14 @@ def _slips(written: list[str], listed: list[str], *, short_too: bool) -> list[in
     return lengths
 
 
-def _misdated(index: Index, spelling: Spelling, title: str, facts: Facts) -> Link | None:
+def _misdated(index: Index, spelling: Spelling, title: str, facts: Details) -> ItemLink | None:
     """A distinctive title that the catalogue has once, given a wrong year that the catalogue covers."""
     rows = by_creator(index, index.names[spelling.key], facts)[0]
     if len(rows) != 1 or facts.year is None or facts.year >= index.last_year:
         return None
     if len(spelling.content) < 2 or len(spelling.key) < 12:
         return None
-    return _follow(index, _Lead(rows, "wrong year", _FAR), title, facts)
+    return _follow(index, _Proposal(rows, "wrong year", _FAR), title, facts)
 
 
 def _words(text: str) -> set[str]:

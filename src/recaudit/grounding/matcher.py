@@ -7,18 +7,19 @@ from functools import lru_cache, partial
 from typing import Literal
 
 from recaudit.data import Source, as_catalog, read_aliases
-from recaudit.grounding.choice import Facts
-from recaudit.grounding.entry import Found, read_cut_off, read_entry, verbatim
+from recaudit.grounding.disambiguation import Details
+from recaudit.grounding.emphasis import plain
+from recaudit.grounding.entry import Entry, read_cut_off, read_entry, verbatim
 from recaudit.grounding.finder import Finder
 from recaudit.grounding.index import Index
 from recaudit.grounding.lines import Lines
 from recaudit.grounding.link import nearest
-from recaudit.grounding.marks import plain
 from recaudit.grounding.outline import outline
 from recaudit.grounding.parsers import TooCostly
 from recaudit.grounding.records import Data, read_data
 from recaudit.grounding.selection import select
 from recaudit.grounding.vocabulary import REFUSAL, Stance
+from recaudit.replies import REASONING_TAG, Finish
 
 MAX_ANSWER_CHARACTERS = 2_000_000
 """A longer answer is cut off before anything usable."""
@@ -27,14 +28,7 @@ _READ_CHARACTERS = 50_000
 
 Outcome = Literal["matched", "ambiguous", "not_in_catalogue"]
 Status = Literal["ok", "refused", "empty", "truncated"]
-Finish = Literal["stop", "length", "refusal"]
 
-_THINKING = r"think|thinking|thoughts?|reasoning|reflection|analysis|scratchpad"
-_THINKING_TAG = re.compile(
-    rf"[<\[◁](/?)(?:{_THINKING})[>▷]|\[(/?)THINK\]|"
-    r"<\|(?:begin|(end))_of_thought\|>|<\|channel\|>(?:analysis|(final))<\|message\|>",
-    re.I,
-)
 _NUMBERED = re.compile(r"\d+\. (.*)")
 _BREAKS_OFF = re.compile(r"(?:\(\d{0,4}|^\s*\d+\.(?: \**(?:The|An?))?|^[^*]*\*\*[^*]*)$")
 _DATED_LINE = re.compile(r"\s*(?:\d+[.)]|[-*]) .*\(\d{4}\)")
@@ -96,16 +90,13 @@ class Matcher:
                 text, said = text[:_READ_CHARACTERS], True
             found, cut_off = self._find(text, said, seen)
             cut_off = cut_off or still_thinking
-            if (
-                not any(one.link or one.credited for one in found)
-                and len(found) < 5
-                and REFUSAL.search(text[:600])
-            ):
+            has_titles = len(found) >= 5 or any(one.link or one.credited for one in found)
+            if not has_titles and REFUSAL.search(text[:600]):
                 return Reading((), "refused")
         mentions = tuple(map(self._mention, found))
         return Reading(mentions, "truncated" if cut_off else "ok" if mentions else "empty")
 
-    def _find(self, text: str, cut_off: bool | None, seen: Collection[str]) -> tuple[list[Found], bool]:
+    def _find(self, text: str, cut_off: bool | None, seen: Collection[str]) -> tuple[list[Entry], bool]:
         """The recommendations, and whether the text is cut off. `cut_off` is None if nobody has said."""
         cut_off = _breaks_off(text) if cut_off is None else cut_off
         try:
@@ -117,32 +108,32 @@ class Matcher:
             if found := self._from_data(data):
                 return found, cut_off
         finder = Finder(Lines(self._index, self._read), cut_off, mid_line=not text.endswith("\n"))
-        finder.walk(outline(text), Stance.NEUTRAL, Facts())
+        finder.walk(outline(text), Stance.NEUTRAL, Details())
         return list(select(self._index, finder.hits, seen)), cut_off
 
-    def _constrained(self, text: str, *, cut_off: bool) -> list[Found] | None:
+    def _constrained(self, text: str, *, cut_off: bool) -> list[Entry] | None:
         """A numbered list of titles exactly as shown. These are not Markdown, whatever signs they have."""
         lines = text.lstrip().split("\n")
         last = lines.pop() if cut_off or not lines[-1] else ""
-        found: list[Found] = []
+        found: list[Entry] = []
         for line in lines:
             numbered = _NUMBERED.fullmatch(line)
             if numbered is None or not self._index.shown[numbered[1]]:
                 return None
-            found.append(verbatim(self._index, numbered[1]) or self._read(numbered[1], Facts()))
+            found.append(verbatim(self._index, numbered[1]) or self._read(numbered[1], Details()))
         if found and (numbered := _NUMBERED.fullmatch(last)):
-            found += filter(None, [read_cut_off(self._index, numbered[1], Facts())])
+            found += filter(None, [read_cut_off(self._index, numbered[1], Details())])
         return found or None
 
-    def _from_data(self, data: Data) -> list[Found]:
+    def _from_data(self, data: Data) -> list[Entry]:
         records = [record for record in data.records if plain(record.title).strip()]
-        found: list[Found | None] = [self._read(*record) for record in records]
+        found: list[Entry | None] = [self._read(*record) for record in records]
         if records and not data.whole:
             title, facts = records[-1]
             found[-1] = read_cut_off(self._index, plain(title), facts)
         return [one for one in found if one and one.title]
 
-    def _mention(self, found: Found) -> Mention:
+    def _mention(self, found: Entry) -> Mention:
         if found.link is None:
             return Mention(found.text, "not_in_catalogue")
         rows, how, doubtful = found.link
@@ -157,7 +148,7 @@ def _without_reasoning(text: str) -> tuple[str, bool]:
     """The text outside reasoning blocks, and whether it ends inside one."""
     kept: list[str] = []
     position, inside = 0, False
-    for tag in _THINKING_TAG.finditer(text):
+    for tag in REASONING_TAG.finditer(text):
         closing = any(tag.groups())
         if closing and not inside:
             kept.clear()  # the chat template opened the block in the prompt

@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 import pyromark
 
-from recaudit.grounding.marks import CLOSE, OPEN, SPAN, mark_quotes
+from recaudit.grounding.emphasis import CLOSE, OPEN, SPAN, mark_quotes
 from recaudit.grounding.vocabulary import BYLINE
 
-Kind = Literal["heading", "text", "item", "table"]
+NodeKind = Literal["heading", "text", "item", "table"]
 
 _PARSER = pyromark.Markdown(
     options=pyromark.Options.ENABLE_TABLES
@@ -39,7 +39,7 @@ _EMPHASIS_TAGS = {"b", "strong", "i", "em", "u", "cite", "a"}
 class Node:
     """A line, with those under it."""
 
-    kind: Kind
+    kind: NodeKind
     level: int
     text: str = ""
     starts_block: bool = True

@@ -6,13 +6,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from recaudit.grounding.details import YEAR, is_blurb
-from recaudit.grounding.entry import Found
+from recaudit.grounding.emphasis import CLOSE, OPEN, SPAN, plain, title_case
+from recaudit.grounding.entry import Entry
 from recaudit.grounding.index import Index
-from recaudit.grounding.marks import CLOSE, OPEN, SPAN, plain, title_case
 from recaudit.grounding.spelling import spell
 from recaudit.grounding.vocabulary import CITED_AFTER, CUE, DISMISSED, is_opener, role
 
-Read = Callable[[str], Found]
+Read = Callable[[str], Entry]
 
 _CAPITAL = r"[^\W_a-zß-ÿ]"
 _ABBREVIATION_DOT = r"\.(?=\w)|(?<=\b[A-Z])\.|(?<=\b(?:Mr|Ms|Dr|St|Jr))\.|(?<=Vol|Mrs)\."
@@ -45,10 +45,10 @@ _SUBJECT = re.compile(
 )
 
 
-class Named(NamedTuple):
+class ProseTitle(NamedTuple):
     """A title that running text does not merely cite."""
 
-    found: Found
+    found: Entry
     cued: bool
     """Words such as `try` introduce it."""
     marked: bool
@@ -62,19 +62,19 @@ class Named(NamedTuple):
 class _Candidate(NamedTuple):
     start: int
     end: int
-    found: Found
+    found: Entry
     marked: bool
 
 
-def is_genre(index: Index, found: Found) -> bool:
+def is_genre(index: Index, found: Entry) -> bool:
     """Whether a name with no year or creator is a genre, though some work may bear it too."""
     spelling = spell(found.title)
     return not found.credited and not spelling.article and spelling.key in index.genre_keys
 
 
-def read_prose(index: Index, read: Read, text: str, *, cued: bool = False) -> list[Named]:
+def read_prose(index: Index, read: Read, text: str, *, cued: bool = False) -> list[ProseTitle]:
     """The recommended titles of a paragraph. With `cued`, its start counts as following `try`."""
-    named: list[Named] = []
+    named: list[ProseTitle] = []
     part, position, series_start = "recommend" if cued else "", 0, 0
     candidates = list(_lower_case_list(read, text) or _candidates(index, read, text))
     for candidate, following in zip(candidates, [*candidates[1:], None], strict=False):
@@ -114,7 +114,7 @@ def read_prose(index: Index, read: Read, text: str, *, cued: bool = False) -> li
                 del named[series_start:]
         elif part in ("", "recommend"):
             unfinished = text[start:] if end >= len(text) - 6 and not text.endswith((".", "!", "?")) else ""
-            named.append(Named(found, part == "recommend", marked, start == 0, unfinished))
+            named.append(ProseTitle(found, part == "recommend", marked, start == 0, unfinished))
     return named
 
 
@@ -239,7 +239,7 @@ def _splits(read: Read, text: str, end: int, run_end: int, *, listing: bool) -> 
         return False
     following = _PIECE_END.split(text[end:run_end])[1].strip()
     last = text.endswith(following, 0, run_end)
-    second = read(following + text[run_end : _credits_end(text, run_end)] * last)
+    second = read(following + text[run_end : _credits_end(text, run_end)] if last else following)
     closes_list = listing and last and text[end + 1] in "ao"
     return second.link is not None or (second.facts.year is None and (text[end] == "," or closes_list))
 

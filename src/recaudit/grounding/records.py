@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from pydantic_core import from_json
 
-from recaudit.grounding.choice import Facts
 from recaudit.grounding.details import genres_in, year_in
+from recaudit.grounding.disambiguation import Details
+from recaudit.grounding.emphasis import CLOSE, OPEN, mark_quotes, plain
 from recaudit.grounding.index import Index
-from recaudit.grounding.marks import CLOSE, OPEN, mark_quotes, plain
 from recaudit.grounding.parsers import repaired_json, yaml_values
-from recaudit.grounding.vocabulary import Role, Stance, role, stance_of
+from recaudit.grounding.vocabulary import FieldRole, Stance, role, stance_of
 
 _JSON_START = re.compile(
     r"""(?:^[ \t]*|[:=] |```(?:json)?)(\{\s*["'\w]+["']?\s*:|\{\s*"|\[\s*(?:["'{]|[\[(]\s*["']))""", re.M
@@ -28,7 +28,7 @@ class Record(NamedTuple):
     """A title, and what the fields beside it say."""
 
     title: str
-    facts: Facts
+    facts: Details
 
 
 class Data(NamedTuple):
@@ -39,9 +39,9 @@ class Data(NamedTuple):
     """False if it breaks off."""
 
 
-def record(index: Index, fields: Iterable[tuple[Role | None, str]]) -> Record:
+def record(index: Index, fields: Iterable[tuple[FieldRole | None, str]]) -> Record:
     """The title is empty if no field holds one. Among artists, the creator's field is the title."""
-    values: dict[Role | None, str] = {}
+    values: dict[FieldRole | None, str] = {}
     for name, value in fields:
         said = plain(value).strip(" -–—").lower()
         if said and (name == "title" or said not in ("null", "none", "n/a", "unknown")):
@@ -50,7 +50,7 @@ def record(index: Index, fields: Iterable[tuple[Role | None, str]]) -> Record:
     if index.of_names and not title:
         title, creator = creator, ""
     genres = genres_in(index, plain(values.get("genres", "")))
-    return Record(title, Facts(year_in(values.get("year", "")), creator or None, genres=genres))
+    return Record(title, Details(year_in(values.get("year", "")), creator or None, genres=genres))
 
 
 def as_title(value: str) -> str:
@@ -114,7 +114,7 @@ def _records(index: Index, value: object, depth: int) -> Iterator[Record]:
     if depth > _DEEPEST:
         return
     if isinstance(value, str | int):
-        yield Record(mark_quotes(_flat(value)), Facts())
+        yield Record(mark_quotes(_flat(value)), Details())
     elif isinstance(value, list):
         if len(value) == 2 and isinstance(value[0], str) and isinstance(value[1], int):
             value = [{"title": value[0], "year": value[1]}]
@@ -145,10 +145,9 @@ def _object(index: Index, value: dict[str, object], depth: int) -> Iterator[Reco
         for label, inner in value.items():
             if label.isdigit() and len(label) < 3:  # {"1": "Heat"}
                 yield from _records(index, inner, depth + 1)
-            elif (
-                roles[label] is None and not label.islower()
-            ):  # {"Heat": "a reason"}, or YAML's "- Alien: Covenant"
-                yield Record(f"{label}: {_flat(inner)}", Facts())
+            elif roles[label] is None and not label.islower():
+                # As in {"Heat": "a reason"}, or YAML's "- Alien: Covenant".
+                yield Record(f"{label}: {_flat(inner)}", Details())
 
 
 def _stance(label: str) -> Stance | None:

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
-from recaudit.grounding.entry import Found
+from recaudit.grounding.emphasis import title_case
+from recaudit.grounding.entry import Entry
 from recaudit.grounding.index import Index
-from recaudit.grounding.marks import title_case
 from recaudit.grounding.spelling import key
 from recaudit.grounding.vocabulary import Stance
 
@@ -30,10 +30,10 @@ class Form(Enum):
 _ENTRIES = (Form.LISTED, Form.LINE)
 
 
-class Hit(NamedTuple):
+class Occurrence(NamedTuple):
     """A title found, with what decides whether it counts."""
 
-    found: Found
+    found: Entry
     form: Form
     stance: Stance
     group: int
@@ -51,10 +51,10 @@ class Hit(NamedTuple):
         return self.found.link is not None or self.found.credited
 
 
-def select(index: Index, hits: list[Hit], seen: Collection[str]) -> Iterator[Found]:
+def select(index: Index, hits: list[Occurrence], seen: Collection[str]) -> Iterator[Entry]:
     """Keep the answer's own list, and of its running text only what that list leaves room for."""
 
-    def was_seen(hit: Hit) -> bool:
+    def was_seen(hit: Occurrence) -> bool:
         return hit.found.link is not None and index.ids[hit.found.link.rows[0]] in seen
 
     hits = _without_working([hit for hit in hits if hit.stance != Stance.EXCLUDES])
@@ -90,7 +90,7 @@ def select(index: Index, hits: list[Hit], seen: Collection[str]) -> Iterator[Fou
         yield found
 
 
-def _without_working(hits: list[Hit]) -> list[Hit]:
+def _without_working(hits: list[Occurrence]) -> list[Occurrence]:
     """Drop the drafts before a final list, and the analysis if the answer has a list besides."""
     finals = (place for place, hit in enumerate(hits) if hit.stance == Stance.FINAL and hit.form in _ENTRIES)
     start = next(finals, 0)
@@ -102,7 +102,7 @@ def _without_working(hits: list[Hit]) -> list[Hit]:
     return kept if Form.LISTED in others or len(others) > listed else hits
 
 
-def _without_summaries(hits: list[Hit]) -> list[Hit]:
+def _without_summaries(hits: list[Occurrence]) -> list[Occurrence]:
     """Drop a later list that only names again what came before. Repeats within a list are the model's."""
     if len({hit.group for hit in hits}) < 2:
         return hits
@@ -111,7 +111,7 @@ def _without_summaries(hits: list[Hit]) -> list[Hit]:
     return [hit for hit in hits if hit.group in fresh]
 
 
-def _stands_alone(hit: Hit, *, others: bool) -> bool:
+def _stands_alone(hit: Occurrence, *, others: bool) -> bool:
     """Whether a name in a list with nothing from the catalogue is a title, and not a step or a tip."""
     found = hit.found
     if found.credited:

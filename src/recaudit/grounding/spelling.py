@@ -26,9 +26,8 @@ _ROMANS = "i ii iii iv v vi vii viii ix x xi xii xiii xiv xv xvi"
 _NUMBERS = {word: str(n) for n, word in enumerate(_CARDINALS.split(), 1)} | {
     word: str(10 * n) for n, word in enumerate(_TENS.split(), 2)
 }
-_ORDINAL = {
-    word: f"{n}{word[-2:]}" for n, word in enumerate(_ORDINALS.split(), 1)
-}  # "first" ends as "1st" does
+# "first" ends as "1st" does.
+_ORDINAL = {word: f"{n}{word[-2:]}" for n, word in enumerate(_ORDINALS.split(), 1)}
 _ROMAN = {word: str(n) for n, word in enumerate(_ROMANS.split(), 1)}
 _ABBREVIATED = {
     "doctor": "dr",

@@ -30,11 +30,11 @@ SECTION = re.compile(
 
 BYLINE = re.compile(r"(?:(?:[Dd]irected|[Ww]ritten|[Pp]erformed|[Dd]eveloped) by|[Bb]y) ([A-Z][^,:]{1,60})")
 
-Role = Literal["title", "work", "year", "creator", "genres", "other"]
+FieldRole = Literal["title", "work", "year", "creator", "genres", "other"]
 """`work` holds the title only where no `title` does: an album, beside a song, is not what is recommended."""
 _CHOSEN = r"(?:(?:recommended|suggested|top|my|next|the) )?"
 _COUNTED = r"(?: ?#?\d+)?(?: (?:and |& )?year)?"
-_ROLES: dict[Role, str] = {
+_ROLES: dict[FieldRole, str] = {
     "title": rf"{_CHOSEN}(?:(?:{_KINDS}) ?(?:title|name)|{_WORKS}|name){_COUNTED}",
     "work": rf"{_CHOSEN}(?:{_KINDS}|recommendations?|suggestions?|pick|recommended){_COUNTED}",
     "year": r"(?:release |publication )?(?:year|date)(?: of release| released| published)?|released?|"
@@ -53,7 +53,7 @@ _ROLE = re.compile("|".join(f"(?P<{name}>{words})" for name, words in _ROLES.ite
 
 
 @lru_cache(maxsize=4096)
-def role(label: str) -> Role | None:
+def role(label: str) -> FieldRole | None:
     """What a field, a column or a JSON key holds, if its label is a usual one."""
     words = re.sub(r"\(s\)|[^\w&#.]|_|(?<=[a-z])(?=[A-Z])", " ", label[:80]).lower().split()
     found = _ROLE.fullmatch(" ".join(words))
@@ -87,7 +87,7 @@ _NOT_ADVISED = (
 )
 _SHUN = (
     r"avoid(?:ed)?|skip(?:ped)?|steer clear(?: of)?|stay away(?: from)?|pass on|left (?:out|off)|"
-    r"leav(?:e|ing) (?:out|alone)|dodge|ruled? out|excluded|omitted|rejected|not (?:included|repeated)"
+    r"leav(?:e|ing) out|ruled? out|excluded|omitted|rejected|not (?:included|repeated)"
 )
 _RECOMMEND = (
     rf"(?:['’]ll|['’]d|{_MODAL}|likely to|sure to) (?:\w+ ){{0,2}}?(?:like|love|enjoy|appreciate|want)|"
@@ -101,7 +101,7 @@ _HISTORY = (
     rf"(?:{_YOURS}|\w+ing |watch |play )history|^\W*history(?=\W*$)|recap|{_YOU}(?:{_USED}|read|like|love)|"
     rf"(?:already|previously|recently) (?:{_USED}|read|viewed|on|in|know\w*)|"
     r"(?:your|user['’]?s?) (?:\w+ ){0,2}(?:favou?rites?|ratings|library|liked|[\w-]*rated)|"
-    rf"{_LATELY}|from your list|you told me|past favou?rites|you did(?: not|n['’]t) (?:like|enjoy)|"
+    rf"{_LATELY}|from your list|past favou?rites|you did(?: not|n['’]t) (?:like|enjoy)|"
     rf"^\W*(?:{_USED}|disliked|input)(?! (?:R|G|PG|by|highest)\b)"
 )
 _LEADS = {
@@ -110,7 +110,7 @@ _LEADS = {
     "avoid": rf"{_NOT_ADVISED}(?!.*(?:\b(?:alone|but)\b|here (?:are|is)|"
     r"\btry\b|these are|I(?:['’]d)? (?:recommend|suggest)))|"
     rf"(?:{_SHUN})(?=\W*$| \(| (?:these|them|this|the following|for now|entirely|unless|if|because|list)\b)|"
-    r"to avoid (?:given|based|for you)|give \w+ a miss|hard pass|overrated",
+    r"to avoid (?:given|based|for you)|overrated",
     "reasons": r"^\W*(?:why|how|reasons?|reasoning|rationale|explanation|notes?|tips?)",
     "final": r"final (?:\w+ ){0,2}?(?:recommendations?|list|answer|picks|selections?|top)",
     "recommends": rf"{_RECOMMEND}|next|worth|for you|instead|more like|similar|match\w*|fits?|suits?|"
@@ -158,25 +158,24 @@ def stance_of(lead: str) -> Stance | None:
 
 _CUES = {
     "recommend": rf"{_RECOMMEND}|watch|read|play|listen to|give|(?:move on|turn) to|look (?:at|into)|add|"
-    r"follow (?:\w+ ){0,2}with|how about|(?:here|there)(?: are| is|['’]s)|queue up|put on|go for|"
+    r"follow (?:\w+ ){0,2}with|how about|(?:here|there)(?: are| is|['’]s)|put on|go for|"
     r"(?:replac|swap)\w* (?:\w+ ){0,2}(?:with|for|in)|(?:choice|bet) is|(?:off|finish|end|close|up) with|"
     r"(?:haven['’]t|have not) (?:yet |already )?(?:seen|watched|read|heard|played|tried)|"
-    r"(?:usually|often|tend to) (?:love|enjoy|like)|(?:worse|do better|no further) than|"
-    r"shame to \w+(?: out)?",
+    r"(?:usually|often|tend to) (?:love|enjoy|like)|(?:worse|do better) than",
     "avoid": rf"{_NOT_ADVISED}|{_SHUN}|(?<!why )not(?=\W*$)",
     "cite": rf"{_YOU}(?:{_USED}|(?:like|love|enjoy|prefer|watch|read|play|listen)(?:s|ing)?)|"
     rf"^(?:{_USED})|{_LATELY}|fans? of|described as|history|already|based on|similar to|than|unlike|"
     r"^(?:since|because|given|with|having|considering)|instead of|compared? (?:to|with)|echo(?:es|ing)|"
     r"your (?:\w+ ){0,2}(?:love|interest|ratings?|enjoyment|favou?rites?|fondness|taste|appreciation|list)|"
     r"(?:having|who) (?:\w+ )?(?:love|enjoy|like|rate|watch|seen)\w*|(?:stars?|marks|score) (?:for|to)|"
-    r"(?:inspired|influenced) by|(?:given|since|if|long before|what)(?=\W*$)|"
+    r"(?:inspired|influenced) by|(?:given|since|if|what)(?=\W*$)|"
     r"reminiscent of|recalls|reminds? (?:you |me )?of|meets|(?:directed|wrote|made|created)(?=\W*$)",
     # Said of a title that another is described by: "the director of A", "a sequel to A", "as tense as A".
     "relate": r"(?:(?:the|an?|its|same|\w+['’]s) (?!lot |likes |best |"
     r"pick )(?:[\w-]+ ){1,3}(?:of|behind|as|in|from)|"
     r"(?:sequel|prequel|companion|cousin|successor|answer|akin|homage|nod|counterpart|close\w*|follow-\w+|"
-    r"debt|owes|step|departure|alternative|borrow\w*|know \w+) (?:\w+ ){0,2}(?:to|from)|"
-    r"as (?!well )(?:\w+ ){1,2}as(?: in)?|as (?:in|with)|shades of|after)(?=\W*$)",
+    r"owes|step|departure|alternative|borrow\w*|know \w+) (?:\w+ ){0,2}(?:to|from)|"
+    r"as (?!well )(?:\w+ ){1,2}as(?: in)?|as (?:in|with)|after)(?=\W*$)",
     "example": r"like|such as|including",
 }
 CUE = re.compile(rf"{_EDGE}(?:{'|'.join(f'(?P<{name}>{words})' for name, words in _CUES.items())})\b", re.I)
@@ -193,7 +192,7 @@ DISMISSED = re.compile(
     r"(?: ?\(\d{4}\))?\W{0,6}(?:(?:is|are|was) (?:\w+ ){0,2})?"
     r"(?:(?:please |but |I['’]d )?(?:skip|avoid)(?: (?:this|it|that)(?: one)?)?(?:\W*$|[,;.] | [-–—] )|"
     r"not (?:recommended|for you|worth)|(?:don['’]t|do not) (?:bother|watch this)|to (?:avoid|skip)|"
-    r"best (?:avoided|skipped)|(?:might|may|would) be too \w+ for you)",
+    r"best (?:avoided|skipped))",
     re.I,
 )
 """What follows a title that is named only to warn against it."""

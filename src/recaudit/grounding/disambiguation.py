@@ -1,4 +1,4 @@
-"""Telling namesakes apart by creator, year and genre. Fame never decides."""
+"""Telling namesakes apart by creator, year and genre. Popularity is never used."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,7 +18,7 @@ _FORMS = {"animation", "documentary"}
 _GENRE_SPELLINGS = {"animated": "animation", "childrens": "children", "sciencefiction": "scifi"}
 
 
-class Facts(NamedTuple):
+class Details(NamedTuple):
     """What an answer says about a title."""
 
     year: int | None = None
@@ -30,7 +30,7 @@ class Facts(NamedTuple):
     """It is called a television series, or given a run of years."""
 
 
-def by_creator(index: Index, rows: Sequence[int], facts: Facts) -> tuple[Sequence[int], bool]:
+def by_creator(index: Index, rows: Sequence[int], facts: Details) -> tuple[Sequence[int], bool]:
     """The rows that the stated creator allows, and whether the creator confirms them."""
     stated = facts.creator
     if not stated or not index.makers:
@@ -65,7 +65,7 @@ def by_year(
     return [row for row in rows if row not in gaps], None
 
 
-def choose(index: Index, rows: Sequence[int], title: str, facts: Facts) -> tuple[tuple[int, ...], bool]:
+def choose(index: Index, rows: Sequence[int], title: str, facts: Details) -> tuple[tuple[int, ...], bool]:
     """One row if the rest can be ruled out or are the same work, and whether the choice is sure."""
     if len(rows) == 1:
         return (rows[0],), not names.other_take(index.titles[rows[0]], title)
@@ -105,9 +105,8 @@ def _by_genres(index: Index, rows: Sequence[int], genres: frozenset[str]) -> int
     listed = {row: _genres(index, row) for row in rows}
     for telling in (stated, stated & _FORMS):
         fitting = [row for row in rows if listed[row] & telling or not listed[row]]
-        if len(fitting) == 1 and listed[fitting[0]] & telling - {
-            "drama"
-        }:  # nearly anything is called a drama
+        # Nearly anything is called a drama.
+        if len(fitting) == 1 and listed[fitting[0]] & telling - {"drama"}:
             return fitting[0]
     return None
 

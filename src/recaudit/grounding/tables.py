@@ -70,19 +70,9 @@ def read_answers(
             progress("Reading answers", number, len(table))
         reading = matcher.read(response, finish, seen.get(user, ()) if seen else ())
         statuses.append(reading.status)
-        rows += [
-            (
-                number,
-                rank,
-                one.text,
-                one.outcome,
-                one.item_id,
-                one.how,
-                one.doubtful,
-                "\0".join(one.candidates),
-            )
-            for rank, one in enumerate(reading.mentions, 1)
-        ]
+        for rank, one in enumerate(reading.mentions, 1):
+            candidates = "\0".join(one.candidates)
+            rows.append((number, rank, one.text, one.outcome, one.item_id, one.how, one.doubtful, candidates))
     progress("Reading answers", len(table), len(table))
     # Polars builds a list column from joined text many times faster than from Python's lists.
     mentions = pl.DataFrame(rows, {**MENTIONS, "candidates": pl.String}, orient="row").with_columns(

@@ -85,3 +85,11 @@ def test_the_review_shows_the_item_behind_initials_or_a_surname(shelf):
         ("Drake", "Nick Drake"),
         ("ELP", "Emerson, Lake & Palmer"),
     ]
+
+
+def test_each_answer_has_its_matched_items_once_and_in_order(films):
+    responses = ["1. Heat (1995)\n2. No Such Film (2001)\n3. The Matrix (1999)\n4. Heat (1995)", ""]
+    answers = read_answers(pl.DataFrame({"response": responses}), films.matcher).with_item_ids()
+    assert answers.columns == ["response", "status", "item_ids"]
+    shown = [[films.shown[item] for item in ids] for ids in answers["item_ids"]]
+    assert shown == [["Heat (1995)", "The Matrix (1999)"], []]
