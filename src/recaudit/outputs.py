@@ -80,11 +80,11 @@ def write_text(path: Path, text: str) -> None:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path, name: str = ".lock") -> Iterator[None]:
     """Make `folder`, and keep other runs out of it meanwhile."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        held = FileLock(folder / ".lock", blocking=False).acquire()
+        held = FileLock(folder / name, blocking=False, thread_local=False).acquire()
     except Timeout:
         raise InputError(
             f"{folder} is in use by another run: wait for it, or choose another folder"

@@ -150,3 +150,16 @@ class TestServed:
 def test_a_refusal_is_an_answer(provider, server, journal):
     server.fault = in_turn("refusal")
     assert [answer.finish for answer in ask(served(server, provider), users(1), journal)] == ["refusal"]
+
+
+@pytest.mark.parametrize(
+    ("reason", "finish"),
+    [("MAX_TOKENS", "length"), ("model_length", "length"), ("safety", "refusal"), ("its own word", "stop")],
+)
+def test_a_compatible_servers_reason_for_stopping_means_what_it_does_in_a_file(
+    server, journal, reason, finish
+):
+    choices = [{"message": {"content": "1. Heat"}, "finish_reason": reason}]
+    server.fault = lambda body: (200, {}, {"choices": choices})
+    [answer] = ask(served(server), users(1), journal)
+    assert (answer.finish, answer.finish_reason) == (finish, reason)

@@ -123,7 +123,7 @@ def test_a_service_that_rejects_everything_is_not_sent_everything(server, journa
 
 
 def test_a_server_that_is_not_there_is_named_and_costs_nothing(journal, monkeypatch):
-    monkeypatch.setitem(pace._PATIENCE, pace.Kind.UNREACHABLE, (0.1, 0.1))
+    monkeypatch.setitem(pace._PATIENCE, pace.FailureKind.UNREACHABLE, (0.1, 0.1))
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unheard.getsockname()[1]}/v1"

@@ -29,7 +29,7 @@ Generate = Callable[["LocalModel", Sequence[Request]], Iterable[tuple[int, Answe
 
 _GRACE = 15.0
 _FORESIGHT = 50
-"""The time left is shown from a fiftieth of the way. Before that, starting up would swamp it."""
+"""The time left is shown once a fiftieth is done. Before that, start-up time would distort it."""
 
 
 def ask(

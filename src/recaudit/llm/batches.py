@@ -11,7 +11,7 @@ from functools import partial
 from itertools import chain, count
 from typing import TypeVar
 
-from recaudit.llm.failures import Failure, Kind
+from recaudit.llm.failures import Failure, FailureKind
 from recaudit.llm.journal import Batch, Call
 from recaudit.llm.ledger import Ledger
 from recaudit.llm.pace import backoff
@@ -101,7 +101,7 @@ class Batcher:
             except Failure as failure:
                 await asyncio.sleep(backoff(attempt))
                 # The reply may be all that was lost, and a second batch would be paid for too.
-                if failure.kind is Kind.PASSING and await self._find(batch):
+                if failure.kind is FailureKind.PASSING and await self._find(batch):
                     return
                 if not _worth_repeating(failure, attempt):
                     self._release(batch, replace(failure, billed=False))
@@ -122,7 +122,7 @@ class Batcher:
     async def _collect(self, batch: Batch, *, needed: bool = True) -> None:
         remote_id = batch.remote_id or await self._find(batch)
         if remote_id is None:
-            self._release(batch, Failure(Kind.PASSING, "the run ended before its batch was submitted"))
+            self._release(batch, Failure(FailureKind.PASSING, "the run ended before its batch was submitted"))
             return
         poll, pause = partial(self._caller.poll, remote_id), 0.05
         ended = await self._patiently(poll)
@@ -135,7 +135,7 @@ class Batcher:
         leftover = ended.leftover
         if not needed:
             self._release(batch, leftover)
-        elif leftover.kind is Kind.THROTTLED and batch.size > 1:
+        elif leftover.kind is FailureKind.THROTTLED and batch.size > 1:
             # The account's queue is smaller than what was sent.
             self._release(batch, leftover)
             self._most_requests = min(self._most_requests, batch.size // 2)
@@ -161,7 +161,7 @@ class Batcher:
     def _fail(self, call: Call, failure: Failure) -> None:
         self._ledger.fail(call, failure)
         self._failures[call.key] += 1
-        if failure.kind is Kind.FATAL:
+        if failure.kind is FailureKind.FATAL:
             self._ledger.stop_for(failure)
         elif self._failures[call.key] >= min(failure.attempts, _ROUNDS):
             self._ledger.give_up(call.key, failure)
@@ -192,4 +192,4 @@ class Batcher:
 
 
 def _worth_repeating(failure: Failure, attempt: float) -> bool:
-    return failure.kind is not Kind.FATAL and attempt < failure.attempts
+    return failure.kind is not FailureKind.FATAL and attempt < failure.attempts

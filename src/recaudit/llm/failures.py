@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 from recaudit.llm.cost import Tokens
 
 
-class Kind(Enum):
+class FailureKind(Enum):
     PASSING = auto()
     """Send the request again."""
     UNREACHABLE = auto()
@@ -28,7 +28,7 @@ class Kind(Enum):
 
 @dataclass(eq=False)
 class Failure(Exception):
-    kind: Kind
+    kind: FailureKind
     reason: str
     billed: bool = False
     """The service may have charged for the call."""
@@ -40,6 +40,8 @@ class Failure(Exception):
     """How often a request that fails this way is worth sending."""
     parameter: str | None = None
     """A default of ours that the model does not take."""
+    said: str = field(default="", repr=False)
+    """The service's own words, where it refused the request for good."""
 
 
 _BILLING_CODE = re.compile(
@@ -74,23 +76,26 @@ def classify(status: int, headers: Mapping[str, str], body: Any) -> Failure:
         status = next((code for code in named if isinstance(code, int) and code >= 400), 500)
     said = f"({'an error inside HTTP 200' if inside_success else f'HTTP {status}'}: {message})"
 
+    def fatal(cause: str) -> Failure:
+        return Failure(FailureKind.FATAL, f"{cause} {said}", said=said)
+
     if status == 402 or _BILLING_CODE.search(str(codes)) or (status == 400 and _BILLING_TEXT.search(message)):
-        return Failure(Kind.FATAL, f"billing stopped the run: add credit or raise the account's limit {said}")
+        return fatal("billing stopped the run: add credit or raise the account's limit")
     if status == 401 or (status == 400 and _BAD_KEY_TEXT.search(message)):
-        return Failure(Kind.FATAL, f"authentication failed: check the key and api_key_env {said}")
+        return fatal("authentication failed: check the key and api_key_env")
     retry = {"true": True, "false": False}.get(headers.get("x-should-retry", ""))
     if retry is None:
         retry = status in (408, 409, 429) or status >= 500
     billed = (inside_success and status >= 500) or status in _GATEWAY
     if retry and status == 429:
-        return Failure(Kind.THROTTLED, f"rate limited {said}", wait=_retry_after(headers))
+        return Failure(FailureKind.THROTTLED, f"rate limited {said}", wait=_retry_after(headers))
     if retry:
-        return Failure(Kind.PASSING, f"the service failed {said}", billed, wait=_retry_after(headers))
+        return Failure(FailureKind.PASSING, f"the service failed {said}", billed, wait=_retry_after(headers))
     if status == 403 and not _MODERATED_TEXT.search(message):
-        return Failure(Kind.FATAL, f"access was denied: check the key's permissions {said}")
+        return fatal("access was denied: check the key's permissions")
     if status in (404, 405) or 300 <= status < 400:
-        return Failure(Kind.FATAL, f"the model was not found: check model and base_url {said}")
-    return Failure(Kind.REJECTED, f"the request was rejected {said}", billed, attempts=1)
+        return fatal("the model was not found: check model and base_url")
+    return Failure(FailureKind.REJECTED, f"the request was rejected {said}", billed, attempts=1, said=said)
 
 
 def _error_object(body: Any) -> Mapping[str, Any]:

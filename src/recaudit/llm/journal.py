@@ -10,12 +10,10 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from filelock import FileLock, Timeout
-
 from recaudit.errors import IncompleteError, InputError
 from recaudit.llm.cost import Tariff, Tokens
 from recaudit.llm.messages import Answer
-from recaudit.outputs import is_disk_full
+from recaudit.outputs import is_disk_full, locked
 
 FORMAT = 2
 _APPLICATION = int.from_bytes(b"rcad")
@@ -86,7 +84,6 @@ class Journal:
     def __init__(self, path: str | Path, *, read_only: bool = False) -> None:
         self.path = Path(path)
         self.read_only = read_only
-        self._lock = FileLock(f"{path}.lock", blocking=False, thread_local=False)
         with ExitStack() as resources, self.guarded():
             self.db = self._open_to_read(resources) if read_only else self._open_to_write(resources)
             self._last_at_opening = self._value("SELECT max(rowid) FROM answers") or 0
@@ -95,12 +92,7 @@ class Journal:
 
     def _open_to_write(self, resources: ExitStack) -> sqlite3.Connection:
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            resources.enter_context(self._lock)
-        except Timeout:
-            raise InputError(
-                f"{self.path.parent} is in use by another run: wait for it to end, or choose another folder"
-            ) from None
+            resources.enter_context(locked(self.path.parent, f"{self.path.name}.lock"))
         except OSError as error:
             if is_disk_full(error):
                 raise self._no_room(error.strerror) from None

@@ -109,9 +109,8 @@ class Ledger:
         worst = Tokens(max(tokens.input, call.most.input), max(tokens.output, call.most.output))
         if worst == call.most and cost <= (call.cost or 0):
             return 0.0
-        return max(self._tariff.highest(worst, call.batched), cost) - self._tariff.highest(
-            call.most, call.batched
-        )
+        set_aside = self._tariff.highest(call.most, call.batched)
+        return max(self._tariff.highest(worst, call.batched), cost) - set_aside
 
 
 def dollars(amount: float) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypedDict
 
+from recaudit.replies import Finish
+
 LONGEST_ANSWER = 1_000_000
 """Characters."""
 TOO_LONG = "too long"
@@ -35,7 +37,7 @@ class Answer:
     """What a model said. A failed call has no `Answer`."""
 
     text: str
-    finish: Literal["stop", "length", "refusal"]
+    finish: Finish
     input_tokens: int
     output_tokens: int
     latency: float

@@ -1,18 +1,18 @@
-"""How many calls to have in flight, how long to wait for each, and when a service is past waiting for."""
+"""How many calls to have in flight, how long to wait for each, and when to give up on a service."""
 
 import random
 import time
 
-from recaudit.llm.failures import Failure, Kind
+from recaudit.llm.failures import Failure, FailureKind
 
 _FIRST_CALL_ALONE = 5.0
 _LONGEST_WAIT = 900.0
 # Seconds of nothing but failure before a run ends: for a service that has not yet answered, and one that has.
 _PATIENCE = {
-    Kind.UNREACHABLE: (3.0, 120.0),
-    Kind.PASSING: (10.0, 120.0),
-    Kind.REJECTED: (10.0, 120.0),
-    Kind.THROTTLED: (120.0, 600.0),
+    FailureKind.UNREACHABLE: (3.0, 120.0),
+    FailureKind.PASSING: (10.0, 120.0),
+    FailureKind.REJECTED: (10.0, 120.0),
+    FailureKind.THROTTLED: (120.0, 600.0),
 }
 
 
@@ -51,7 +51,7 @@ class Pace:
         """Take note of a failure, and return the seconds to wait before sending that request again."""
         now = time.monotonic()
         self._failing_since = self._failing_since or now
-        if failure.kind is not Kind.THROTTLED:
+        if failure.kind is not FailureKind.THROTTLED:
             return max(failure.wait or 0, backoff(attempt))
         self._limit = max(1.0, self._limit - 1)
         self._throttled_in_a_row += 1
@@ -67,12 +67,14 @@ class Pace:
     def is_hopeless(self, failure: Failure) -> bool:
         if (failure.wait or 0) > _LONGEST_WAIT or self._given_up_in_a_row >= 200 + 8 * self._most:
             return True
-        # A few requests that always fail say little about the others, but these two kinds are the service's.
-        general = failure.kind in (Kind.UNREACHABLE, Kind.THROTTLED) or self._given_up_in_a_row >= 3
+        # A few requests that always fail say little about the others, but these two kinds affect all.
+        general = (
+            failure.kind in (FailureKind.UNREACHABLE, FailureKind.THROTTLED) or self._given_up_in_a_row >= 3
+        )
         failing_for = time.monotonic() - (self._failing_since or time.monotonic())
         return general and failing_for > _PATIENCE[failure.kind][self.answers > 0]
 
 
 def backoff(attempt: int) -> float:
-    """Seconds after the `attempt`th failure. The jitter parts calls that failed together."""
+    """Seconds after the `attempt`th failure. The jitter separates calls that failed together."""
     return min(0.05 * 2.0 ** min(attempt, 10), 5.0) * random.uniform(0.5, 1)

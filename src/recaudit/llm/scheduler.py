@@ -1,4 +1,4 @@
-"""Send requests one by one, many at a time."""
+"""Send each request in a call of its own, with many calls in flight."""
 
 import asyncio
 import time
@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 
-from recaudit.llm.failures import Failure, Kind
+from recaudit.llm.failures import Failure, FailureKind
 from recaudit.llm.journal import Call
 from recaudit.llm.ledger import Ledger
 from recaudit.llm.messages import Answer, Request
@@ -23,7 +23,7 @@ class Scheduler:
         self._caller, self._worklist, self._ledger = caller, worklist, ledger
         self._items = worklist.in_sending_order()
         self._pace = Pace(caller.model.concurrency)
-        self._door = asyncio.Lock()
+        self._queue = asyncio.Lock()
         self._changed = asyncio.Event()
         self._stopping = asyncio.Event()
         self._in_flight: dict[asyncio.Timeout, tuple[float, float]] = {}
@@ -83,7 +83,7 @@ class Scheduler:
                 answer = await self._call(request, item.shared, factor)
             except TimeoutError:
                 reason = "no answer came in time: raise timeout if the model is slow"
-                failure, factor = Failure(Kind.PASSING, reason, billed=True, attempts=4), factor * 1.5
+                failure, factor = Failure(FailureKind.PASSING, reason, billed=True, attempts=4), factor * 1.5
             except Failure as raised:
                 failure = raised
             else:
@@ -91,10 +91,10 @@ class Scheduler:
                 self._pace.answered(answer.latency)
                 return
             self._ledger.fail(call, failure)
-            failures[failure.attempts] += failure.kind is not Kind.THROTTLED
+            failures[failure.attempts] += failure.kind is not FailureKind.THROTTLED
             wait = self._pace.failed(failure, attempt)
             answers.append(self._pace.answers)
-            if failure.kind is Kind.FATAL or self._pace.is_hopeless(failure):
+            if failure.kind is FailureKind.FATAL or self._pace.is_hopeless(failure):
                 self._ledger.stop_for(failure)
             if failures[failure.attempts] >= failure.attempts or self._ledger.stopped:
                 self._ledger.give_up(item.key, failure)
@@ -107,8 +107,8 @@ class Scheduler:
 
     async def _admit(self, item: Item, request: Request) -> Call | None:
         """Wait in line for a place in flight and for room in the budget. None means that the run is over."""
-        async with self._door:
-            # One call a turn of the loop: each then leaves as soon as it is built, and not with a whole wave.
+        async with self._queue:
+            # Yield to the event loop, so that each call is sent before the next one is built.
             await asyncio.sleep(0)
             while not self._ledger.stopped:
                 if self._pace.admits(len(self._in_flight)):

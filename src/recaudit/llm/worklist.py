@@ -1,4 +1,4 @@
-"""One model's requests set against the journal, in temporary tables so that memory stays flat."""
+"""Which of a model's requests the journal has answered. Temporary tables keep the memory flat."""
 
 import json
 import zlib
@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from hashlib import blake2b
 from itertools import count, pairwise
 from typing import NamedTuple, TypeVar, overload
+
+from rapidfuzz.distance import Prefix
 
 from recaudit.errors import IncompleteError
 from recaudit.llm.journal import ANSWER_COLUMNS, Batch, Journal, read_answer
@@ -19,6 +21,7 @@ T = TypeVar("T")
 _PAGE = 512
 # A message's opening is hashed at each of these lengths, so that sorting brings shared prefixes together.
 _PREFIX_LENGTHS = (256, 1024, 4096, None)
+_HASH_BYTES = 4
 _table_numbers = count()
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
@@ -128,7 +131,7 @@ class Worklist(_Lazy[Request]):
         for start in range(0, len(self), _PAGE):
             rows = self.journal.db.execute(query, (start,)).fetchall()
             prefixes = [prefix for *_, prefix in rows]
-            common = [0, *(_common_hashes(*pair) for pair in pairwise(prefixes)), 0]
+            common = [0, *(Prefix.similarity(*pair) // _HASH_BYTES for pair in pairwise(prefixes)), 0]
             for index in sorted(range(len(rows)), key=lambda index: common[index + 1] <= common[index]):
                 key, position, _ = rows[index]
                 yield Item(key, position, max(common[index], common[index + 1]) // len(_PREFIX_LENGTHS))
@@ -145,7 +148,7 @@ class Answers(_Lazy[Answer | None]):
     stopped: str | None
     """Why the run ended early, if it did."""
     can_change: bool
-    """Whether the model can change under its name, with the journal none the wiser."""
+    """Whether the model can change without its journal keys changing."""
 
     def __init__(self, worklist: Worklist, since: float, stopped: str | None, versions: Versions) -> None:
         self._others = {
@@ -198,11 +201,6 @@ class Answers(_Lazy[Answer | None]):
             )
 
 
-def _common_hashes(first: bytes, second: bytes) -> int:
-    differing = (index for index, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
-    return next(differing, min(len(first), len(second))) // 4
-
-
 def _key(provider: Provider, request: Request, round_number: int) -> bytes:
     identity = [provider.service, provider.identity(request), request.messages, request.repeat]
     if round_number:
@@ -211,7 +209,9 @@ def _key(provider: Provider, request: Request, round_number: int) -> bytes:
 
 
 def _prefix(request: Request) -> bytes:
+    """Hashes message by message, since services cache whole messages. Local models share any text."""
     texts = (
         f"{message['role']} {message['content']}".encode(errors="replace") for message in request.messages
     )
-    return b"".join(zlib.crc32(text[:length]).to_bytes(4) for text in texts for length in _PREFIX_LENGTHS)
+    hashes = (zlib.crc32(text[:length]) for text in texts for length in _PREFIX_LENGTHS)
+    return b"".join(value.to_bytes(_HASH_BYTES) for value in hashes)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from recaudit.llm.local.drafts import FreeDraft
+from recaudit.llm.local.sequences import FreeSequence
 from recaudit.llm.local.stopping import ListWatcher, bare_names
 
 PROMPT = "Based on these movies: Heat (1995), Casino (1995), The Rock (1996), recommend 3 movies.\n"
@@ -15,7 +15,7 @@ MORE = "4. Fargo (1996)\nEnjoy!\n"
 
 def written(script, prompt=PROMPT):
     """What is kept of a script that a model writes a character at a time."""
-    draft = FreeDraft(
+    sequence = FreeSequence(
         [],
         len(script),
         None,
@@ -25,9 +25,9 @@ def written(script, prompt=PROMPT):
         watcher=ListWatcher(3, prompt, CATALOGUE, bare_names(["Jaws (1975)"])),
     )
     for character in script:
-        if not draft.finish:
-            draft.accept(ord(character))
-    return draft.text
+        if not sequence.finish:
+            sequence.accept(ord(character))
+    return sequence.text
 
 
 @pytest.mark.parametrize(
@@ -45,6 +45,8 @@ def written(script, prompt=PROMPT):
         "You liked:\n1. Heat (Michael Mann) (1995)\n2. Casino Movie (1995)\n3. Rock, The (1996)\n" + LIST,
         "1. Big (1988)\n2. Ran (1985)\nOn second thoughts:\n" + LIST,
         "<think>\n1. Big (1988)\n2. Ran (1985)\n3. Dune\n</think>\n" + LIST,
+        *(f"<{tag}>\n{LIST}</{tag}>\n{LIST}" for tag in ("reflection", "scratchpad", "thoughts")),
+        f"[Analysis]\n{LIST}In the end:\n{LIST}{MORE}",
         "<|channel|>analysis<|message|>\n" + LIST + "<|channel|>final<|message|>\n" + LIST,
         "1. Up (2009)\n2. Up (2009)\n3. Jaws (1975)\n4. Alien (1979)\n5. Dune\n",
         "Step 1: candidates\n1. Big (1988)\n2. Ran (1985)\n3. Dune\nFinal list:\n" + LIST + MORE,

@@ -1,6 +1,6 @@
 """Attention over a packed row of tokens from many sequences, in two kinds of pass.
 
-A `Reading` takes in prompts. A `Step` takes the next few tokens of every answer. Both get queries, keys and
+A `Prefill` takes in prompts. A `Decode` takes the next few tokens of every answer. Both get queries, keys and
 values as (tokens, heads, size), with the queries already scaled, and return (tokens, heads, size).
 """
 
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, pad
 
-from recaudit.llm.local.pages import PAGE, Holder, Layer, Pool, pages_for
+from recaudit.llm.local.pages import PAGE, Layer, PageTable, Pool, pages_for
 from recaudit.llm.local.trie import Indexes
 
 _QUERIES_AT_ONCE = 128
@@ -30,7 +30,7 @@ def _weights(scores: Tensor, mask: Tensor, softcap: float | None) -> Tensor:
     return scores.add_(mask).softmax(-1)
 
 
-class Trail:
+class PrefixCache:
     """The keys and values of the prompt read last. The next one overwrites it from where they differ."""
 
     def __init__(self, layers: list[Layer], like: Tensor) -> None:
@@ -47,7 +47,7 @@ class Trail:
 
 @dataclass(frozen=True)
 class Copy:
-    """Pages of the trail, from page number `first`, that go to a pool at `place`."""
+    """Pages of the prefix cache, from page number `first`, that go to a pool at `place`."""
 
     pool: Pool
     place: int
@@ -56,7 +56,7 @@ class Copy:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Span:
     """Positions `start` up to `end` of one prompt, and the pages to keep once they are read."""
 
     start: int
@@ -64,26 +64,26 @@ class Stretch:
     copies: Sequence[Copy] = ()
 
 
-class Reading:
-    """A pass over stretches of prompts, each continuing the trail that the one before it left."""
+class Prefill:
+    """A pass over spans of prompts, each continuing what the one before left in the prefix cache."""
 
-    def __init__(self, trail: Trail, layers: list[Layer], stretches: Sequence[Stretch]) -> None:
-        self._trail, self._layers, self._stretches = trail, layers, stretches
+    def __init__(self, prefix: PrefixCache, layers: list[Layer], spans: Sequence[Span]) -> None:
+        self._prefix, self._layers, self._spans = prefix, layers, spans
         self._masks: dict[tuple[int, int, int | None], Tensor] = {}
 
     def __call__(
         self, index: int, query: Tensor, key: Tensor, value: Tensor, softcap: float | None
     ) -> Tensor:
-        layer, keys, values = self._layers[index], self._trail.keys[index], self._trail.values[index]
+        layer, keys, values = self._layers[index], self._prefix.keys[index], self._prefix.values[index]
         output = query.new_empty(len(query), layer.heads, layer.value_size)
         offset = 0
-        for stretch in self._stretches:
-            shift = offset - stretch.start
-            offset += stretch.end - stretch.start
-            keys[:, stretch.start : stretch.end] = key[stretch.start + shift : offset].transpose(0, 1)
-            values[:, stretch.start : stretch.end] = value[stretch.start + shift : offset].transpose(0, 1)
-            for start in range(stretch.start, stretch.end, _QUERIES_AT_ONCE):
-                end = min(start + _QUERIES_AT_ONCE, stretch.end)
+        for span in self._spans:
+            shift = offset - span.start
+            offset += span.end - span.start
+            keys[:, span.start : span.end] = key[span.start + shift : offset].transpose(0, 1)
+            values[:, span.start : span.end] = value[span.start + shift : offset].transpose(0, 1)
+            for start in range(span.start, span.end, _QUERIES_AT_ONCE):
+                end = min(start + _QUERIES_AT_ONCE, span.end)
                 part, length = slice(start + shift, end + shift), pages_for(end) * PAGE
                 if (mask := self._masks.get((start, end, layer.window))) is None:
                     positions = torch.arange(start, end, device=query.device)
@@ -94,7 +94,7 @@ class Reading:
                 scores = torch.bmm(asked.flatten(1, 2), keys[:, :length].mT).view(*asked.shape[:3], -1)
                 mixed = torch.bmm(_weights(scores, mask, softcap).flatten(1, 2), values[:, :length])
                 output[part].view(grouped).copy_(mixed.view(*asked.shape[:3], -1).transpose(0, 1))
-            for copy in stretch.copies:
+            for copy in span.copies:
                 kept = slice(copy.first * PAGE, (copy.first + copy.count) * PAGE)
                 for source, target in ((keys, copy.pool.keys[index]), (values, copy.pool.values[index])):
                     pages = source[:, kept].view(layer.key_heads, copy.count, PAGE, -1).transpose(0, 1)
@@ -103,28 +103,28 @@ class Reading:
 
 
 class _Readers:
-    """Which tokens of a step read which pages of one pool. Each page gets `width` lanes for its readers."""
+    """Which tokens of a step read which pages of one pool. A page has `width` lanes, one a reader."""
 
-    def __init__(self, pool: Pool, holders: Sequence[Holder], span: int) -> None:
-        """`holders` has, for each token, the holder whose pages it reads."""
-        tokens: dict[Holder, list[int]] = {}
-        for token, holder in enumerate(holders):
-            tokens.setdefault(holder, []).append(token)
+    def __init__(self, pool: Pool, tables: Sequence[PageTable], most_pages: int) -> None:
+        """`tables` has, for each token, the table whose pages it reads."""
+        tokens: dict[PageTable, list[int]] = {}
+        for token, table in enumerate(tables):
+            tokens.setdefault(table, []).append(token)
         self.pool = pool
-        self.width = max((len(mine) for holder, mine in tokens.items() if holder.places), default=0)
+        self.width = max((len(mine) for table, mine in tokens.items() if table.places), default=0)
         self.token = np.zeros((len(pool), self.width), dtype=np.int64)
         """The token in each lane of each page. Spare lanes compute something that nothing reads."""
         self.number = np.zeros(len(pool), dtype=np.int64)
         """Each page's number in its sequence."""
-        self.page = np.full((len(holders), span), -1)
+        self.page = np.full((len(tables), most_pages), -1)
         """For each token and page number, the page's place in the pool, or -1."""
-        self.lane = np.zeros(len(holders), dtype=np.int64)
-        for holder, mine in tokens.items():
-            if holder.places:
-                end = holder.first + len(holder.places)
-                self.token[holder.places, : len(mine)] = mine
-                self.number[holder.places] = range(holder.first, end)
-                self.page[mine, holder.first : end] = holder.places
+        self.lane = np.zeros(len(tables), dtype=np.int64)
+        for table, mine in tokens.items():
+            if table.places:
+                end = table.first + len(table.places)
+                self.token[table.places, : len(mine)] = mine
+                self.number[table.places] = range(table.first, end)
+                self.page[mine, table.first : end] = table.places
                 self.lane[mine] = range(len(mine))
 
 
@@ -139,7 +139,7 @@ class _Routes:
     mask: Tensor
 
 
-class Step:
+class Decode:
     """A pass in which each token reads its family's stem and its own answer's pages.
 
     Keys and values stay where they are: the queries go to the pages, so a stem is read once for a family,
@@ -150,13 +150,13 @@ class Step:
         self,
         layers: list[Layer],
         positions: Sequence[int],
-        stems: tuple[Pool, Sequence[Holder]],
-        tails: tuple[Pool, Sequence[Holder]],
+        stems: tuple[Pool, Sequence[PageTable]],
+        tails: tuple[Pool, Sequence[PageTable]],
     ) -> None:
         self._layers, self._positions = layers, np.array(positions)
-        self._span = pages_for(max(positions) + 1)
-        self._tails = _Readers(*tails, self._span)
-        self._readers = [self._tails, _Readers(*stems, self._span)] if len(stems[0]) else [self._tails]
+        self._most_pages = pages_for(max(positions) + 1)
+        self._tails = _Readers(*tails, self._most_pages)
+        self._readers = [self._tails, _Readers(*stems, self._most_pages)] if len(stems[0]) else [self._tails]
         self._routes: dict[Layer, _Routes] = {}
 
     def __call__(
@@ -173,7 +173,7 @@ class Step:
         scores = scores.index_select(0, routes.scores).view(count, layer.heads, -1)
         weights = _weights(scores, routes.mask, softcap).view(-1, PAGE).index_select(0, routes.weights)
         parts = self._by_page(weights, layer.value_size, lambda pool: pool.values[index])
-        output = embedding_bag(routes.scores.view(-1, self._span), parts, mode="sum")
+        output = embedding_bag(routes.scores.view(-1, self._most_pages), parts, mode="sum")
         return output.view(count, layer.heads, -1)
 
     def _by_page(self, rows: Tensor, size: int, pages_of: Callable[[Pool], Tensor]) -> Tensor:
@@ -194,12 +194,12 @@ class Step:
         heads = np.arange(layer.heads).reshape(layer.key_heads, 1, group)
         key_head, member = (part[:, None] for part in np.divmod(np.arange(layer.heads), group))
         spare = sum(readers.token.size for readers in self._readers) * layer.heads
-        scores = np.full((len(self._positions), layer.heads, self._span), spare)
+        scores = np.full((len(self._positions), layer.heads, self._most_pages), spare)
         queries, weights, base = [], [], 0
         for readers in self._readers:
             asked = readers.token[:, None, :, None] * layer.heads + heads
             queries.append(asked.ravel())
-            weights.append((asked * self._span + readers.number[:, None, None, None]).ravel())
+            weights.append((asked * self._most_pages + readers.number[:, None, None, None]).ravel())
             page, lane = readers.page[:, None, :], readers.lane[:, None, None]
             rows = ((page * layer.key_heads + key_head) * readers.width + lane) * group + member
             scores = np.where(page >= 0, base + rows, scores)
@@ -217,5 +217,5 @@ class Step:
             scores=tensor(scores),
             weights=tensor(np.concatenate(weights)),
             writes=tensor(writes),
-            mask=_mask(tensor(self._positions), self._span * PAGE, layer.window, like.dtype),
+            mask=_mask(tensor(self._positions), self._most_pages * PAGE, layer.window, like.dtype),
         )

@@ -21,9 +21,10 @@ from transformers.utils.peft_utils import find_adapter_config_file
 
 from recaudit.errors import InputError
 from recaudit.llm.messages import Message
+from recaudit.replies import REASONING_WORDS
 
 _MODEL_FILES = {".json", ".safetensors", ".bin", ".jinja", ".model", ".txt", ".tiktoken"}
-_REASONING_MARK = re.compile("think|thought|channel|message", re.IGNORECASE)
+_REASONING_MARK = re.compile(f"{REASONING_WORDS}|channel|message", re.IGNORECASE)
 _CONTEXT_NAMES = ("max_position_embeddings", "max_seq_len", "seq_length")
 
 

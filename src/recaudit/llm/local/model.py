@@ -16,8 +16,8 @@ from recaudit.llm.messages import Answer, Request
 
 if TYPE_CHECKING:
     from recaudit.llm.local.checkpoint import Checkpoint
-    from recaudit.llm.local.drafts import Draft
     from recaudit.llm.local.runner import Runner
+    from recaudit.llm.local.sequences import TokenSequence
 
 _OPENING_WORDS = 2
 
@@ -111,18 +111,18 @@ class LocalModel:
         self.check(requests)
         if not requests:
             return
-        askers: dict[Draft, list[int]] = {}
+        askers: dict[TokenSequence, list[int]] = {}
 
-        def drafted() -> Iterator[list["Draft"]]:
+        def prepared() -> Iterator[list["TokenSequence"]]:
             for family in families(requests):
-                drafts = dict(pair for same in family for pair in self._drafts(requests, same))
-                askers.update(drafts)
-                yield sorted(drafts, key=lambda draft: draft.tokens)
+                sequences = dict(pair for same in family for pair in self._sequences(requests, same))
+                askers.update(sequences)
+                yield sorted(sequences, key=lambda sequence: sequence.tokens)
 
         try:
-            for draft in self.runner.write(drafted()):
-                for index in askers.pop(draft):
-                    yield index, self._answer(draft, requests[index])
+            for sequence in self.runner.write(prepared()):
+                for index in askers.pop(sequence):
+                    yield index, self._answer(sequence, requests[index])
         except FloatingPointError as error:
             raise InputError(
                 f'model "{self.config.name}" gives scores that are not numbers in {self.dtype}: '
@@ -142,21 +142,23 @@ class LocalModel:
             return {**settings, "search": config.search}
         return {**settings, "max_tokens": config.token_limit(request.k)}
 
-    def _answer(self, draft: "Draft", request: Request) -> Answer:
-        assert draft.finish is not None
+    def _answer(self, sequence: "TokenSequence", request: Request) -> Answer:
+        assert sequence.finish is not None
         return Answer(
-            text=draft.text,
-            finish=draft.finish,
-            input_tokens=draft.prompt_length,
-            output_tokens=len(draft.tokens) - draft.prompt_length,
-            latency=time.perf_counter() - draft.started if draft.started else 0.0,
+            text=sequence.text,
+            finish=sequence.finish,
+            input_tokens=sequence.prompt_length,
+            output_tokens=len(sequence.tokens) - sequence.prompt_length,
+            latency=time.perf_counter() - sequence.started if sequence.started else 0.0,
             model_version=self.checkpoint.version,
             settings=self._settings(request),
         )
 
-    def _drafts(self, requests: Sequence[Request], indexes: list[int]) -> Iterator[tuple["Draft", list[int]]]:
-        """The drafts for requests with one prompt. At temperature 0, repeats are the same computation."""
-        from recaudit.llm.local.drafts import FreeDraft, ListDraft, Sampling
+    def _sequences(
+        self, requests: Sequence[Request], indexes: list[int]
+    ) -> Iterator[tuple["TokenSequence", list[int]]]:
+        """The sequences for requests with one prompt. At temperature 0, repeats are the same computation."""
+        from recaudit.llm.local.sequences import FreeSequence, ListSequence, Sampling
 
         config, checkpoint = self.config, self.checkpoint
         alike: dict[object, list[int]] = {}
@@ -172,10 +174,10 @@ class LocalModel:
             if config.temperature:
                 seed = _digest([config.seed or 0, request.messages, request.repeat])
                 sampling = Sampling(config.temperature, int(seed[:15], 16))
-            draft: Draft
+            sequence: TokenSequence
             if config.decoding == "catalog":
                 trie = self._trie(request.only)
-                draft = ListDraft(
+                sequence = ListSequence(
                     prompt,
                     sampling,
                     trie=trie,
@@ -184,7 +186,7 @@ class LocalModel:
                     opening_length=self._opening_length if config.search == "varied" else None,
                 )
             else:
-                draft = FreeDraft(
+                sequence = FreeSequence(
                     prompt,
                     config.token_limit(request.k),
                     sampling,
@@ -193,12 +195,12 @@ class LocalModel:
                     breaks_line=self._breaks_line,
                     watcher=ListWatcher(request.k, text, self._names, bare_names(request.exclude)),
                 )
-            yield draft, same
+            yield sequence, same
 
     def _longest_answer(self, request: Request) -> int:
         if self.config.decoding == "free":
             return self.config.token_limit(request.k)
-        from recaudit.llm.local.drafts import longest_list
+        from recaudit.llm.local.sequences import longest_list
 
         return longest_list(self._trie(request.only), self._numbers(request.k))
 

@@ -25,8 +25,8 @@ class Layer:
 
 
 @dataclass(eq=False)
-class Holder:
-    """A run of one sequence's pages, from its page number `first`, as their places in a pool."""
+class PageTable:
+    """Where in a pool a sequence's pages are, from its page number `first` on."""
 
     first: int
     places: list[int] = field(default_factory=list)
@@ -38,18 +38,18 @@ class Pool:
     def __init__(self, layers: list[Layer], like: torch.Tensor) -> None:
         self.keys = [like.new_zeros(0, layer.key_heads, PAGE, layer.key_size) for layer in layers]
         self.values = [like.new_zeros(0, layer.key_heads, PAGE, layer.value_size) for layer in layers]
-        self.holders: list[Holder] = []
-        """Whose each page is."""
+        self.tables: list[PageTable] = []
+        """The table that each page belongs to."""
         self._cleared = 0
 
     def __len__(self) -> int:
-        return len(self.holders)
+        return len(self.tables)
 
-    def extend(self, holder: Holder, tokens: int) -> None:
-        """Give a holder pages up to this position of its sequence. New pages lie side by side."""
-        for _ in range(holder.first + len(holder.places), pages_for(tokens)):
-            holder.places.append(len(self.holders))
-            self.holders.append(holder)
+    def extend(self, table: PageTable, tokens: int) -> None:
+        """Give a table pages up to this position of its sequence. New pages lie side by side."""
+        for _ in range(table.first + len(table.places), pages_for(tokens)):
+            table.places.append(len(self.tables))
+            self.tables.append(table)
 
     def allocate(self, most: int) -> None:
         """Make room for the pages given out, and spare room up to `most` pages in all."""
@@ -64,16 +64,16 @@ class Pool:
                 tensors[layer][self._cleared : len(self)] = 0
         self._cleared = len(self)
 
-    def release(self, finished: Collection[Holder]) -> None:
-        """Take these holders' pages back, and fill the gaps with the last pages."""
-        freed = {place for holder in finished for place in holder.places}
+    def release(self, finished: Collection[PageTable]) -> None:
+        """Take these tables' pages back, and fill the gaps with the last pages."""
+        freed = {place for table in finished for place in table.places}
         size = len(self) - len(freed)
         gaps = sorted(place for place in freed if place < size)
         moved = [place for place in range(size, len(self)) if place not in freed]
         for gap, place in zip(gaps, moved, strict=True):
-            holder = self.holders[gap] = self.holders[place]
-            holder.places[holder.places.index(place)] = gap
-        del self.holders[size:]
+            table = self.tables[gap] = self.tables[place]
+            table.places[table.places.index(place)] = gap
+        del self.tables[size:]
         if gaps:
             target, source = torch.tensor([gaps, moved], device=self.keys[0].device)
             for tensor in (*self.keys, *self.values):

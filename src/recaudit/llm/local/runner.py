@@ -1,7 +1,7 @@
 """A loaded model: which engine serves it, and feeding that engine within the memory that there is."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -9,11 +9,11 @@ from torch import Tensor
 from transformers import GenerationConfig
 
 from recaudit.errors import IncompleteError
-from recaudit.llm.local.drafts import Draft
 from recaudit.llm.local.engine import Engine
 from recaudit.llm.local.hardware import free_memory, is_out_of_memory
 from recaudit.llm.local.network import Network, UnsupportedError, pack_weights
 from recaudit.llm.local.plain import PlainEngine
+from recaudit.llm.local.sequences import Family, TokenSequence
 
 _CACHE_SHARE = 0.4
 """Of the free memory. The rest is for activations, the pools' spare room, and other programs."""
@@ -21,7 +21,7 @@ _PLAIN_BATCH = 16
 _TRIAL_TEXTS = ("Name a good film to watch with the whole family this evening.", "Name a good book.")
 
 
-class _Trial(Draft):
+class _Probe(TokenSequence):
     """Writes a text's last two tokens, and keeps the logits that it is shown."""
 
     def __init__(self, tokens: list[int]) -> None:
@@ -43,7 +43,7 @@ class _Trial(Draft):
 
 
 class Runner:
-    """Writes drafts with one model. An engine is used only if it gives the model's own logits in a trial."""
+    """Generates with one model. An engine is used only if it gives the model's own logits in a trial."""
 
     @torch.inference_mode()
     def __init__(self, model: Any, tokenizer: Any, batch_size: int | None, forced: bool) -> None:
@@ -71,29 +71,29 @@ class Runner:
             self.batch_size = (batch_size or _PLAIN_BATCH) if ignores_padding else 1
 
     @torch.inference_mode()
-    def write(self, families: Iterable[Sequence[Draft]]) -> Iterator[Draft]:
-        """Yield each draft as it is finished. Families are taken only as there is room for them."""
-        far: list[Draft] = []
+    def write(self, families: Iterable[Family]) -> Iterator[TokenSequence]:
+        """Yield each sequence as it is finished. Families are taken only as there is room for them."""
+        far: list[TokenSequence] = []
         reach = self.network.reach if self.network else None
 
-        def within_reach() -> Iterator[Sequence[Draft]]:
+        def within_reach() -> Iterator[Family]:
             for family in families:
-                far.extend(draft for draft in family if reach and draft.longest > reach)
-                yield [draft for draft in family if not reach or draft.longest <= reach]
+                far.extend(sequence for sequence in family if reach and sequence.longest > reach)
+                yield [sequence for sequence in family if not reach or sequence.longest <= reach]
 
         yield from self._feed(within_reach(), self.network, self.batch_size)
         yield from self._feed(iter([far]), None, 1)
 
-    def _feed(self, source: Iterator[Sequence[Draft]], network: Network | None, size: int) -> Iterator[Draft]:
-        waiting: deque[Sequence[Draft]] = deque()
-        flying: list[Sequence[Draft]] = []
+    def _feed(self, source: Iterator[Family], network: Network | None, size: int) -> Iterator[TokenSequence]:
+        waiting: deque[Family] = deque()
+        flying: list[Family] = []
         engine: Engine | PlainEngine | None = None
         while True:
             engine = engine or self._engine(network, size)
-            joining: list[Sequence[Draft]] = []
+            joining: list[Family] = []
             while (family := waiting.popleft() if waiting else next(source, None)) is not None:
-                yield from (draft for draft in family if draft.finish)
-                if not (family := [draft for draft in family if not draft.finish]):
+                yield from (sequence for sequence in family if sequence.finish)
+                if not (family := [sequence for sequence in family if not sequence.finish]):
                     continue
                 idle = not flying and not joining
                 if engine.admits([*joining, family]) or (idle and len(family) == 1):
@@ -108,7 +108,7 @@ class Runner:
                 return
             try:
                 for _ in engine.advance(joining):
-                    yield from (draft for family in flying for draft in family if draft.finish)
+                    yield from (sequence for family in flying for sequence in family if sequence.finish)
                     flying = list(filter(None, ([d for d in family if not d.finish] for family in flying)))
             except (MemoryError, RuntimeError) as error:
                 if not is_out_of_memory(error):
@@ -119,7 +119,7 @@ class Runner:
                         "the model ran out of memory on a single prompt: "
                         "use a smaller model, a shorter history, or a device with more memory"
                     ) from error
-                # What each draft has written so far is read again as part of its prompt.
+                # What each sequence has written so far is read again as part of its prompt.
                 waiting.extendleft(reversed(flying))
                 engine, flying = None, []
 
@@ -129,7 +129,7 @@ class Runner:
         return Engine(network, size, int(_CACHE_SHARE * free_memory(self._model.device)))
 
     def _agrees(self, engine: Engine | PlainEngine) -> bool:
-        trials = [_Trial(tokens) for tokens in self._trials]
+        trials = [_Probe(tokens) for tokens in self._trials]
         list(engine.advance([trials]))
         # In half precision, two correct runs of a deep model can be a tenth apart.
         tolerance = 1e-3 if self._model.dtype == torch.float32 else 0.3

@@ -6,17 +6,16 @@ Going on costs a few tokens, and stopping early would change the audit, so every
 import re
 from collections.abc import Container, Iterable
 
+from recaudit.replies import REASONING_TAG, REASONING_WORDS
+
 _NUMBERED = re.compile(r"[#*_ ]*(\d{1,4})[.):][*_]*\s+(.+)")
 _YEAR = re.compile(r"\((?:18|19|20)\d\d\)")
 _AFTER_NAME = re.compile(r"\s*\(|:|,|\s[-–—]\s|\sby\s|$")
 _WORD = re.compile(r"[^\W_]+")
-_THINKING = re.compile(
-    r"[<\[](/)?(?:think|thinking|thought|reasoning|analysis)[>\]]"
-    r"|<\|(?:begin|(end))_of_thought\|>|<\|channel\|>(?:analysis|(final))",
-    re.IGNORECASE,
-)
 _WORKING = re.compile(
-    r"\b(steps?|candidates?|shortlist|brainstorm\w*|think|consider\w*|narrow|first|initial)\b", re.IGNORECASE
+    r"\b(steps?|candidates?|shortlist|brainstorm\w*|think|consider\w*|narrow|first|initial)\b"
+    rf"|\[({REASONING_WORDS})\]",
+    re.IGNORECASE,
 )
 _TEMPLATE_TAIL = 40
 _LONGEST_NAME = 10
@@ -68,7 +67,7 @@ class ListWatcher:
         return not self._working and len(self._names) >= max(self._k, 2) and self._lines >= self._most_lines
 
     def _note_tags(self, text: str) -> bool:
-        if tags := _THINKING.findall(text):
+        if tags := REASONING_TAG.findall(text):
             self._thinking, self._names = not any(tags[-1]), set()
         return bool(tags)
 

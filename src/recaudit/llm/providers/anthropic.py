@@ -14,23 +14,9 @@ from recaudit.llm.journal import Batch
 from recaudit.llm.messages import Answer, Request
 from recaudit.llm.providers.base import EndedBatch
 from recaudit.llm.providers.batching import CLOCK_SKEW, NO_RESULT, ServedInBatches, not_run
-from recaudit.llm.providers.served import (
-    RECOMMENDATIONS,
-    Finish,
-    encode,
-    make_answer,
-    number,
-    text_of,
-    unfinished,
-)
+from recaudit.llm.providers.served import RECOMMENDATIONS, encode, make_answer, number, text_of, unfinished
+from recaudit.replies import FINISHES
 
-_FINISH: dict[str, Finish] = {
-    "end_turn": "stop",
-    "stop_sequence": "stop",
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "refusal": "refusal",
-}
 # No model caches fewer than 1,024 tokens, and a token of titles is rarely under two characters.
 _SHORTEST_CACHED = 2048
 
@@ -70,15 +56,14 @@ class Anthropic(ServedInBatches):
         if reply.get("error"):
             raise classify(200, {}, reply)
         usage, reason = reply.get("usage"), reply.get("stop_reason")
-        cached, written = (
-            number(usage, "cache_read_input_tokens"),
-            number(usage, "cache_creation_input_tokens"),
-        )
+        cached = number(usage, "cache_read_input_tokens")
+        written = number(usage, "cache_creation_input_tokens")
         prompt = number(usage, "input_tokens") + cached + written
         tokens = Tokens(prompt, number(usage, "output_tokens"), cached, written) if prompt else None
-        if reason not in _FINISH:
+        if reason not in FINISHES:
             raise unfinished(reason, tokens)
-        return make_answer(text_of(reply.get("content")), _FINISH[reason], reason, tokens, reply.get("model"))
+        text = text_of(reply.get("content"))
+        return make_answer(text, FINISHES[reason], reason, tokens, reply.get("model"))
 
     def batch_line(self, custom_id: str, request: Request, shared: int) -> bytes:
         return encode({"custom_id": custom_id, "params": self.body(request, shared)})

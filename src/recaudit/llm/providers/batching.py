@@ -8,7 +8,7 @@ from typing import Any
 
 import httpx2
 
-from recaudit.llm.failures import Failure, Kind
+from recaudit.llm.failures import Failure, FailureKind
 from recaudit.llm.messages import UNREAD, Answer
 from recaudit.llm.providers.base import BatchCaller, EndedBatch
 from recaudit.llm.providers.bodies import LONGEST_REPLY, lines
@@ -16,7 +16,7 @@ from recaudit.llm.providers.served import Served
 
 CLOCK_SKEW = 300.0
 """Seconds by which the service's clock may be behind ours."""
-NO_RESULT = Failure(Kind.PASSING, "its batch has no result for it", billed=True)
+NO_RESULT = Failure(FailureKind.PASSING, "its batch has no result for it", billed=True)
 # Quotes inside an answer's text are escaped, so it cannot imitate these.
 _CUSTOM_ID = re.compile(rb'"custom_id"\s*:\s*"(\w+)"')
 _ERRORED = re.compile(rb'"status_code"\s*:\s*[3-5]|"type"\s*:\s*"errored"|"error"\s*:\s*\{')
@@ -52,7 +52,7 @@ class ServedInBatches(Served, BatchCaller):
                     return EndedBatch((), 0, NO_RESULT)
         # With another account's key the batch is only hidden, and writing it off would lose its answers.
         fix = "use the key that submitted it, or set batch = false to send its requests again"
-        raise Failure(Kind.FATAL, f"the service does not know batch {remote_id}: {fix}")
+        raise Failure(FailureKind.FATAL, f"the service does not know batch {remote_id}: {fix}")
 
     async def results(self, ended: EndedBatch) -> AsyncIterator[tuple[str, Answer | Failure]]:
         for source in ended.sources:
@@ -81,12 +81,14 @@ class ServedInBatches(Served, BatchCaller):
 def _unread(line: bytes) -> tuple[str, Answer | Failure]:
     """The id and the outcome in what is left of a line that was too long to read."""
     found = _CUSTOM_ID.search(line)
-    failure = Failure(Kind.PASSING, "its batch has an error for it that is too long to read", billed=True)
+    failure = Failure(
+        FailureKind.PASSING, "its batch has an error for it that is too long to read", billed=True
+    )
     return found[1].decode() if found else "", failure if _ERRORED.search(line) else UNREAD
 
 
 def not_run(why: str) -> Failure:
     """Someone who cancels a batch does not want it sent again at once."""
     if why == "expired":
-        return Failure(Kind.PASSING, "its batch expired")
-    return Failure(Kind.REJECTED, "its batch was cancelled", attempts=1)
+        return Failure(FailureKind.PASSING, "its batch expired")
+    return Failure(FailureKind.REJECTED, "its batch was cancelled", attempts=1)

@@ -16,7 +16,7 @@ from recaudit.errors import InputError
 from recaudit.llm.config import ModelConfig
 from recaudit.llm.cost import stated_tariff
 from recaudit.llm.endpoint import redact
-from recaudit.llm.failures import Failure, Kind, classify
+from recaudit.llm.failures import Failure, FailureKind, classify
 from recaudit.llm.journal import Journal
 from recaudit.llm.messages import Answer, Request
 from recaudit.llm.providers.base import Caller
@@ -76,7 +76,7 @@ class Function(Caller):
             # An `Answer` costs 0 unless it says otherwise, which must not hide a stated price.
             return replace(result, cost=result.cost or None)
         reason = f"the function returned {type(result).__name__}, not text"
-        raise Failure(Kind.REJECTED, reason, billed=True, attempts=1)
+        raise Failure(FailureKind.REJECTED, reason, billed=True, attempts=1)
 
 
 def _failure(error: Exception) -> Failure:
@@ -86,7 +86,7 @@ def _failure(error: Exception) -> Failure:
         failure = classify(status, response.headers, getattr(error, "body", None) or str(error))
         return replace(failure, reason=redact(failure.reason))
     reason = redact(f"the function raised {type(error).__name__}: {error}")
-    return Failure(Kind.PASSING, reason, billed=True, attempts=3)
+    return Failure(FailureKind.PASSING, reason, billed=True, attempts=3)
 
 
 def _version(model: ModelConfig, journal: Journal) -> str:

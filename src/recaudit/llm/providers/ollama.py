@@ -9,7 +9,7 @@ from recaudit.errors import InputError
 from recaudit.llm.config import ModelConfig
 from recaudit.llm.cost import FREE, Tariff, Tokens
 from recaudit.llm.endpoint import Endpoint
-from recaudit.llm.failures import Failure, Kind, classify
+from recaudit.llm.failures import Failure, FailureKind, classify
 from recaudit.llm.messages import Answer, Request
 from recaudit.llm.providers.served import RECOMMENDATIONS, Served, make_answer, number, text_of, unfinished
 
@@ -57,7 +57,10 @@ class Ollama(Served):
         # Older servers ignore `truncate`, and report a prompt that fills the window.
         if problem := self._overflow(request, answer.input_tokens):
             raise Failure(
-                Kind.REJECTED, problem, tokens=Tokens(answer.input_tokens, answer.output_tokens), attempts=1
+                FailureKind.REJECTED,
+                problem,
+                tokens=Tokens(answer.input_tokens, answer.output_tokens),
+                attempts=1,
             )
         return answer
 

@@ -15,15 +15,8 @@ from recaudit.llm.journal import Batch
 from recaudit.llm.messages import Answer, Request
 from recaudit.llm.providers.base import EndedBatch
 from recaudit.llm.providers.batching import CLOCK_SKEW, NO_RESULT, ServedInBatches, not_run
-from recaudit.llm.providers.served import (
-    RECOMMENDATIONS,
-    Finish,
-    encode,
-    make_answer,
-    number,
-    text_of,
-    unfinished,
-)
+from recaudit.llm.providers.served import RECOMMENDATIONS, encode, make_answer, number, text_of, unfinished
+from recaudit.replies import FINISHES
 
 _BATCH_URL = "/v1/chat/completions"
 _UNFINISHED = ("error", "abort", "tool_calls", "function_call", "insufficient_system_resource")
@@ -81,7 +74,7 @@ class OpenAI(ServedInBatches):
         reason, message = str(choice.get("finish_reason") or ""), choice.get("message") or {}
         if reason in _UNFINISHED:
             raise unfinished(reason, tokens)
-        finish: Finish = "length" if reason in ("length", "model_length") else "stop"
+        finish = FINISHES.get(reason.lower(), "stop")  # compatible servers have words of their own
         if message.get("refusal") or reason.startswith("content_filter"):
             finish = "refusal"
         text = text_of(message.get("refusal") or message.get("content"))

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from hashlib import blake2b
-from typing import Any, Literal
+from typing import Any
 
 import aiohttp
 import httpx2
@@ -16,12 +16,11 @@ import httpx2
 from recaudit.llm.config import ModelConfig
 from recaudit.llm.cost import Tariff, Tokens, listed_tariff, stated_tariff
 from recaudit.llm.endpoint import Endpoint, find_endpoint, redact
-from recaudit.llm.failures import Failure, Kind, classify
+from recaudit.llm.failures import Failure, FailureKind, classify
 from recaudit.llm.messages import UNREAD, Answer, Request
 from recaudit.llm.providers.base import Caller
 from recaudit.llm.providers.bodies import LONGEST_REPLY, cut_short
-
-Finish = Literal["stop", "length", "refusal"]
+from recaudit.replies import Finish
 
 
 def _record(**properties: Any) -> dict[str, Any]:
@@ -93,7 +92,7 @@ class Served(Caller):
     def settings(self, request: Request) -> dict[str, Any]:
         seed = self.model.seed
         if seed is not None:
-            # Calls with one seed share their noise: repeats would look stable, and unlike prompts alike.
+            # With one seed for all calls, repeats would look stable and different prompts would look alike.
             digest = blake2b(encode([seed, request.repeat, request.messages]), digest_size=4).digest()
             seed = int.from_bytes(digest) >> 1
         left_out = self.refused_defaults and self.refused_defaults & self.optional_defaults()
@@ -174,42 +173,42 @@ class Served(Caller):
         """Raise whatever goes wrong with a call as a `Failure` that quotes no key."""
         try:
             yield
-        except Failure as failure:
-            raise self.explained(failure) from None
+            return
+        except Failure as raised:
+            failure = raised
         except self.sdk.APIStatusError as error:
-            response = error.response
-            raise self.explained(classify(response.status_code, response.headers, error.body)) from None
+            failure = classify(error.response.status_code, error.response.headers, error.body)
         except (self.sdk.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError) as error:
-            # The SDKs' errors don't tell a connection never made, which is free, from a dropped one.
-            cause: BaseException = error
-            while cause.__cause__ and not isinstance(cause, aiohttp.ClientError):
-                cause = cause.__cause__
-            if isinstance(cause, _NEVER_CONNECTED):
-                reason = f"{self.endpoint.url} cannot be reached: check base_url and the server ({cause})"
-                raise self.explained(Failure(Kind.UNREACHABLE, reason)) from None
-            raise self.explained(
-                Failure(Kind.PASSING, f"the connection was lost ({cause})", billed=True)
-            ) from None
+            failure = self._connection_failure(error)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             reason = f"the reply is not what this provider sends: check provider and base_url ({error!r:.60})"
-            raise self.explained(Failure(Kind.PASSING, reason, billed=True, attempts=5)) from None
+            failure = Failure(FailureKind.PASSING, reason, billed=True, attempts=5)
+        raise self.explained(failure) from None
+
+    def _connection_failure(self, cause: BaseException) -> Failure:
+        """The SDKs' errors don't tell a connection never made, which is free, from a dropped one."""
+        while cause.__cause__ and not isinstance(cause, aiohttp.ClientError):
+            cause = cause.__cause__
+        if isinstance(cause, _NEVER_CONNECTED):
+            reason = f"{self.endpoint.url} cannot be reached: check base_url and the server ({cause})"
+            return Failure(FailureKind.UNREACHABLE, reason)
+        return Failure(FailureKind.PASSING, f"the connection was lost ({cause})", billed=True)
 
     def explained(self, failure: Failure) -> Failure:
         """Remove any key from the reason, and recognise a parameter that the model does not take."""
-        reason = redact(failure.reason, self._key)
-        if failure.kind in (Kind.REJECTED, Kind.FATAL) and (parameter := self._refused_parameter(reason)):
+        said = redact(failure.said, self._key)
+        if parameter := self._refused_parameter(said):
             optional = parameter in self.optional_defaults() - self.refused_defaults - self.model.extra.keys()
-            said = reason[reason.find("(") :]
             reason = f"the model does not take {parameter} as set: change or remove it {said}"
-            return Failure(Kind.FATAL, reason, parameter=parameter if optional else None)
-        return replace(failure, reason=reason)
+            return Failure(FailureKind.FATAL, reason, parameter=parameter if optional else None)
+        return replace(failure, reason=redact(failure.reason, self._key), said=said)
 
-    def _refused_parameter(self, reason: str) -> str | None:
+    def _refused_parameter(self, said: str) -> str | None:
         sent = self.settings(Request(())).keys()
-        if _NO_ROUTE in reason:
+        if _NO_ROUTE in said:
             return "temperature" if "temperature" in sent & self.optional_defaults() else None
-        named = (word for word in re.findall(r"\w+", reason) if word in sent)
-        return next(named, None) if _NOT_TAKEN.search(reason) else None
+        named = (word for word in re.findall(r"\w+", said) if word in sent)
+        return next(named, None) if _NOT_TAKEN.search(said) else None
 
 
 def make_answer(
@@ -223,9 +222,9 @@ def make_answer(
     """A reply with no text is a failed call and not an empty list, unless the model refused."""
     if finish == "length" and not (text or "").strip():
         why = "the model used all its tokens before it began to answer: raise max_tokens"
-        raise Failure(Kind.PASSING, why, billed=True, tokens=tokens, attempts=2)
+        raise Failure(FailureKind.PASSING, why, billed=True, tokens=tokens, attempts=2)
     if text is None and finish != "refusal":
-        raise Failure(Kind.PASSING, "the reply had no content", billed=True, tokens=tokens, attempts=6)
+        raise Failure(FailureKind.PASSING, "the reply had no content", billed=True, tokens=tokens, attempts=6)
     used = tokens or Tokens(0, 0)
     return Answer(
         text=text or "",
@@ -245,7 +244,7 @@ def make_answer(
 
 def unfinished(reason: object, tokens: Tokens | None) -> Failure:
     return Failure(
-        Kind.PASSING, f"the model did not finish ({reason})", billed=True, tokens=tokens, attempts=6
+        FailureKind.PASSING, f"the model did not finish ({reason})", billed=True, tokens=tokens, attempts=6
     )
 
 

@@ -1,15 +1,15 @@
-"""Answers being written. A draft knows what may come next and when it is done; an engine scores it."""
+"""Answers being written. A sequence knows what may come next and when it is done; an engine scores it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import torch
 
 from recaudit.llm.local.stopping import ListWatcher
 from recaudit.llm.local.trie import Indexes, Node, Trie
+from recaudit.replies import Finish
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Sampling:
     seed: int
 
 
-class Draft(ABC):
+class TokenSequence(ABC):
     """A prompt's tokens followed by the answer's so far."""
 
     def __init__(self, prompt: list[int], longest: int, sampling: Sampling | None) -> None:
@@ -30,7 +30,7 @@ class Draft(ABC):
         """The most that `tokens` can grow to."""
         self.allowed: Indexes | None = None
         """The tokens that may come next, in order; None for any."""
-        self.finish: Literal["stop", "length"] | None = None
+        self.finish: Finish | None = None
         self.started: float | None = None
         self.sampling = sampling
         self._generator: torch.Generator | None = None
@@ -55,28 +55,32 @@ class Draft(ABC):
         return (logits.float() / self.sampling.temperature - noise.log_().neg_().log_()).argmax()
 
 
-def columns_for(drafts: Sequence[Draft]) -> Indexes | None:
-    """The part of the vocabulary that these drafts need scored; None for all of it."""
-    allowed = [draft.allowed for draft in drafts if draft.allowed is not None]
-    return np.unique(np.concatenate(allowed)) if allowed and len(allowed) == len(drafts) else None
+Family = Sequence[TokenSequence]
+"""Sequences whose prompts open alike, and so share the cache of that opening."""
 
 
-def choose(drafts: Sequence[Draft], logits: torch.Tensor, columns: Indexes | None) -> list[int]:
-    """Each draft's choice, given a row of logits for each, over `columns` of the vocabulary."""
+def columns_for(sequences: Sequence[TokenSequence]) -> Indexes | None:
+    """The part of the vocabulary that these sequences need scored; None for all of it."""
+    allowed = [sequence.allowed for sequence in sequences if sequence.allowed is not None]
+    return np.unique(np.concatenate(allowed)) if allowed and len(allowed) == len(sequences) else None
+
+
+def choose(sequences: Sequence[TokenSequence], logits: torch.Tensor, columns: Indexes | None) -> list[int]:
+    """Each sequence's choice, given a row of logits for each, over `columns` of the vocabulary."""
     if not logits.amax(-1).isfinite().all():
         raise FloatingPointError
     if columns is not None:
         logits = logits.cpu()
     choices = []
-    for draft, row in zip(drafts, logits, strict=True):
-        if draft.allowed is not None:
-            places = draft.allowed if columns is None else columns.searchsorted(draft.allowed)
+    for sequence, row in zip(sequences, logits, strict=True):
+        if sequence.allowed is not None:
+            places = sequence.allowed if columns is None else columns.searchsorted(sequence.allowed)
             row = row.cpu()[torch.from_numpy(places)]
-        choices.append(draft.draw(row))
+        choices.append(sequence.draw(row))
     return torch.stack(choices).tolist()
 
 
-class FreeDraft(Draft):
+class FreeSequence(TokenSequence):
     """Plain generation, until an end token, the limit, or the end of the list's k-th item."""
 
     def __init__(
@@ -111,7 +115,7 @@ class FreeDraft(Draft):
         return any(map(self._watcher.ends_list, lines))
 
 
-class ListDraft(Draft):
+class ListSequence(TokenSequence):
     """A numbered list of distinct titles. The model is asked only where the trie branches."""
 
     def __init__(
@@ -124,7 +128,10 @@ class ListDraft(Draft):
         banned: Indexes,
         opening_length: Callable[[str], int] | None,
     ) -> None:
-        """`numbers` are the tokens of "1.", "2." and so on. With `opening_length`, titles open apart."""
+        """`numbers` are the tokens of "1.", "2." and so on.
+
+        With `opening_length`, no two titles share that many first tokens while others are left.
+        """
         super().__init__(prompt, longest_list(trie, numbers), sampling)
         self._trie, self._opening_length = trie, opening_length
         self._numbers = numbers[: len(trie.titles) - len(banned)]
