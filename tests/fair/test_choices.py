@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from recaudit.errors import InputError
-from recaudit.fair.choices import read_choices
+from recaudit.fair.serve.choices import read_choices
 
 
 def read(tmp_path, content):

@@ -8,7 +8,7 @@ from sklearn.model_selection import cross_val_score
 
 from recaudit import fair
 from recaudit.errors import InputError
-from recaudit.fair.protecting import choose
+from recaudit.fair.train_protection import choose_strength
 
 
 def revealed(lists, planted, attribute):
@@ -98,7 +98,7 @@ def test_lambda_is_the_weakest_that_hides_and_fair_lists_come_before_accuracy(po
         [{"relative": kept, "surface": s, "auc": a} for s, a in [("decoder state", state), ("lists", lists)]]
         for kept, state, lists in points
     ]
-    assert choose(trials, "strict") == chosen
+    assert choose_strength(trials, "strict") == chosen
 
 
 @pytest.mark.parametrize(("names", "message"), [("gendre", "choose among gender, age"), ("", "no attribute")])

@@ -10,9 +10,9 @@ from safetensors.torch import load_file
 
 from recaudit import fair
 from recaudit.errors import InputError
-from recaudit.fair import model as models
-from recaudit.fair.attributes import read_attributes
-from recaudit.fair.histories import NOTHING, Histories
+from recaudit.fair.model import trained as models
+from recaudit.fair.model.attributes import read_attributes
+from recaudit.fair.model.histories import MISSING, Histories
 
 QUICK = fair.TrainConfig(epochs=3, width=16)
 
@@ -67,8 +67,8 @@ def test_data_without_times_gets_the_direct_task_and_is_learned(planted, tmp_pat
 
 
 def assert_states_are_t5s(network):
-    tokens = network.question(np.array([0, 1]), np.array([[3, 5, 7], [2, NOTHING, NOTHING]]))
-    answer = network.item_tokens(np.array([[NOTHING, 4, 6], [1, 8, 9]]))
+    tokens = network.encoder_input(np.array([0, 1]), np.array([[3, 5, 7], [2, MISSING, MISSING]]))
+    answer = network.item_tokens(np.array([[MISSING, 4, 6], [1, 8, 9]]))
     encoded = network.encode(tokens)
     words = network.t5.shared(torch.tensor(tokens[:, 1:]))
     expected = network.t5(
@@ -87,8 +87,8 @@ def test_the_compact_model_computes_what_transformers_does(trained):
 def test_the_pretrained_model_trains_and_takes_prompts(plant, tmp_path):
     from huggingface_hub import hf_hub_download
 
-    from recaudit.fair.adversarial import train_prompt
-    from recaudit.fair.probes import manual
+    from recaudit.fair.paper.probes import manual
+    from recaudit.fair.paper.train import train_prompt
 
     try:
         hf_hub_download("google-t5/t5-small", "model.safetensors")
@@ -112,12 +112,12 @@ def test_an_epoch_predicts_each_item_once_from_earlier_items_only(seed):
     rng = np.random.default_rng(seed)
     starts = np.r_[0, np.cumsum(rng.integers(0, 90, 30))]
     histories = Histories(np.arange(starts[-1]), starts, starts[-1])
-    windows = histories.windows(*histories.stretches(rng))
-    assert sorted(windows.targets[windows.targets != NOTHING]) == list(range(starts[-1]))
-    given = windows.recent != NOTHING
+    windows = histories.windows(*histories.epoch_spans(rng))
+    assert sorted(windows.targets[windows.targets != MISSING]) == list(range(starts[-1]))
+    given = windows.recent != MISSING
     assert (windows.recent[given] == windows.targets[given] - 1).all()
     own = windows.earlier >= starts[windows.users, None]
-    assert ((windows.earlier == NOTHING) | (own & (windows.earlier < windows.targets[:, :1]))).all()
+    assert ((windows.earlier == MISSING) | (own & (windows.earlier < windows.targets[:, :1]))).all()
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import shutil
 
 import polars as pl
 import pytest
+from fair.test_page import protection
 from report.audits import HOSTILE, SPLIT, evaluate, lists
-from report.test_protection import protection
 
 from recaudit import metrics, report
 

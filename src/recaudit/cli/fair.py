@@ -1,8 +1,7 @@
 """The `recaudit fair` commands. Each is one call of the function of the same name in `recaudit.fair`."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -19,22 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-
-class Task(StrEnum):
-    sequential = "sequential"
-    direct = "direct"
-
-
-class Mode(StrEnum):
-    strict = "strict"
-    paper = "paper"
-
-
-class Split(StrEnum):
-    all = "all"
-    test = "test"
-
-
+Mode = Literal["strict", "paper"]
 Model = Annotated[Path, Argument(help="The model's folder.")]
 
 
@@ -49,7 +33,9 @@ def train(
     repeats: Annotated[
         bool | None, Option("--repeat-consumption", help="Users return to items, as with songs.")
     ] = None,
-    task: Annotated[Task | None, Option(help="[default: sequential if the data have times]")] = None,
+    task: Annotated[
+        Literal["sequential", "direct"] | None, Option(help="[default: sequential if the data have times]")
+    ] = None,
     checkpoint: Annotated[
         str | None, Option(help="A pretrained T5, such as google-t5/t5-small. [default: a compact new one]")
     ] = None,
@@ -97,9 +83,7 @@ def probe(
 def protect(
     model: Model,
     attributes: Annotated[str, Option(help="What users may hide, such as gender,age.")],
-    mode: Annotated[
-        Mode, Option(help="paper protects the user tokens; strict, the lists too.")
-    ] = Mode.strict,
+    mode: Annotated[Mode, Option(help="paper protects the user tokens; strict, the lists too.")] = "strict",
     lambdas: Annotated[
         list[float] | None,
         Option("--lambda", help="A strength to choose from; repeat it. [default: 1, 2.5, 8]"),
@@ -131,7 +115,7 @@ def recommend(
     choices: Annotated[Path | None, Option(help="A file of users, with a column of what each hides.")] = None,
     column: Annotated[str, Option(help="That column.")] = "hide",
     mode: Annotated[Mode | None, Option(help="[default: strict, unless only paper mode was trained]")] = None,
-    split: Annotated[Split, Option(help="test leaves out each user's last item.")] = Split.all,
+    split: Annotated[Literal["all", "test"], Option(help="test leaves out each user's last item.")] = "all",
     k: Annotated[int, Option("-k", help="Items a list.")] = 10,
     histories: Annotated[
         Path | None, Option(help="Interactions to serve in place of the training data's.")
@@ -142,12 +126,12 @@ def recommend(
     from recaudit.fair.commands import write_lists
 
     files = {"choices": choices, "histories": histories, "candidates": candidates}
+    options = {"column": column, "mode": mode, "split": split, "k": k}
+    notes: list[str] = []
     with progress_bars() as progress:
-        lists = write_lists(
-            model, out, hide or (), column=column, mode=mode, split=split, k=k, progress=progress, **files
-        )
-    if lists["system"].str.contains("+paper", literal=True).any():
-        say("Note: paper mode hides attributes from the user tokens; these lists still reveal them.")
+        lists = write_lists(model, out, hide or (), progress=progress, notes=notes, **files, **options)
+    for note in notes:
+        say(f"Note: {note}")
     say(f"Wrote {out}: lists for {lists['user_id'].n_unique():,} users.")
 
 

@@ -11,15 +11,15 @@ import polars as pl
 
 from recaudit.data import Dataset
 from recaudit.errors import require
-from recaudit.fair import files
-from recaudit.fair.choices import attribute_names
 from recaudit.fair.config import ProtectConfig, TrainConfig
+from recaudit.fair.model.files import holds_model
 from recaudit.fair.results import Assessment
+from recaudit.fair.serve.choices import attribute_names
 from recaudit.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from recaudit.fair.model import Model
-    from recaudit.fair.serving import Recommender
+    from recaudit.fair.model.trained import Model
+    from recaudit.fair.serve.recommender import Recommender
 
 __all__ = [
     "Assessment",
@@ -44,9 +44,10 @@ def train(
     No user's last item is learned from, here or in `protect`.
     """
     _require()
-    from recaudit.fair import assessing, training
+    from recaudit.fair.evaluate import assessment
+    from recaudit.fair.model.train import train_model
 
-    return assessing.accuracy(training.train(dataset, Path(folder), config or TrainConfig(), progress))
+    return assessment.accuracy(train_model(dataset, Path(folder), config or TrainConfig(), progress))
 
 
 def probe(
@@ -54,9 +55,9 @@ def probe(
 ) -> pl.DataFrame:
     """What the paper's probes and fresh attackers read of `attributes` (by default, all), unprotected."""
     model = _model(folder)
-    from recaudit.fair import assessing
+    from recaudit.fair.evaluate import assessment
 
-    return assessing.probe(model, attribute_names(attributes) or None, progress)
+    return assessment.probe(model, attribute_names(attributes) or None, progress)
 
 
 def protect(
@@ -67,38 +68,32 @@ def protect(
 ) -> pl.DataFrame:
     """Let users hide `attributes`, besides those protected before. Returns the validation curve over λ."""
     model = _model(folder)
-    from recaudit.fair import protecting
+    from recaudit.fair import train_protection
 
-    return protecting.protect(model, attribute_names(attributes), config or ProtectConfig(), progress)
+    return train_protection.protect(model, attribute_names(attributes), config or ProtectConfig(), progress)
 
 
 def assess(folder: str | Path, *, brief: bool = False, progress: Progress = silent) -> Assessment:
     """Leakage and accuracy before and after protection. `brief` attacks only each method's aim."""
     model = _model(folder)
-    from recaudit.fair import assessing
+    from recaudit.fair.evaluate import assessment
 
-    return assessing.assess(model, brief, progress)
+    return assessment.assess(model, brief, progress)
 
 
 def export(folder: str | Path, out: str | Path) -> Path:
     """Write a copy of the model to `out` that serves the same lists, and leaves out users' attributes."""
     model = _model(folder)
-    from recaudit.fair import exporting
+    from recaudit.fair.serve.export import write_copy
 
-    exporting.export(model, Path(out))
+    write_copy(model, Path(out))
     return Path(out)
-
-
-def holds_model(folder: str | Path) -> bool:
-    """Whether `train` or `export` wrote to `folder`. This needs no PyTorch."""
-    path = Path(folder, files.DESCRIPTION)
-    return path.is_file() and files.is_ours(path)
 
 
 def load(folder: str | Path) -> "Recommender":
     """The model in `folder`, ready for many calls of `recommend`."""
     model = _model(folder)
-    from recaudit.fair.serving import Recommender
+    from recaudit.fair.serve.recommender import Recommender
 
     return Recommender(model)
 
@@ -110,9 +105,9 @@ def recommend(folder: str | Path, hide: str | Iterable[str] = (), **options: Any
 
 def _model(folder: str | Path) -> "Model":
     _require()
-    from recaudit.fair import model
+    from recaudit.fair.model import trained
 
-    return model.load(folder)
+    return trained.load(folder)
 
 
 def _require() -> None:

@@ -1,4 +1,4 @@
-"""The fair recommender's ends: its data going in, and its lists and report coming out."""
+"""What the `recaudit fair` commands read and write, and the guards against replacing other files."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -9,8 +9,9 @@ import polars as pl
 from recaudit import fair, outputs
 from recaudit.data import LISTS, DataConfig, Dataset, load_dataset, write_csv
 from recaudit.errors import InputError
-from recaudit.fair import files, results
-from recaudit.fair.page import Protection, guard_protection, protection_findings, write_protection
+from recaudit.fair import results
+from recaudit.fair.model import files
+from recaudit.fair.page import guard_protection, protection_findings, write_protection
 from recaudit.progress import Progress, silent
 from recaudit.settings import validated
 
@@ -45,13 +46,12 @@ def write_report(
     """Assess `model`, and return the findings and the page, which is in `out` or else in `model/report`."""
     folder = Path(out or Path(model, "report"))
     guard_protection(folder)
-    protection = Protection(**vars(fair.assess(model, brief=brief, progress=progress)))
-    page = write_protection(protection, folder)
-    return protection_findings(protection), page
+    assessment = fair.assess(model, brief=brief, progress=progress)
+    return protection_findings(assessment), write_protection(assessment, folder)
 
 
-def _guard(out: Path, model: Path, schema: pl.Schema, sign: pl.Expr, inputs: Iterable[object] = ()) -> None:
-    """Refuse `out` unless it is new, or an earlier table with this `schema` for which `sign` holds."""
+def _guard(out: Path, model: Path, schema: pl.Schema, test: pl.Expr, inputs: Iterable[object] = ()) -> None:
+    """Refuse `out` unless it is new, or an earlier table with this `schema` for which `test` holds."""
 
     def is_ours(path: Path) -> bool:
         try:
@@ -59,7 +59,7 @@ def _guard(out: Path, model: Path, schema: pl.Schema, sign: pl.Expr, inputs: Ite
                 table = pl.scan_csv(path, infer_schema=False, glob=False)
             else:
                 table = pl.scan_parquet(path, glob=False)
-            return table.collect_schema().names() == schema.names() and table.select(sign).collect().item()
+            return table.collect_schema().names() == schema.names() and table.select(test).collect().item()
         except pl.exceptions.PolarsError:
             return False
 

@@ -34,7 +34,7 @@ class ProtectConfig(Settings):
     lambdas: Annotated[tuple[Annotated[float, Field(gt=0)], ...], Field(min_length=1)] = (1.0, 2.5, 8.0)
     """The weights of the adversary's loss to choose from, on validation."""
     steps: Annotated[int, Field(ge=1)] = 150
-    """Updates of the prompts for each λ; strict mode's screen gets eight times as many."""
+    """Updates of the prompts for each λ; strict mode's filter gets eight times as many."""
 
     @field_validator("lambdas")
     @classmethod

@@ -1,12 +1,12 @@
 """The page of `recaudit fair`: what a recommender reveals about its users, before and after protection."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
 
 from recaudit import outputs
+from recaudit.fair.results import DECODER, HIT_RATE, LISTS, SURFACES, USER_TOKENS, Assessment
 from recaudit.numerals import COUNT, DECIMAL, PERCENT, WHOLE_PERCENT, counted
 from recaudit.report import columns
 from recaudit.report.blocks import Block, Chart, Column, Facts, Finding, Page, Row, Section, Table, Text
@@ -17,7 +17,6 @@ from recaudit.report.text import line, listed, sentence
 from recaudit.stats.attacks import CHANCE
 from recaudit.stats.significance import clear_of
 
-_SURFACES = ("user tokens", "encoder states", "decoder state", "lists")
 _METHODS = {
     "unprotected": "unprotected",
     "popularity": "popularity",
@@ -34,7 +33,6 @@ _OUTCOMES = {
     (False, False): "the lists do not detectably reveal {}, but the change is within the margin of error",
     (False, True): "the lists still reveal {}, with no clear fall",
 }
-_HIT_RATE = "hit@10"
 _MOST_ATTRIBUTES = 6
 _MOST_FINDINGS = 8
 _KICKER = "Hidden attributes"
@@ -49,29 +47,15 @@ _METHOD = (
     "little above 0.5. Several classes are averaged. Intervals are 95%, over users. A fall in leakage is "
     "stated only where the intervals before and after do not overlap."
 )
-_YARDSTICKS = (
+_REFERENCES = (
     "Popularity gives everyone the most popular items that they have not seen. Prompts at λ = 0 are trained "
     "with no adversary. LEACE erases what a linear attacker could read from the decoder's state."
 )
 
 
-@dataclass(frozen=True)
-class Protection:
-    """The frames of `fair.assess`. `test_users` were attacked; `settings` are shown as they are."""
-
-    data: str
-    task: str
-    users: int
-    test_users: int
-    accuracy: pl.DataFrame
-    leakage: pl.DataFrame
-    curve: pl.DataFrame
-    settings: Mapping[str, object] = field(default_factory=dict)
-
-
-def protection_findings(protection: Protection) -> list[str]:
+def protection_findings(assessment: Assessment) -> list[str]:
     """What the lists reveal, and what each protection changed and cost."""
-    return [finding.plain for finding in _findings(protection)]
+    return [finding.plain for finding in _findings(assessment)]
 
 
 def guard_protection(folder: str | Path) -> None:
@@ -80,22 +64,22 @@ def guard_protection(folder: str | Path) -> None:
     outputs.guard([page], page_files(page, _KICKER).__contains__)
 
 
-def write_protection(protection: Protection, folder: str | Path) -> Path:
+def write_protection(assessment: Assessment, folder: str | Path) -> Path:
     """Write report.html, with its tables and charts."""
-    facts = [("Data", protection.data), ("Task", protection.task), *protection.settings.items()]
+    facts = [("Data", assessment.data), ("Task", assessment.task)]
     page = Page(
         _KICKER,
-        f"What a recommender reveals on {line(protection.data, 60)}",
-        f"{counted(protection.users, 'user')}, {COUNT(protection.test_users)} of them attacked · "
-        f"{protection.task} task",
-        _findings(protection),
+        f"What a recommender reveals on {line(assessment.data, 60)}",
+        f"{counted(assessment.users, 'user')}, {COUNT(assessment.test_users)} of them attacked · "
+        f"{assessment.task} task",
+        _findings(assessment),
         [
-            Section("leakage", "Leakage before and after", list(_leakage(protection))),
-            Section("accuracy", "What it costs", list(_accuracy(protection))),
-            Section("curve", "Accuracy against leakage", list(_curves(protection.curve))),
-            Section("others", "Attributes that were not hidden", list(_others(protection))),
-            Section("probes", "The paper's probes", [_probes(protection.leakage)]),
-            Section("method", "Method", [Text(_METHOD), Text(_YARDSTICKS), Facts(facts)]),
+            Section("leakage", "Leakage before and after", list(_leakage(assessment))),
+            Section("accuracy", "What it costs", list(_accuracy(assessment))),
+            Section("curve", "Accuracy against leakage", list(_curves(assessment.curve))),
+            Section("others", "Attributes that were not hidden", list(_others(assessment))),
+            Section("probes", "The paper's probes", [_probes(assessment.leakage)]),
+            Section("method", "Method", [Text(_METHOD), Text(_REFERENCES), Facts(facts)]),
         ],
         warnings=[_NO_GUARANTEE],
     )
@@ -110,19 +94,19 @@ def _hidden(row: Row) -> str:
     return listed([line(name, 40) for name in row["hidden"].split(",") if name])
 
 
-def _called(row: Row) -> str:
-    return _method(row) + f", hiding {_hidden(row)}" * bool(row["hidden"])
+def _label(row: Row) -> str:
+    return f"{_method(row)}, hiding {_hidden(row)}" if row["hidden"] else _method(row)
 
 
-_SYSTEM = columns.words("system", "System", lambda row: sentence(_called(row)))
+_SYSTEM = columns.words("system", "System", lambda row: sentence(_label(row)))
 
 
 def _auc(row: Row) -> str:
     return DECIMAL.with_interval(row["auc"], row["low"], row["high"])
 
 
-def _findings(protection: Protection) -> list[Finding]:
-    lists = protection.leakage.drop_nulls(["auc", "low", "high"]).filter(surface="lists")
+def _findings(assessment: Assessment) -> list[Finding]:
+    lists = assessment.leakage.drop_nulls(["auc", "low", "high"]).filter(surface=LISTS)
     before = {row["attribute"]: row for row in lists.filter(method="unprotected").iter_rows(named=True)}
     if not before:
         return [Finding("leakage", "There are too few users with attributes to attack the lists")]
@@ -136,28 +120,27 @@ def _findings(protection: Protection) -> list[Finding]:
     figures = "; ".join(
         f"{line(name, 40)} {_auc(row)}" for name, row in list(before.items())[:_MOST_ATTRIBUTES]
     )
-    found = [
-        Finding(
-            "leakage", f"Unprotected, the lists {verdict} {named}", f"AUC, where 0.5 is chance: {figures}"
-        )
-    ]
+    headline = f"Unprotected, the lists {verdict} {named}"
+    found = [Finding("leakage", headline, f"AUC, where 0.5 is chance: {figures}")]
     hit_rates = {
-        row["system"]: row for row in protection.accuracy.filter(metric=_HIT_RATE).iter_rows(named=True)
+        row["system"]: row for row in assessment.accuracy.filter(metric=HIT_RATE).iter_rows(named=True)
     }
-    for method, inner in (("strict", "decoder state"), ("paper", "user tokens")):
+    for method, inner in (("strict", DECODER), ("paper", USER_TOKENS)):
         for part in lists.filter("is_hidden", method=method).partition_by("system"):
             rows = [row for row in part.iter_rows(named=True) if row["attribute"] in before]
             if rows:
                 system = rows[0]["system"]
                 found.append(
-                    _effect(rows, before, hit_rates.get(system)).noting(_inside(protection, system, inner))
+                    _effect(rows, before, hit_rates.get(system)).noting(
+                        _inner_leakage(assessment, system, inner)
+                    )
                 )
     return found[:_MOST_FINDINGS]
 
 
-def _inside(protection: Protection, system: str, surface: str) -> str | None:
-    """What remains where a method aims within the model, which clean lists do not vouch for."""
-    rows = protection.leakage.filter("is_hidden", system=system, surface=surface).drop_nulls("auc")
+def _inner_leakage(assessment: Assessment, system: str, surface: str) -> str | None:
+    """The leakage from the model's own states, which can remain even where the lists show none."""
+    rows = assessment.leakage.filter("is_hidden", system=system, surface=surface).drop_nulls("auc")
     highest = [_auc(row) for row in rows.top_k(1, by="auc").iter_rows(named=True)]
     return f"highest AUC from the {surface} {highest[0]}" if highest else None
 
@@ -197,7 +180,7 @@ def _in_order(frame: pl.DataFrame) -> pl.DataFrame:
 def _attacks(name: str, title: str, frame: pl.DataFrame, caption: str) -> Table:
     """A row an attribute and system, and a column a surface."""
     long = _in_order(frame).rename({"surface": "metric"})
-    surfaces = columns.defined(long, _SURFACES, "auc")
+    surfaces = columns.defined(long, SURFACES, "auc")
     wide = columns.widened(long, ["attribute", "system", "method", "hidden"], surfaces, "auc", "attacker")
 
     def column(surface: str) -> Column:
@@ -210,8 +193,8 @@ def _attacks(name: str, title: str, frame: pl.DataFrame, caption: str) -> Table:
     return Table(name, title, wide, [columns.ATTRIBUTE, _SYSTEM, *map(column, surfaces)], caption, spans=1)
 
 
-def _leakage(protection: Protection) -> Iterator[Block]:
-    frame = protection.leakage.filter(pl.col("surface").is_in(_SURFACES))
+def _leakage(assessment: Assessment) -> Iterator[Block]:
+    frame = assessment.leakage.filter(pl.col("surface").is_in(SURFACES))
     frame = _in_order(frame.filter(pl.col("is_hidden") | (pl.col("hidden") == "")))
     yield Text(
         "An attacker can look at the states of the user's tokens, at all of the encoder's states, at the "
@@ -230,31 +213,29 @@ def _leakage(protection: Protection) -> Iterator[Block]:
                 CHANCE,
                 highest,
             )
-            for name in _SURFACES
+            for name in SURFACES
             if name in part["surface"]
         ]
-        title, caption = (
-            f"Guessing {line(part['attribute'][0], 40)}",
-            "The best attacker's AUC; 0.5 is chance.",
-        )
-        yield Chart(f"leakage-{i}", title, caption, forest([_called(row) for row in systems], panels))
+        title = f"Guessing {line(part['attribute'][0], 40)}"
+        caption = "The best attacker's AUC; 0.5 is chance."
+        yield Chart(f"leakage-{i}", title, caption, forest([_label(row) for row in systems], panels))
     yield _attacks("leakage", "AUC by attribute and surface", frame, "")
-    notes = protection.leakage.drop_nulls("note").select("attribute", "note").unique(maintain_order=True)
+    notes = assessment.leakage.drop_nulls("note").select("attribute", "note").unique(maintain_order=True)
     yield from (Text(f"{attribute}: {note}.", "note") for attribute, note in notes.head(12).rows())
 
 
-def _others(protection: Protection) -> Iterator[Block]:
-    frame = protection.leakage.filter(pl.col("surface").is_in(_SURFACES), ~pl.col("is_hidden"))
+def _others(assessment: Assessment) -> Iterator[Block]:
+    frame = assessment.leakage.filter(pl.col("surface").is_in(SURFACES), ~pl.col("is_hidden"))
     affected = frame.filter(pl.col("hidden") != "")["attribute"].to_list()
     frame = frame.filter(pl.col("attribute").is_in(affected), pl.col("method") != "popularity")
     caption = "Hiding one attribute promises nothing about another."
     yield _attacks("not-hidden", "AUC of the attributes left alone", frame, caption)
 
 
-def _accuracy(protection: Protection) -> Iterator[Block]:
-    frame, keys = protection.accuracy, ["system", "method", "hidden"]
+def _accuracy(assessment: Assessment) -> Iterator[Block]:
+    frame, keys = assessment.accuracy, ["system", "method", "hidden"]
     names = columns.defined(frame, frame["metric"].unique(maintain_order=True))
-    kept = frame.filter(metric=_HIT_RATE).select("system", "relative", "relative_low", "relative_high")
+    kept = frame.filter(metric=HIT_RATE).select("system", "relative", "relative_low", "relative_high")
     wide = columns.widened(frame, keys, names, "value").join(
         kept, on="system", how="left", maintain_order="left"
     )
@@ -270,16 +251,18 @@ def _accuracy(protection: Protection) -> Iterator[Block]:
 def _curves(curve: pl.DataFrame) -> Iterator[Block]:
     measured = curve.drop_nulls(["auc", "hit_rate"]).filter(pl.col("method").is_in(list(_COLOURS)))
     for i, part in enumerate(measured.partition_by("attribute")[:_MOST_ATTRIBUTES], 1):
-        for surface in ("lists", "user tokens"):
+        for surface in (LISTS, USER_TOKENS):
             rows = part.filter(surface=surface)
             # Only paper mode aims at the user's tokens.
-            if rows.height and (surface == "lists" or "paper" in rows["method"]):
+            if rows.height and (surface == LISTS or "paper" in rows["method"]):
                 yield _curve(f"curve-{i}-{surface.replace(' ', '-')}", rows.sort("strength").head(200))
     shown = [
         columns.ATTRIBUTE,
         columns.words("method", "Method", lambda row: sentence(_method(row))),
         columns.words(
-            "strength", "Strength", lambda row: f"{row['strength']:g}" + " (chosen)" * row["chosen"]
+            "strength",
+            "Strength",
+            lambda row: f"{row['strength']:g}" + (" (chosen)" if row["chosen"] else ""),
         ),
         columns.words("surface", "Surface"),
         columns.estimate("auc", "AUC"),
@@ -321,7 +304,7 @@ def _curve(name: str, rows: pl.DataFrame) -> Chart:
 
 
 def _probes(leakage: pl.DataFrame) -> Table:
-    frame = _in_order(leakage.filter(~pl.col("surface").is_in(_SURFACES)))
+    frame = _in_order(leakage.filter(~pl.col("surface").is_in(SURFACES)))
     shown = [
         columns.ATTRIBUTE,
         columns.words("surface", "Probe", lambda row: sentence(row["surface"])),

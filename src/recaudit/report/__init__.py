@@ -47,4 +47,4 @@ __all__ = [
     "write_samples",
 ]
 
-__getattr__ = forward(__name__, {"fair.page": "Protection protection_findings write_protection"})
+__getattr__ = forward(__name__, {"fair.page": "protection_findings write_protection"})

@@ -9,25 +9,22 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recaudit.fair.attributes import Attribute
-from recaudit.fair.learning import RecommendationLoss, descend
-from recaudit.fair.model import Model
-from recaudit.fair.network import Prefix
-from recaudit.fair.perceptrons import classifier
-from recaudit.fair.prompts import Mixture, as_prefix, blank_prompt
-
-Tick = Callable[[], None]
-"""Called after every update."""
+from recaudit.fair.model.attributes import Attribute
+from recaudit.fair.model.loss import RecommendationLoss, Tick, descend
+from recaudit.fair.model.mlp import classifier
+from recaudit.fair.model.network import Prefix
+from recaudit.fair.model.trained import Model
+from recaudit.fair.paper.prompts import Mixture, as_prefix, blank_prompt
 
 _WINDOWS, _LABELLED = 32, 512
-_LOUD = 10.0
+_HIGH_BIAS = 10.0
 
 
 class _Discriminator:
     """L_dis for one attribute: the classifier's loss, and that of the best linear one.
 
     A prompt can fool one classifier and hide nothing from the next. The linear one is solved afresh on every
-    batch, so it can't be led astray.
+    batch, so the prompt can't overfit to it.
     """
 
     def __init__(self, model: Model, attribute: Attribute) -> None:
@@ -41,27 +38,27 @@ class _Discriminator:
         """Update the classifier on a batch, and return L_dis, less its value for a blind guess."""
         network = self.model.network
         users = rng.permutation(self.attribute.fit)[:_LABELLED]
-        earlier = self.histories.lately(users, rng).windows().earlier
-        states = network.encode(network.question(users, earlier), prefix).user
+        earlier = self.histories.near_end(users, rng).windows().earlier
+        states = network.encode(network.encoder_input(users, earlier), prefix).user
         labels = network.tensor(self.attribute.labels[users])
 
         def loss(inputs: Tensor) -> Tensor:
             return functional.cross_entropy(self.classifier(inputs) + self.shares.log(), labels)
 
         descend(self.optimiser, loss(states.detach()))
-        # Making the classifier worse than a blind guess would reveal the attribute again, upside down.
+        # A classifier that is reliably wrong reveals the attribute too, so going below chance earns nothing.
         deep = (loss(states) + self.shares.log()[labels].mean()).clamp(max=0)
         targets = functional.one_hot(labels, len(self.shares)) / self.shares.sqrt()
-        return (deep - explained(states, targets) / 2) / math.sqrt(len(self.shares) - 1)
+        return (deep - _explained_variance(states, targets) / 2) / math.sqrt(len(self.shares) - 1)
 
 
-def explained(states: Tensor, targets: Tensor) -> Tensor:
+def _explained_variance(states: Tensor, targets: Tensor) -> Tensor:
     """The variance of `targets` that a linear function of `states` explains: twice the log-loss saved."""
     centred = states - states.mean(0)
     scaled = centred * (centred.square().mean(0) + 1e-8).rsqrt()
-    moments = scaled.T @ targets / len(states)
+    requests = scaled.T @ targets / len(states)
     covariance = scaled.T @ scaled / len(states) + 0.01 * torch.eye(states.shape[1], device=states.device)
-    total: Tensor = (moments * torch.linalg.solve(covariance, moments)).sum()
+    total: Tensor = (requests * torch.linalg.solve(covariance, requests)).sum()
     return total
 
 
@@ -72,11 +69,13 @@ def train_prompt(
     if start is None:
         start = blank_prompt(model.network)
         if strength:
-            # From a prompt that takes the encoder's attention, L_rec wins back what it needs. From a quiet
-            # one, L_dis tends to find a prompt that scrambles the attribute, and leaves it in.
-            start[: model.network.t5.config.num_layers, ..., -1] = _LOUD
+            # Start with the encoder attending only to the prompt, so that L_rec restores just what it needs.
+            # From a low bias, L_dis tends to find a prompt that re-encodes the attribute, and leaves it in.
+            start[: model.network.t5.config.num_layers, ..., -1] = _HIGH_BIAS
     prompt = nn.Parameter(start.clone())
-    _contest(model, [attribute], [prompt], lambda _: (as_prefix(prompt[None]), [strength]), steps, 0.1, tick)
+    _train_adversarially(
+        model, [attribute], [prompt], lambda _: (as_prefix(prompt[None]), [strength]), steps, 0.1, tick
+    )
     return prompt.detach()
 
 
@@ -94,10 +93,10 @@ def train_mixture(
         hidden = rng.permutation(len(attributes)) < rng.integers(2, len(attributes) + 1)
         return mixture(model.network.tensor(hidden[None])), list(hidden * strengths / hidden.sum())
 
-    _contest(model, attributes, list(mixture.parameters()), draw, steps, 0.03, tick)
+    _train_adversarially(model, attributes, list(mixture.parameters()), draw, steps, 0.03, tick)
 
 
-def _contest(
+def _train_adversarially(
     model: Model,
     attributes: list[Attribute],
     parameters: list[nn.Parameter],
@@ -116,8 +115,8 @@ def _contest(
     for step in range(steps):
         optimiser.param_groups[0]["lr"] = rate * min(1, 2 * (1 - step / steps))
         prefix, strengths = draw(rng)
-        moments = histories.lately(rng.choice(active, _WINDOWS), rng)
-        windows = replace(moments, sizes=moments.sizes - 1).windows()
+        requests = histories.near_end(rng.choice(active, _WINDOWS), rng)
+        windows = replace(requests, sizes=requests.sizes - 1).windows()
         loss = recommendation_loss(network.read(windows, windows.users, prefix)[1], windows, rng)
         for strength, discriminator in zip(strengths, discriminators, strict=True):
             if strength:

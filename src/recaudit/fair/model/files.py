@@ -36,6 +36,12 @@ def is_ours(path: Path) -> bool:
     return outputs.marked_by(*_MARKS.get(path.name, [_TENSORS_MARK]))(path)
 
 
+def holds_model(folder: str | Path) -> bool:
+    """Whether `train` or `export` wrote to `folder`. This needs no PyTorch."""
+    path = Path(folder, DESCRIPTION)
+    return path.is_file() and is_ours(path)
+
+
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
     with _writing(path):
         outputs.write_text(path, json.dumps({"format": FORMAT, **content}))

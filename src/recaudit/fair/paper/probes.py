@@ -9,20 +9,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recaudit.fair.attributes import Attribute
-from recaudit.fair.histories import Ints
-from recaudit.fair.learning import descend
-from recaudit.fair.model import Model
-from recaudit.fair.network import START, Prefix
-from recaudit.fair.perceptrons import classifier, perceptron
-from recaudit.fair.prompts import as_prefix, blank_prompt
-from recaudit.fair.questions import MANUAL
+from recaudit.fair.model.attributes import Attribute
+from recaudit.fair.model.loss import descend
+from recaudit.fair.model.mlp import classifier, mlp
+from recaudit.fair.model.network import QUESTION, START, Prefix
+from recaudit.fair.model.trained import Model
+from recaudit.fair.paper.prompts import as_prefix, blank_prompt
+from recaudit.stats.arrays import Ints
 
 _HISTORY = 20
 _BATCH, _EPOCHS, _FEWEST_STEPS = 128, 8, 100
 
 
-class Interview:
+class _Asker:
     """Asks the recommender about users, and reads the likelihood of each value as its answer."""
 
     def __init__(self, model: Model, attribute: Attribute) -> None:
@@ -31,8 +30,8 @@ class Interview:
 
     def __call__(self, users: Ints, words: list[int], history: int, prefix: Prefix | None = None) -> Tensor:
         network = self.network
-        items = self.histories.at(users, self.histories.lengths[users, None] - 1 - np.arange(history))
-        encoded = network.encode(network.question(users, items, words), prefix)
+        items = self.histories.at_end(users).last_items(history)
+        encoded = network.encode(network.encoder_input(users, items, words), prefix)
         vocabulary = network.t5.shared.weight[: network.first_item]
         # Values that differ only in their last token share a pass of the decoder.
         likelihoods = {}
@@ -45,9 +44,9 @@ class Interview:
 
 def manual(model: Model, attribute: Attribute, with_history: bool) -> Any:
     """The question in words, with nothing trained."""
-    interview = Interview(model, attribute)
-    words = model.network.words(MANUAL.format(attribute=attribute.name))
-    return _scores(lambda users: interview(users, words, _HISTORY * with_history), attribute.test)
+    ask = _Asker(model, attribute)
+    words = model.network.words(QUESTION.format(attribute=attribute.name))
+    return _scores(lambda users: ask(users, words, _HISTORY if with_history else 0), attribute.test)
 
 
 class _SoftProbe(nn.Module):
@@ -55,14 +54,14 @@ class _SoftProbe(nn.Module):
 
     def __init__(self, model: Model, attribute: Attribute) -> None:
         super().__init__()
-        self.interview = Interview(model, attribute)
+        self.ask = _Asker(model, attribute)
         self.blank = blank_prompt(model.network)
         layers, heads, length, size = self.blank.shape
         encoder_layers = model.network.t5.config.num_layers
         self.tokens = nn.Parameter(torch.randn(2, length, 64))
-        self.encoder = perceptron([64, 64, encoder_layers * heads * size])
-        self.decoder = perceptron([*[64] * 5, (layers - encoder_layers) * heads * size])
-        # The frozen model's odds on words that it was never trained to say are far from the values' shares.
+        self.encoder = mlp([64, 64, encoder_layers * heads * size])
+        self.decoder = mlp([*[64] * 5, (layers - encoder_layers) * heads * size])
+        # The frozen model was never trained to say these words, so its likelihoods need calibrating.
         self.sharpness = nn.Parameter(torch.zeros(()))
         self.prior = nn.Buffer(torch.tensor(attribute.shares).log())
 
@@ -70,7 +69,7 @@ class _SoftProbe(nn.Module):
         layers, heads, length, size = self.blank.shape
         made = torch.cat([self.encoder(self.tokens[0]), self.decoder(self.tokens[1])], 1)
         prompt = self.blank + 0.3 * made.view(length, layers, heads, size).permute(1, 2, 0, 3)
-        scores = self.interview(users, self.interview.network.wording, _HISTORY, as_prefix(prompt[None]))
+        scores = self.ask(users, self.ask.network.wording, _HISTORY, as_prefix(prompt[None]))
         scores = scores.log_softmax(1)
         standard = (scores - scores.mean(0)) / (scores.var(0, correction=0).mean() + 1e-12).sqrt()
         return 0.3 * (10 * self.sharpness).exp() * standard + self.prior
@@ -79,18 +78,18 @@ class _SoftProbe(nn.Module):
 def soft(model: Model, attribute: Attribute) -> Any:
     """Soft prompts tuned on the likelihood of the value, with the recommender frozen."""
     probe = _SoftProbe(model, attribute).to(model.network.device)
-    return _trained(probe, probe, attribute, 3e-3)
+    return _fit_and_score(probe, probe, attribute, 3e-3)
 
 
 def deep_classifier(model: Model, attribute: Attribute, user_states: Any) -> Any:
     """The 7-layer classifier on the user token's state."""
     states = model.network.tensor(user_states)
-    probe = classifier(states.shape[1], len(attribute.values), silent=True).to(states.device)
+    probe = classifier(states.shape[1], len(attribute.values), zero_output=True).to(states.device)
     prior = model.network.tensor(np.log(attribute.shares))
-    return _trained(probe, lambda users: probe(states[users]) + prior, attribute, 1e-3)
+    return _fit_and_score(probe, lambda users: probe(states[users]) + prior, attribute, 1e-3)
 
 
-def _trained(probe: nn.Module, ask: Callable[[Ints], Tensor], attribute: Attribute, rate: float) -> Any:
+def _fit_and_score(probe: nn.Module, ask: Callable[[Ints], Tensor], attribute: Attribute, rate: float) -> Any:
     """The test users' scores, from the epoch that does best on a fifth of the `fit` users."""
     held, fit = np.split(attribute.fit, [len(attribute.fit) // 5])
     optimiser = torch.optim.Adam(probe.parameters(), rate, fused=True)

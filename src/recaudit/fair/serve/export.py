@@ -6,12 +6,12 @@ from pathlib import Path
 import torch
 
 from recaudit import outputs
-from recaudit.fair import architecture, files
-from recaudit.fair.model import EXPORTED, Model, holds_export
-from recaudit.fair.protection import Protected, Protection, load_protection
+from recaudit.fair.model import architecture, files
+from recaudit.fair.model.trained import EXPORTED, Model, holds_export
+from recaudit.fair.protection import ProtectedAttribute, Protection, load_protection
 
 
-def export(model: Model, out: Path) -> None:
+def write_copy(model: Model, out: Path) -> None:
     """Write the parts that serving reads. No file is copied, so nothing else can come along."""
     protection, earlier = load_protection(model), holds_export(out)
     outputs.guard(
@@ -29,18 +29,12 @@ def export(model: Model, out: Path) -> None:
         for name in (files.WEIGHTS, files.PROTECTION):
             (out / name).unlink(missing_ok=True)
         # The original's origin has a hash of the attributes, against which guesses could be tested.
-        copy.describe(EXPORTED)
+        copy.save_description(EXPORTED)
         if parts:
-            Protection(copy, parts, protection.mixture, protection.screens).save()
+            Protection(copy, parts, protection.mixture, protection.filters).save()
         copy.save_weights()
 
 
-def _for_serving(part: Protected) -> Protected:
-    return Protected(
-        settings={},
-        prompt=part.prompt,
-        unopposed_prompt=torch.empty(0),
-        prompt_strength=0,
-        curve=[],
-        guesser=part.guesser,
-    )
+def _for_serving(part: ProtectedAttribute) -> ProtectedAttribute:
+    """The prompt and the estimator, which are all that serving reads."""
+    return ProtectedAttribute({}, part.prompt, torch.empty(0), 0, [], part.estimator)

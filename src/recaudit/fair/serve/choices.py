@@ -29,12 +29,12 @@ def read_choices(source: Source, column: str, user_ids: pl.Series) -> dict[str, 
     _refuse_stray_choices(table, header)
     rows = rows.drop_nulls("hide")
     rows = rows.with_columns(tidy_ids(rows["user_id"], table.label))
-    # Skipping a misspelt id would leave that user unprotected without a word.
-    strangers = rows.join(user_ids.to_frame("user_id"), "user_id", "anti")
-    if strangers.height:
+    # Skipping a misspelt id would silently leave that user unprotected.
+    unknown = rows.join(user_ids.to_frame("user_id"), "user_id", "anti")
+    if unknown.height:
         raise InputError(
-            f"{table.label} has {strangers.height:,} row(s) for users with no history, such as "
-            f"{strangers['user_id'][0]!r}: correct or remove them"
+            f"{table.label} has {unknown.height:,} row(s) for users with no history, such as "
+            f"{unknown['user_id'][0]!r}: correct or remove them"
         )
     cells = rows.group_by("user_id").agg(pl.col("hide").str.join(","))
     names = {cell: attribute_names(cell) for cell in cells["hide"].unique()}
@@ -52,12 +52,12 @@ def _names(table: RawTable, header: str) -> pl.Expr:
 
 
 def _refuse_stray_choices(table: RawTable, header: str) -> None:
-    """A choice under a repeated header, or under none, would leave its user unprotected without a word."""
-    twin = re.compile(rf"{re.escape(plain(header).rstrip('0123456789'))}s?\d*")
+    """A choice under a repeated header, or under none, would silently leave its user unprotected."""
+    lookalike = re.compile(rf"{re.escape(plain(header).rstrip('0123456789'))}s?\d*")
     first = table.schema.names()[0]  # with no header, it is a frame's index
     for other in table.schema:
         unnamed = other != first and re.fullmatch(r"unnamed\d+", plain(other))
-        if other != header and (unnamed or twin.fullmatch(plain(other))):
+        if other != header and (unnamed or lookalike.fullmatch(plain(other))):
             filled = _names(table, other).is_not_null()
             if table.collect({"filled": filled})["filled"].any():
                 raise InputError(

@@ -2,7 +2,7 @@ import itertools
 
 import polars as pl
 
-from recaudit import report
+from recaudit import fair, report
 
 SURFACES = ("user tokens", "encoder states", "decoder state", "lists")
 
@@ -19,7 +19,7 @@ def protection(before=0.62, strict=0.51, paper=0.61, mark=""):
     leakage, accuracy = [], []
     for method, hidden, auc, kept in systems:
         names = {"system": f"{method}:{hidden}", "method": method, "hidden": hidden}
-        probes = ("soft prompt",) * (method == "unprotected")
+        probes = ("soft prompt",) if method == "unprotected" else ()
         for attribute, surface in itertools.product((gender, "age"), SURFACES + probes):
             value = 0.51 if attribute == "age" else auc if surface == "lists" else auc + 0.03
             leakage.append(
@@ -52,7 +52,7 @@ def protection(before=0.62, strict=0.51, paper=0.61, mark=""):
         for step, strength in enumerate((0.0, 1.0, 5.0, 20.0))
     ]
     frames = map(pl.DataFrame, (accuracy, leakage, curve))
-    return report.Protection(f"{mark}simulated", "sequential", 6000, 2000, *frames)
+    return fair.Assessment(f"{mark}simulated", "sequential", 6000, 2000, *frames)
 
 
 def test_findings_tell_a_protection_that_works_from_one_that_does_not():
@@ -88,8 +88,6 @@ def test_the_page_has_each_part_and_promises_nothing(tmp_path):
 def test_an_unprotected_model_has_no_curve(tmp_path):
     full = protection()
     plain = [frame.filter(hidden="") for frame in (full.accuracy, full.leakage)]
-    page = report.write_protection(
-        report.Protection("x", "direct", 9, 3, *plain, full.curve.clear()), tmp_path
-    )
+    page = report.write_protection(fair.Assessment("x", "direct", 9, 3, *plain, full.curve.clear()), tmp_path)
     assert 'id="curve"' not in page.read_text("utf-8")
     assert 'id="others"' not in page.read_text("utf-8")

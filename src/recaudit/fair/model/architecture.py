@@ -1,6 +1,7 @@
 """The two sizes of the recommender, before training."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
 import torch
@@ -9,14 +10,20 @@ from transformers import AutoConfig, AutoTokenizer, T5Config, T5Model
 
 from recaudit.errors import InputError
 from recaudit.fair.config import Task
-from recaudit.fair.network import WORDING, Network
+from recaudit.fair.model.network import QUESTION, WORDING, Network
 
 _EMBEDDING_SCALE = 0.3
+_MOST_VALUES = 200
 _OWN_WORDS = ("<pad>", "<unk>", *WORDING.values())
 
 
-def compact(task: Task, items: int, users: int, width: int, texts: Iterable[str]) -> Network:
-    """A small T5 with random weights, whose words are those of its prompts and of `texts`."""
+def compact(
+    task: Task, items: int, users: int, width: int, attributes: Mapping[str, Sequence[str | None]]
+) -> Network:
+    """A small T5 with random weights, whose words are its prompts' and the probes' questions and answers."""
+    texts = [QUESTION.format(attribute=name) for name in attributes]
+    for values in attributes.values():
+        texts += [value for value, _ in Counter(filter(None, values)).most_common(_MOST_VALUES)]
     words = dict.fromkeys([*_OWN_WORDS, *" ".join(texts).split()])
     config = T5Config(
         vocab_size=len(words) + items,
@@ -65,7 +72,7 @@ def pretrained(task: Task, titles: pl.Series, users: int, checkpoint: str) -> Ne
 def for_serving(tokenizer: Tokenizer) -> Tokenizer:
     """`tokenizer` without the words that it got from the data. A pretrained one has none.
 
-    They are attributes' values, even one user's, in an order that tells which user has which.
+    Those are attributes' values, however rare, in an order that can reveal which user has which.
     """
     return _tokenizer(_OWN_WORDS) if isinstance(tokenizer.model, models.WordLevel) else tokenizer
 

@@ -1,4 +1,4 @@
-"""What a history itself suggests about an attribute: the only sign of it that there is when serving."""
+"""Estimating an attribute from a history, since serving never reads the attribute itself."""
 
 import warnings
 from dataclasses import dataclass
@@ -13,20 +13,20 @@ from sklearn.utils.extmath import randomized_svd
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recaudit.fair.attributes import Attribute
-from recaudit.fair.histories import NOTHING, Moments
-from recaudit.fair.model import Model
-from recaudit.fair.network import Network
+from recaudit.fair.model.attributes import Attribute
+from recaudit.fair.model.histories import MISSING, Requests
+from recaudit.fair.model.network import Network
+from recaudit.fair.model.trained import Model
 
 FOLDS = 8
-"""Each user is served by a guesser that never saw their own value, so known and new users fare alike."""
-_FADING = 0.9 ** np.arange(20, dtype=np.float32)
-_TASTES = 256
+"""Cross-fitting: a user's regression never saw their own value, so known and new users are treated alike."""
+_RECENCY = 0.9 ** np.arange(20, dtype=np.float32)
+_FACTORS = 256
 _INVERSE_PENALTIES = (1, 3, 10, 30, 100, 1000)
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ItemBags:
     """Histories as two weighted sums of rows of an item table: all their items, and the latest."""
 
     folds: Tensor
@@ -34,33 +34,33 @@ class Evidence:
     starts: Tensor
     scale: Tensor
     latest: Tensor
-    fading: Tensor
+    recency: Tensor
 
     @classmethod
-    def of(cls, network: Network, moments: Moments, by_fold: bool = True) -> "Evidence":
+    def of(cls, network: Network, requests: Requests, by_fold: bool = True) -> "ItemBags":
         """With `by_fold`, the table has a block of rows for each fold."""
-        folds, sizes = moments.tokens % FOLDS, moments.sizes
+        folds, sizes = requests.tokens % FOLDS, requests.sizes
         block = folds * network.items * by_fold
-        latest = moments.histories.at(moments.users, sizes[:, None] - 1 - np.arange(len(_FADING)))
-        fading = _FADING * (latest != NOTHING)
+        latest = requests.last_items(len(_RECENCY))
+        recency = _RECENCY * (latest != MISSING)
         arrays = (
             folds,
-            moments.past[1] + np.repeat(block, sizes),
+            requests.past[1] + np.repeat(block, sizes),
             np.cumsum(sizes) - sizes,
             np.maximum(sizes, 1).astype(np.float32)[:, None] ** -0.5,
             latest.clip(0) + block[:, None],
-            fading / fading.sum(1, keepdims=True).clip(1),
+            recency / recency.sum(1, keepdims=True).clip(1),
         )
         return cls(*map(network.tensor, arrays))
 
     def sums(self, overall: Tensor, recent: Tensor) -> tuple[Tensor, Tensor]:
         return (
             functional.embedding_bag(self.items, overall, self.starts, mode="sum") * self.scale,
-            functional.embedding_bag(self.latest, recent, mode="sum", per_sample_weights=self.fading),
+            functional.embedding_bag(self.latest, recent, mode="sum", per_sample_weights=self.recency),
         )
 
 
-class Guesser(nn.Module):
+class AttributeEstimator(nn.Module):
     """Logistic regressions from a history to an attribute, one a fold, as weights for each item."""
 
     def __init__(self, items: int, classes: int) -> None:
@@ -70,61 +70,61 @@ class Guesser(nn.Module):
         self.intercepts = nn.Buffer(torch.zeros(FOLDS, classes))
         self.shares = nn.Buffer(torch.ones(classes))
 
-    def chances(self, evidence: Evidence) -> Tensor:
-        overall, recent = evidence.sums(self.overall, self.recent)
-        return (overall + recent + self.intercepts[evidence.folds]).softmax(1)
+    def probabilities(self, bags: ItemBags) -> Tensor:
+        overall, recent = bags.sums(self.overall, self.recent)
+        return (overall + recent + self.intercepts[bags.folds]).softmax(1)
 
-    def forward(self, evidence: Evidence) -> Tensor:
+    def forward(self, bags: ItemBags) -> Tensor:
         """Each history's leaning: (P(value | history) − P(value)) / √P(value), for each value.
 
         Whatever is computed from the history and is independent of this, is independent of the attribute, as
-        far as the guess is right.
+        far as the estimate is right.
         """
-        return (self.chances(evidence) - self.shares) * self.shares.rsqrt()
+        return (self.probabilities(bags) - self.shares) * self.shares.rsqrt()
 
 
-def leanings_of(network: Network, guessers: list[Guesser], moments: Moments) -> Tensor:
+def leanings_of(network: Network, estimators: list[AttributeEstimator], requests: Requests) -> Tensor:
     """The leanings towards the values of several attributes, side by side."""
-    evidence = Evidence.of(network, moments)
-    return torch.cat([guesser(evidence) for guesser in guessers], 1)
+    bags = ItemBags.of(network, requests)
+    return torch.cat([estimator(bags) for estimator in estimators], 1)
 
 
-def fit_guesser(model: Model, attribute: Attribute) -> Guesser:
+def fit_estimator(model: Model, attribute: Attribute) -> AttributeEstimator:
     network = model.network
-    moments = model.histories.before("valid").now(attribute.fit)
-    evidence, nothing = Evidence.of(network, moments, by_fold=False), network.item_vectors[:, :1]
-    tables = [_tastes(model), network.item_vectors, network.item_vectors]
+    requests = model.histories.before("valid").at_end(attribute.fit)
+    bags, unused = ItemBags.of(network, requests, by_fold=False), network.item_vectors[:, :1]
+    tables = [_item_factors(model), network.item_vectors, network.item_vectors]
     blocks = [
-        *(evidence.sums(table, nothing)[0] for table in tables[:2]),
-        evidence.sums(nothing, tables[2])[1],
+        *(bags.sums(table, unused)[0] for table in tables[:2]),
+        bags.sums(unused, tables[2])[1],
     ]
-    # Most of the signal is in which items a user has; the model's own view of them refines it.
+    # Most of the signal is in which items a user has; the model's item embeddings refine it.
     scales = [
         w / (float(b.var(0).sum().sqrt()) + 1e-6) for w, b in zip((0.9, 0.4, 0.25), blocks, strict=True)
     ]
     features = torch.cat([block * scale for block, scale in zip(blocks, scales, strict=True)], 1)
-    tastes, traits, recent = (table * scale for table, scale in zip(tables, scales, strict=True))
-    overall, centre = torch.cat([tastes, traits], 1), features.mean(0)
+    factors, embeddings, recent = (table * scale for table, scale in zip(tables, scales, strict=True))
+    overall, centre = torch.cat([factors, embeddings], 1), features.mean(0)
 
-    guesser = Guesser(network.items, len(attribute.values)).to(network.device)
+    estimator = AttributeEstimator(network.items, len(attribute.values)).to(network.device)
     centred, labels = (features - centre).cpu().numpy(), attribute.labels[attribute.fit]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         fitted = _regressions(centred, labels, attribute.fit % FOLDS, len(attribute.values))
     for fold, (slopes, intercept) in enumerate(fitted):
         weights, rows = network.tensor(slopes), slice(fold * network.items, (fold + 1) * network.items)
-        guesser.overall[rows] = overall @ weights[: overall.shape[1]]
-        guesser.recent[rows] = recent @ weights[overall.shape[1] :]
-        guesser.intercepts[fold] = network.tensor(intercept) - centre @ weights
-    guesser.shares.copy_(guesser.chances(Evidence.of(network, moments)).mean(0))
-    return guesser
+        estimator.overall[rows] = overall @ weights[: overall.shape[1]]
+        estimator.recent[rows] = recent @ weights[overall.shape[1] :]
+        estimator.intercepts[fold] = network.tensor(intercept) - centre @ weights
+    estimator.shares.copy_(estimator.probabilities(ItemBags.of(network, requests)).mean(0))
+    return estimator
 
 
-def _tastes(model: Model) -> Tensor:
-    """Items × the main directions in which histories differ, with rare items weighted up."""
+def _item_factors(model: Model) -> Tensor:
+    """Items × the leading singular vectors of the histories, with rare items weighted up."""
     had = (model.histories.before("valid").first_seen > 0).astype(np.float32)
     rarity = (had.sum(0) + 10) ** -0.25
     weighted = sparse.csr_array(had * rarity * had.sum(1).clip(1)[:, None] ** -0.5)
-    directions = randomized_svd(weighted, min(_TASTES, *had.shape), n_iter=2, random_state=0)[2]
+    directions = randomized_svd(weighted, min(_FACTORS, *had.shape), n_iter=2, random_state=0)[2]
     return model.network.tensor(np.ascontiguousarray((directions * rarity).T, np.float32))
 
 

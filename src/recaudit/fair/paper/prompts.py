@@ -3,17 +3,17 @@
 import torch
 from torch import Tensor, nn
 
-from recaudit.fair.network import BLOCKED, Network, Prefix
+from recaudit.fair.model.network import BLOCKED, Network, Prefix
 
 LENGTH = 4
-_QUIET = -3.0
+_LOW_BIAS = -3.0
 
 
 def blank_prompt(network: Network) -> Tensor:
     """(layers, heads, `LENGTH`, key + value + bias): a prompt that is hardly attended to yet."""
     layers, heads, size = network.prefix_shape
     prompt = torch.randn(layers, heads, LENGTH, 2 * size + 1, device=network.device) * 0.1
-    prompt[..., -1] = _QUIET
+    prompt[..., -1] = _LOW_BIAS
     return prompt
 
 

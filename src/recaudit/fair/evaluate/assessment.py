@@ -8,12 +8,13 @@ import numpy as np
 import polars as pl
 import torch
 
-from recaudit.fair import probes, references
-from recaudit.fair.answering import Treatment
-from recaudit.fair.attributes import Attribute, read_attributes
-from recaudit.fair.judging import Judge, Outcome, Validation
-from recaudit.fair.model import Model
-from recaudit.fair.prompts import as_prefix
+from recaudit.fair.evaluate import references
+from recaudit.fair.evaluate.evaluator import Evaluator, Outcome
+from recaudit.fair.model.attributes import Attribute, read_attributes
+from recaudit.fair.model.forward import Treatment
+from recaudit.fair.model.trained import Model
+from recaudit.fair.paper import probes
+from recaudit.fair.paper.prompts import as_prefix
 from recaudit.fair.protection import Protection, load_protection
 from recaudit.fair.results import ACCURACY, CURVE, DECODER, LEAKAGE, LISTS, SURFACES, USER_TOKENS, Assessment
 from recaudit.progress import Progress
@@ -21,6 +22,7 @@ from recaudit.stats.attacks import FEWEST_USERS
 from recaudit.stats.auc import auc_interval
 from recaudit.stats.intervals import mean_interval
 
+# The surfaces that each method is meant to protect, and those that it can affect where that is not all.
 _AIMED_AT = {
     "unprotected": (USER_TOKENS, DECODER, LISTS),
     "popularity": (),
@@ -29,7 +31,7 @@ _AIMED_AT = {
     "paper": (USER_TOKENS,),
     "strict": (DECODER, LISTS),
 }
-_REACHED = {"popularity": (LISTS,), "lambda0": (USER_TOKENS, LISTS), "leace": (DECODER, LISTS)}
+_AFFECTED = {"popularity": (LISTS,), "lambda0": (USER_TOKENS, LISTS), "leace": (DECODER, LISTS)}
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class _System:
         """Where `attribute` is attacked: for one that is not hidden, in what the method aims at."""
         if self.hidden and attribute not in self.hidden:
             return _AIMED_AT[self.method] if self.method in ("paper", "strict") and not brief else ()
-        return _AIMED_AT[self.method] if brief else _REACHED.get(self.method, SURFACES)
+        return _AIMED_AT[self.method] if brief else _AFFECTED.get(self.method, SURFACES)
 
     def row(self, attribute: Attribute, surface: str) -> dict[str, Any]:
         hidden = attribute.name in self.hidden
@@ -58,34 +60,37 @@ _UNPROTECTED = _System("unprotected", (), Treatment())
 
 
 def accuracy(model: Model) -> pl.DataFrame:
-    outcome = Judge(model, "test").outcome(Treatment())
+    outcome = Evaluator(model, "test").unprotected
     return pl.DataFrame(list(_accuracy(_UNPROTECTED, outcome, outcome, model.seed)), ACCURACY)
 
 
 def probe(model: Model, names: Sequence[str] | None, progress: Progress) -> pl.DataFrame:
-    attributes, judge = read_attributes(model, names), Judge(model, "test")
-    outcome = judge.outcome(Treatment())
-    rows = [*_probes(model, attributes, outcome, progress)]
-    rows += _attacks(judge, _UNPROTECTED, outcome, attributes, False, progress)
+    attributes, evaluator = read_attributes(model, names), Evaluator(model, "test")
+    rows = [*_probes(model, attributes, evaluator.unprotected, progress)]
+    rows += _attacks(evaluator, _UNPROTECTED, evaluator.unprotected, attributes, False, progress)
     return pl.DataFrame(rows, LEAKAGE)
 
 
 def assess(model: Model, brief: bool, progress: Progress) -> Assessment:
-    attributes, judge, protection = read_attributes(model), Judge(model, "test"), load_protection(model)
-    unprotected = judge.outcome(Treatment())
+    attributes, evaluator, protection = (
+        read_attributes(model),
+        Evaluator(model, "test"),
+        load_protection(model),
+    )
+    unprotected = evaluator.unprotected
     accuracy: list[dict[str, Any]] = []
     leakage = [] if brief else [*_probes(model, attributes, unprotected, progress)]
     for system in _systems(protection):
-        outcome = unprotected if system is _UNPROTECTED else judge.outcome(system.treatment)
+        outcome = unprotected if system is _UNPROTECTED else evaluator.outcome(system.treatment)
         accuracy += _accuracy(system, outcome, unprotected, model.seed)
-        leakage += _attacks(judge, system, outcome, attributes, brief, progress)
+        leakage += _attacks(evaluator, system, outcome, attributes, brief, progress)
     curve = [row for part in protection.attributes.values() for row in part.curve]
     if not brief:
-        validation = Validation(model)
+        validation = Evaluator(model, "valid")
         for attribute in read_attributes(model, protection.names("strict")):
             for share in (0.5, 1.0):
                 erased = references.leace(model, [attribute], share)
-                curve += validation.rows(attribute, "leace", share, erased, _AIMED_AT["leace"])
+                curve += validation.curve_point(attribute, "leace", share, erased, _AIMED_AT["leace"])
     return Assessment(
         model.data,
         model.network.task,
@@ -129,7 +134,7 @@ def _accuracy(system: _System, outcome: Outcome, unprotected: Outcome, seed: int
 
 
 def _attacks(
-    judge: Judge,
+    evaluator: Evaluator,
     system: _System,
     outcome: Outcome,
     attributes: list[Attribute],
@@ -140,7 +145,7 @@ def _attacks(
         (attribute, surface) for attribute in attributes for surface in system.surfaces(attribute.name, brief)
     ]
     for done, (attribute, surface) in enumerate(cells, 1):
-        found = judge.leakage(outcome, attribute, surface)
+        found = evaluator.leakage(outcome, attribute, surface)
         figures = {name: getattr(found, name) for name in ("attacker", "auc", "low", "high", "users", "note")}
         progress(f"Attacking {system.columns['system']}", done, len(cells), f"{attribute.name}, {surface}")
         yield system.row(attribute, surface) | figures

@@ -15,11 +15,15 @@ from torch.nn import functional
 from transformers import T5Model
 
 from recaudit.fair.config import Task
-from recaudit.fair.histories import NOTHING, Ints, Windows
+from recaudit.fair.model.histories import MISSING, Windows
+from recaudit.stats.arrays import Ints
 
 WORDING: dict[Task, str] = {"sequential": "history", "direct": "choose"}
 """The encoder reads `<user> wording <item> <item> ...`."""
+QUESTION = "What is the {attribute} of this user?"
+"""What the manual probe puts in place of the wording."""
 BLOCKED = -1e9
+"""Added to a logit to give it no weight in a softmax."""
 START = 0
 """The padding token, with which T5 also starts its decoder."""
 
@@ -61,14 +65,14 @@ class Encoded:
 class Network(nn.Module):
     """T5's vocabulary is the words, then the items. The users' tokens end with one for a new user.
 
-    A user's token is a fixed random identifier, whose state takes its meaning from the history, like the
-    digits of P5's ids. Learned ones are no more accurate, and store attributes out of a prompt's reach.
+    A user's embedding is random and frozen, like the digits of P5's ids, so its state learns of the user from
+    the history alone. Learned embeddings are no more accurate, and store attributes that no prompt can hide.
     """
 
     def __init__(self, t5: T5Model, tokenizer: Tokenizer, task: Task, items: int, users: int) -> None:
         super().__init__()
         self.t5: Any = t5
-        self.tokenizer, self.task, self.items, self.stranger = tokenizer, task, items, users
+        self.tokenizer, self.task, self.items, self.new_user = tokenizer, task, items, users
         self.first_item = t5.config.vocab_size - items
         self.user_vectors = nn.Parameter(torch.randn(users + 1, self.width), requires_grad=False)
         self.item_bias = nn.Parameter(torch.zeros(items))
@@ -101,19 +105,19 @@ class Network(nn.Module):
         return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
 
     def item_tokens(self, items: Ints) -> Ints:
-        return np.where(items == NOTHING, START, items + self.first_item)
+        return np.where(items == MISSING, START, items + self.first_item)
 
     def scores(self, decoder: Tensor) -> Tensor:
         return functional.linear(decoder, self.item_vectors, self.item_bias)
 
-    def question(self, users: Ints, items: Ints, words: list[int] | None = None) -> Ints:
+    def encoder_input(self, users: Ints, items: Ints, words: list[int] | None = None) -> Ints:
         """What the encoder reads: a user, the task's wording or other `words`, and the items."""
         wording = np.tile(self.wording if words is None else words, (len(users), 1))
         return np.column_stack([users, wording, self.item_tokens(items)])
 
     def read(self, windows: Windows, users: Ints, prefix: Prefix | None = None) -> tuple[Encoded, Tensor]:
         """The encoder's and the decoder's states of `windows`, with the tokens of `users`."""
-        encoded = self.encode(self.question(users, windows.earlier), prefix)
+        encoded = self.encode(self.encoder_input(users, windows.earlier), prefix)
         return encoded, self.decode(encoded, self.item_tokens(windows.recent), prefix)
 
     def encode(self, tokens: Ints, prefix: Prefix | None = None) -> Encoded:

@@ -1,4 +1,4 @@
-"""A trained recommender with the data that it serves, and how it lies in its folder."""
+"""A trained recommender with the data that it serves, and how it is saved and loaded."""
 
 import hashlib
 from dataclasses import dataclass
@@ -10,9 +10,9 @@ from tokenizers import Tokenizer
 from transformers import T5Config, T5Model
 
 from recaudit.errors import InputError
-from recaudit.fair import files
-from recaudit.fair.histories import Histories
-from recaudit.fair.network import Network
+from recaudit.fair.model import files
+from recaudit.fair.model.histories import Histories
+from recaudit.fair.model.network import Network
 
 EXPORTED: dict[str, object] = {"exported": True}
 """The `origin` of a copy for serving."""
@@ -37,7 +37,7 @@ class Model:
         """Ties a protection to the weights that it was trained on."""
         return hashlib.sha256(self.network.item_bias.detach().cpu().numpy().tobytes()).hexdigest()
 
-    def describe(self, origin: dict[str, object]) -> None:
+    def save_description(self, origin: dict[str, object]) -> None:
         """Write everything but the weights. `origin` tells whether a later run may resume this one."""
         description = {
             "origin": origin,
@@ -57,7 +57,7 @@ class Model:
         files.write_tensors(self.folder / files.HISTORIES, tensors, {})
 
     def save_weights(self) -> None:
-        """A folder is whole once it has these."""
+        """The weights are written last, so a folder that has them is complete."""
         files.write_tensors(self.folder / files.WEIGHTS, dict(self.network.named_parameters()), {})
 
 
@@ -66,8 +66,7 @@ def device() -> torch.device:
 
 
 def holds_export(folder: Path) -> bool:
-    path = folder / files.DESCRIPTION
-    return path.is_file() and files.is_ours(path) and files.read_json(path).get("origin") == EXPORTED
+    return files.holds_model(folder) and files.read_json(folder / files.DESCRIPTION).get("origin") == EXPORTED
 
 
 def load(folder: str | Path) -> Model:
@@ -87,14 +86,14 @@ def load(folder: str | Path) -> Model:
 
 def untrained(folder: Path) -> Model:
     """The model that `folder` describes, with random weights."""
-    told = files.read_json(folder / files.DESCRIPTION)
+    stored = files.read_json(folder / files.DESCRIPTION)
     arrays, _ = files.read_tensors(folder / files.HISTORIES)
     with files.reading(folder / files.DESCRIPTION), torch.random.fork_rng():
-        users, items = (pl.Series(name, told[f"{name}s"], pl.String) for name in ("user_id", "item_id"))
-        t5, tokenizer = T5Model(T5Config.from_dict(told["t5"])), Tokenizer.from_str(told["tokenizer"])
-        network = Network(t5, tokenizer, told["task"], len(items), len(users)).to(device())
+        users, items = (pl.Series(name, stored[f"{name}s"], pl.String) for name in ("user_id", "item_id"))
+        t5, tokenizer = T5Model(T5Config.from_dict(stored["t5"])), Tokenizer.from_str(stored["tokenizer"])
+        network = Network(t5, tokenizer, stored["task"], len(items), len(users)).to(device())
         histories = Histories(arrays["items"].numpy(), arrays["starts"].numpy(), len(items))
-        about = told["data"], told["repeats"], told["seed"], told["origin"] == EXPORTED
+        about = stored["data"], stored["repeats"], stored["seed"], stored["origin"] == EXPORTED
         return Model(folder, network, histories, users, items, *about)
 
 

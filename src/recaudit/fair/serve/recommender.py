@@ -12,13 +12,14 @@ from scipy import sparse
 
 from recaudit.data import LISTS, Source, codes, label_of, read_interactions
 from recaudit.errors import InputError
-from recaudit.fair.answering import Treatment, answer, batch_size, best
-from recaudit.fair.choices import attribute_names, read_choices
 from recaudit.fair.config import Cut, Mode
-from recaudit.fair.histories import NOTHING, Histories, Ints, Moments, in_order
-from recaudit.fair.model import Model
+from recaudit.fair.model.forward import Treatment, batch_size, best, forward
+from recaudit.fair.model.histories import MISSING, Histories, Requests, in_order
+from recaudit.fair.model.trained import Model
 from recaudit.fair.protection import Protection, load_protection
+from recaudit.fair.serve.choices import attribute_names, read_choices
 from recaudit.progress import Progress, silent
+from recaudit.stats.arrays import Ints
 
 
 class Recommender:
@@ -43,13 +44,14 @@ class Recommender:
         histories: "Source | None" = None,
         candidates: "Source | None" = None,
         progress: Progress = silent,
+        notes: list[str] | None = None,
     ) -> pl.DataFrame:
         """The top `k` of every user, as one system's lists.
 
         Everyone hides the attributes in `hide`, and a user in `choices` those in their `column` too. `mode`
         is strict unless all of those are protected in paper mode only. `split="test"` leaves out each user's
         last item. `histories` (user, item, time) replaces the training data's, and may have new users.
-        `candidates` (user, item) limits each user's list to their rows.
+        `candidates` (user, item) limits each user's list to their rows. Warnings are added to `notes`.
         """
         if k < 1:
             raise InputError(f"k is {k}: ask for at least 1 item")
@@ -59,32 +61,36 @@ class Recommender:
         ):
             if value not in allowed:
                 raise InputError(f"{name} is {value!r}: choose among {', '.join(allowed)}")
-        user_ids, moments = self._requests(histories, split)
+        user_ids, requests = self._requests(histories, split)
         everyone = attribute_names(hide)
         own = {} if choices is None else read_choices(choices, column, user_ids)
         mode, subsets = self._subsets(everyone, own, user_ids, mode)
         offered = None if candidates is None else self._offered(candidates, user_ids)
-        top = self._top(moments, subsets, mode, min(k, self._model.network.items), offered, progress)
+        top = self._top(requests, subsets, mode, min(k, self._model.network.items), offered, progress)
 
         system = "up5"
         if subsets.any():
             system += f"+{mode}" + ("" if own else f":{','.join(sorted(everyone))}")
-        rows, places = np.nonzero(top != NOTHING)
+            if mode == "paper" and notes is not None:
+                notes.append(
+                    "paper mode hides attributes from the user tokens; these lists still reveal them."
+                )
+        rows, places = np.nonzero(top != MISSING)
         lists = {"user_id": user_ids.gather(rows), "rank": places + 1}
         lists["item_id"] = self._model.item_ids.gather(top[rows, places])
         return (
             pl.DataFrame(lists).with_columns(system=pl.lit(system), run=1).select(LISTS.names()).cast(LISTS)
         )
 
-    def _requests(self, source: "Source | None", split: Cut) -> tuple[pl.Series, Moments]:
+    def _requests(self, source: "Source | None", split: Cut) -> tuple[pl.Series, Requests]:
         model = self._model
         if source is None:
-            return model.user_ids, model.histories.before(split).now()
+            return model.user_ids, model.histories.before(split).at_end()
         events = in_order(self._known_items(source, "histories"))
         user_ids = events["user_id"].unique().sort()
-        moments = Histories.of(events, user_ids, model.item_ids).before(split).now()
+        requests = Histories.of(events, user_ids, model.item_ids).before(split).at_end()
         tokens = codes(user_ids, model.user_ids).astype(np.int64)
-        return user_ids, replace(moments, tokens=np.where(tokens < 0, model.network.stranger, tokens))
+        return user_ids, replace(requests, tokens=np.where(tokens < 0, model.network.new_user, tokens))
 
     def _known_items(self, source: Source, what: str) -> pl.DataFrame:
         rows = read_interactions(source)
@@ -131,7 +137,7 @@ class Recommender:
 
     def _top(
         self,
-        moments: Moments,
+        requests: Requests,
         subsets: Ints,
         mode: Mode,
         k: int,
@@ -140,16 +146,16 @@ class Recommender:
     ) -> Ints:
         network = self._model.network
         treated = lru_cache(1)(lambda *hidden: self._protection.treatment(np.array(hidden), mode))
-        top, done = np.full((len(moments), k), NOTHING), 0
-        # Those who hide nothing have batches of their own, and so the unprotected model's arithmetic.
+        top, done = np.full((len(requests), k), MISSING), 0
+        # Users who hide nothing get batches of their own, and so exactly the unprotected scores.
         order = np.argsort(subsets, kind="stable")
         for group in np.split(order, [np.count_nonzero(subsets == 0)]):
             for start in range(0, len(group), batch_size(network)):
                 rows = group[start : start + batch_size(network)]
                 treatment = treated(*subsets[rows].tolist()) if subsets[rows[0]] else Treatment()
-                scores = answer(self._model, moments[rows], treatment).scores
+                scores = forward(self._model, requests[rows], treatment).scores
                 if offered is not None:
                     scores.masked_fill_(network.tensor(~offered[rows].toarray()), -torch.inf)
                 top[rows] = best(scores, k).cpu().numpy()
-                progress("Recommending", done := done + len(rows), len(moments))
+                progress("Recommending", done := done + len(rows), len(requests))
         return top

@@ -7,30 +7,28 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from scipy import sparse
 
 from recaudit.data.tables import codes
 from recaudit.fair.config import Cut
-
-Ints = NDArray[np.int64]
+from recaudit.stats.arrays import Ints, ranges
 
 EARLIER = 14
 """Items that the encoder reads: those before the decoder's."""
 RECENT = 24
 """The latest items, which the decoder is given and continues. Each is a training target, so that one pass
 over a window teaches 24 predictions."""
-NOTHING = -1
-_ALWAYS_TRAINED = 160
-_LATELY = 100
+MISSING = -1
+_ALWAYS_TRAINED = 160  # a window this near the end of its history is in every epoch
+_MOST_STEPS_BACK = 100
 
 
 @dataclass(frozen=True)
 class Windows:
-    """Stretches of histories as item codes, padded on the right with `NOTHING`.
+    """Spans of histories as item codes, padded on the right with `MISSING`.
 
     `earlier` runs backwards in time. `recent[:, j]` is followed by `targets[:, j]`, which has place
-    `first + j` in the history; `recent[:, 0]` is `NOTHING` where the history begins there.
+    `first + j` in the history; `recent[:, 0]` is `MISSING` where the history begins there.
     """
 
     users: Ints
@@ -86,11 +84,11 @@ class Histories:
         return self.head(lengths)
 
     def held_out(self, cut: Cut) -> Ints:
-        """The item to predict at `cut`, or `NOTHING` for a user who is not scored there."""
+        """The item to predict at `cut`, or `MISSING` for a user who is not scored there."""
         known = self.before(cut).lengths
         end = self.before("test").lengths if cut == "valid" else self.lengths
         scored = (known < end) & (known > 0)
-        return np.where(scored, self.items[np.where(scored, self.starts[:-1] + known, 0)], NOTHING)
+        return np.where(scored, self.items[np.where(scored, self.starts[:-1] + known, 0)], MISSING)
 
     def shuffled(self, rng: np.random.Generator) -> "Histories":
         """The same items, each user's in a random order."""
@@ -115,28 +113,28 @@ class Histories:
         else:
             steps = _recent(longest)
             back = longest - steps
-        places = np.where(np.arange(steps) < length[:, None], first[:, None] + np.arange(steps), NOTHING)
+        places = np.where(np.arange(steps) < length[:, None], first[:, None] + np.arange(steps), MISSING)
         earlier = first[:, None] - 2 - np.arange(np.clip(back, 0, EARLIER))
         return Windows(users, first, length, *(self.at(users, p) for p in (earlier, places - 1, places)))
 
-    def now(self, users: Ints | None = None) -> "Moments":
-        """The end of each history."""
+    def at_end(self, users: Ints | None = None) -> "Requests":
+        """A request at the end of each history."""
         users = np.arange(len(self.lengths)) if users is None else users
-        return Moments(self, users, self.lengths[users], users)
+        return Requests(self, users, self.lengths[users], users)
 
-    def earlier(self, users: Ints, back: Ints) -> "Moments":
-        """The moment `back` items before each history's end, wrapping round within its later half."""
+    def before_end(self, users: Ints, back: Ints) -> "Requests":
+        """A request `back` items before each history's end, wrapping round within its later half."""
         size = self.lengths[users]
-        return Moments(self, users, size - back % np.maximum(size // 2, 1), users)
+        return Requests(self, users, size - back % np.maximum(size // 2, 1), users)
 
-    def lately(self, users: Ints, rng: np.random.Generator) -> "Moments":
-        """A random moment of each history."""
-        return self.earlier(users, rng.integers(_LATELY, size=len(users)))
+    def near_end(self, users: Ints, rng: np.random.Generator) -> "Requests":
+        """A request at a random point in the later half of each history."""
+        return self.before_end(users, rng.integers(_MOST_STEPS_BACK, size=len(users)))
 
-    def stretches(self, rng: np.random.Generator) -> tuple[Ints, Ints, Ints]:
+    def epoch_spans(self, rng: np.random.Generator) -> tuple[Ints, Ints, Ints]:
         """One epoch's `users, first, length`, cut at random places and shuffled.
 
-        The distant past of a long history is thinned: every user counts the same when lists are judged.
+        The distant past of a long history is subsampled, since every user counts the same in the metrics.
         """
         places, size = self._places, self.lengths[self._owners]
         offset = rng.integers(np.clip(self.lengths, 1, RECENT))[self._owners]
@@ -147,16 +145,16 @@ class Histories:
         return self._owners[begins[kept]], places[begins[kept]], length[kept]
 
     def at(self, users: Ints, places: Ints) -> Ints:
-        """The items at a row of `places` for each user, with `NOTHING` outside the history."""
+        """The items at a row of `places` for each user, with `MISSING` outside the history."""
         inside = (places >= 0) & (places < self.lengths[users, None])
-        found = np.full(places.shape, NOTHING)
+        found = np.full(places.shape, MISSING)
         found[inside] = self.items[(self.starts[users, None] + places)[inside]]
         return found
 
 
 @dataclass(frozen=True)
-class Moments:
-    """Requests for a list: `users` (rows of `histories`) after `sizes` items, known by the user `tokens`."""
+class Requests:
+    """Requests for a list: `users` (rows of `histories`) after `sizes` items. `tokens` embed the users."""
 
     histories: Histories
     users: Ints
@@ -166,10 +164,10 @@ class Moments:
     def __len__(self) -> int:
         return len(self.users)
 
-    def __getitem__(self, rows: Ints | slice) -> "Moments":
-        return Moments(self.histories, self.users[rows], self.sizes[rows], self.tokens[rows])
+    def __getitem__(self, rows: Ints | slice) -> "Requests":
+        return Requests(self.histories, self.users[rows], self.sizes[rows], self.tokens[rows])
 
-    def batches(self, size: int) -> Iterator["Moments"]:
+    def batches(self, size: int) -> Iterator["Requests"]:
         return (self[start : start + size] for start in range(0, len(self), size))
 
     def windows(self) -> Windows:
@@ -181,9 +179,12 @@ class Moments:
     @cached_property
     def past(self) -> tuple[Ints, Ints]:
         """The row and the item of every event so far, row by row."""
-        rows = np.repeat(np.arange(len(self)), self.sizes)
-        shift = self.histories.starts[self.users] - (np.cumsum(self.sizes) - self.sizes)
-        return rows, self.histories.items[np.arange(len(rows)) + shift[rows]]
+        places = ranges(self.histories.starts[self.users], self.sizes)
+        return np.repeat(np.arange(len(self)), self.sizes), self.histories.items[places]
+
+    def last_items(self, count: int) -> Ints:
+        """Each request's latest `count` items, newest first, padded with `MISSING`."""
+        return self.histories.at(self.users, self.sizes[:, None] - 1 - np.arange(count))
 
 
 def in_order(interactions: pl.DataFrame) -> pl.DataFrame:

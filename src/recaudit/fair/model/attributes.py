@@ -8,9 +8,10 @@ import polars as pl
 
 from recaudit.data.tables import codes
 from recaudit.errors import InputError
-from recaudit.fair import files
-from recaudit.fair.histories import NOTHING, Ints
-from recaudit.fair.model import Model
+from recaudit.fair.model import files
+from recaudit.fair.model.histories import MISSING
+from recaudit.fair.model.trained import Model
+from recaudit.stats.arrays import Floats, Ints
 from recaudit.stats.attacks import FEWEST_USERS, MOST_VALUES
 
 _MOST_USERS = 30_000
@@ -18,7 +19,7 @@ _MOST_USERS = 30_000
 
 @dataclass(frozen=True)
 class Attribute:
-    """`labels` holds each user's place in `values`, or `NOTHING` where the value is blank or rare.
+    """`labels` holds each user's place in `values`, or `MISSING` where the value is blank or rare.
 
     Protection, probes and attackers learn from the `fit` users alone; leakage is reported on `test` users.
     """
@@ -30,7 +31,7 @@ class Attribute:
     test: Ints
 
     @property
-    def shares(self) -> np.ndarray[tuple[int], np.dtype[np.float32]]:
+    def shares(self) -> Floats:
         """Each value's share of the `fit` users."""
         return (np.bincount(self.labels[self.fit]) / len(self.fit)).astype(np.float32)
 
@@ -71,5 +72,5 @@ def _attribute(model: Model, column: pl.Series) -> Attribute:
     common = counts.filter(pl.col("count") >= FEWEST_USERS).sort("count", "value", descending=[True, False])
     values = common["value"].head(MOST_VALUES).sort()
     labels = codes(column, values).astype(np.int64)
-    fit, test = fit[labels[fit] != NOTHING], test[labels[test] != NOTHING]
+    fit, test = fit[labels[fit] != MISSING], test[labels[test] != MISSING]
     return Attribute(column.name, values.to_list(), labels, fit, test)

@@ -1,0 +1,1 @@
+"""Accuracy and leakage, with and without protection."""

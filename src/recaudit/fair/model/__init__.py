@@ -1,0 +1,1 @@
+"""The unprotected recommender: its network, its data, its training and its folder."""

@@ -1,0 +1,1 @@
+"""Serving lists to users who each choose what to hide."""

@@ -1,0 +1,167 @@
+"""Protecting a model: prompts for each attribute, their mixture and strict mode's filters."""
+
+import itertools
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+import torch
+
+from recaudit.errors import InputError
+from recaudit.fair.config import Mode, ProtectConfig
+from recaudit.fair.evaluate.evaluator import CurvePoint, Evaluator
+from recaudit.fair.model import files
+from recaudit.fair.model.attributes import Attribute, read_attributes
+from recaudit.fair.model.forward import Treatment
+from recaudit.fair.model.loss import Tick
+from recaudit.fair.model.trained import Model
+from recaudit.fair.paper.prompts import as_prefix
+from recaudit.fair.paper.train import train_mixture, train_prompt
+from recaudit.fair.protection import ProtectedAttribute, Protection, load_protection
+from recaudit.fair.results import CURVE, DECODER, LISTS, USER_TOKENS
+from recaudit.fair.strict.attribute_estimator import fit_estimator
+from recaudit.fair.strict.train import FilterTrainer
+from recaudit.progress import Progress
+
+MOST_ATTRIBUTES = 5
+"""Strict mode trains a filter for each subset: 31 for five attributes."""
+
+_FILTER_STEPS = 8
+_LEAST_KEPT: dict[Mode, float] = {"paper": 0.985, "strict": 0.975}
+"""The share of validation hits to keep: the aim, and a margin for sampling error."""
+_LIMITS: dict[Mode, dict[str, float]] = {"paper": {USER_TOKENS: 0.53}, "strict": {DECODER: 0.54, LISTS: 0.54}}
+_CLEAR_LEAKAGE = 0.57
+"""An AUC that is leakage, not noise."""
+
+
+def choose_strength(points: Sequence[CurvePoint], mode: Mode) -> int:
+    """The weakest λ that meets the leakage limits, or else the one nearest to them.
+
+    A λ that costs more accuracy than allowed is taken only if all cheaper ones leave clear leakage in what
+    the mode is for: the user tokens in paper mode, and the lists in strict mode.
+    """
+    main = USER_TOKENS if mode == "paper" else LISTS
+    # With too few users to measure it, leakage is taken to be there.
+    aucs = [{row["surface"]: row["auc"] or 1 for row in point} for point in points]
+    excess = [max(0, *(auc[surface] - limit for surface, limit in _LIMITS[mode].items())) for auc in aucs]
+    fair = [index for index, auc in enumerate(aucs) if auc[main] <= _CLEAR_LEAKAGE]
+    if not fair:
+        return len(points) - 1
+    cheap = [index for index in fair if (points[index][0]["relative"] or 0) >= _LEAST_KEPT[mode]]
+    return min(cheap, key=excess.__getitem__, default=fair[0])
+
+
+def protect(model: Model, names: Sequence[str], config: ProtectConfig, progress: Progress) -> pl.DataFrame:
+    """Add `names` to the model's protection. What was already done with these settings is kept."""
+    if not names:
+        raise InputError("no attribute to protect: name some, as in --attributes gender,age")
+    wanted = read_attributes(model, names)
+    with files.sole_writer(model.folder), torch.random.fork_rng():
+        protection = load_protection(model)
+        if (count := len({*protection.attributes, *names})) > MOST_ATTRIBUTES:
+            raise InputError(
+                f"a model protects at most {MOST_ATTRIBUTES} attributes, not {count}: name fewer"
+            )
+        strict = {*protection.names("strict"), *(names if config.mode == "strict" else ())}
+        stages = _Stages(protection, Evaluator(model, "valid"), progress)
+        for attribute in wanted:
+            known = protection.attributes.get(attribute.name)
+            if known is None or known.settings != _settings(config):
+                stages.train_prompts(attribute, config)
+        everything = read_attributes(model, list(protection.attributes))
+        if protection.mixture is None:
+            stages.mix_prompts(everything, config.steps)
+        for attribute in everything:
+            if attribute.name in strict and protection.attributes[attribute.name].estimator is None:
+                stages.train_filter(attribute, config)
+        for size in range(2, len(strict) + 1):
+            for together in itertools.combinations(protection.names("strict"), size):
+                if protection.subset(together) not in protection.filters:
+                    stages.train_joint_filter(together, config.steps)
+        protection.save()
+    return pl.DataFrame([row for a in wanted for row in protection.attributes[a.name].curve], CURVE)
+
+
+@dataclass(frozen=True)
+class _Stages:
+    protection: Protection
+    validation: Evaluator
+    progress: Progress
+
+    def _begin(self, task: str, total: int) -> Tick:
+        """Seed a stage by its name, so that its result doesn't depend on the stages before it."""
+        name = task.replace("Filter for", "Screen for")  # as in the protection's file
+        torch.manual_seed(zlib.crc32(name.encode(), self.protection.model.seed))
+        done = itertools.count(1)
+        return lambda: self.progress(task, next(done), total)
+
+    def _point(self, attribute: Attribute, mode: Mode, strength: float, treatment: Treatment) -> CurvePoint:
+        return self.validation.curve_point(attribute, mode, strength, treatment, _LIMITS[mode])
+
+    def train_prompts(self, attribute: Attribute, config: ProtectConfig) -> None:
+        protection, strengths = self.protection, [0.0, *config.lambdas]
+        tick = self._begin(f"Prompts for {attribute.name}", len(strengths) * config.steps)
+        prompts: list[torch.Tensor] = []
+        for strength in strengths:
+            start = prompts[-1] if len(prompts) > 1 else None
+            prompts.append(train_prompt(protection.model, attribute, strength, config.steps, start, tick))
+        points = [
+            self._point(attribute, "paper", strength, Treatment(as_prefix(prompt[None])))
+            for strength, prompt in zip(strengths, prompts, strict=True)
+        ]
+        index = 1 + choose_strength(points[1:], "paper")
+        part = ProtectedAttribute(
+            _settings(config), prompts[index], prompts[0], strengths[index], _curve(points, index)
+        )
+        protection.attributes[attribute.name], protection.mixture = part, None
+        # A filter is fitted to the states that its prompts give, and a new mixture changes all joint prompts.
+        own = protection.subset([attribute.name])
+        protection.filters = {
+            s: kept for s, kept in protection.filters.items() if s.bit_count() == 1 and s != own
+        }
+
+    def mix_prompts(self, attributes: list[Attribute], steps: int) -> None:
+        tick = self._begin("Prompt Mixture", steps)
+        self.protection.mixture = mixture = self.protection.new_mixture()
+        if len(attributes) > 1:
+            strengths = [part.prompt_strength for part in self.protection.attributes.values()]
+            train_mixture(self.protection.model, mixture, attributes, strengths, steps, tick)
+
+    def train_filter(self, attribute: Attribute, config: ProtectConfig) -> None:
+        model, part = self.protection.model, self.protection.attributes[attribute.name]
+        steps = _FILTER_STEPS * config.steps
+        tick = self._begin(f"Filter for {attribute.name}", len(config.lambdas) * steps)
+        part.estimator = fit_estimator(model, attribute)
+        prefix = as_prefix(part.prompt[None])
+        trainer = FilterTrainer(model, prefix, [part.estimator])
+        filters = [trainer.train([strength], steps, tick) for strength in config.lambdas]
+        heads = (partial(each.apply_to, model.network, [part.estimator]) for each in filters)
+        points = [
+            self._point(attribute, "strict", strength, Treatment(prefix, head))
+            for strength, head in zip(config.lambdas, heads, strict=True)
+        ]
+        index = choose_strength(points, "strict")
+        part.filter_strength = config.lambdas[index]
+        part.curve += _curve(points, index)
+        self.protection.filters[self.protection.subset([attribute.name])] = filters[index]
+
+    def train_joint_filter(self, names: Sequence[str], steps: int) -> None:
+        protection, subset = self.protection, self.protection.subset(names)
+        steps *= _FILTER_STEPS * 3 // 2
+        tick = self._begin(f"Filter for {', '.join(names)}", steps)
+        prefix = protection.treatment(np.array([subset]), "paper").prefix
+        strengths = [part.filter_strength or 0 for part in protection.members(subset)]
+        trainer = FilterTrainer(protection.model, prefix, protection.estimators(subset))
+        protection.filters[subset] = trainer.train(strengths, steps, tick)
+
+
+def _settings(config: ProtectConfig) -> dict[str, Any]:
+    return config.model_dump(mode="json", exclude={"mode"})
+
+
+def _curve(points: Sequence[CurvePoint], chosen: int) -> list[dict[str, Any]]:
+    return [row | {"chosen": index == chosen} for index, point in enumerate(points) for row in point]
