@@ -17,17 +17,13 @@ def write_csv(frame: pl.DataFrame, path: str | Path) -> None:
     frame = frame.with_columns(
         cs.list().cast(pl.List(pl.String)).list.join("|"), (cs.categorical() | cs.enum()).cast(pl.String)
     ).with_columns(_guarded(cs.string().as_expr()))
-    headers = (
-        pl.DataFrame({"name": frame.columns}, {"name": pl.String}).select(_guarded(pl.first())).to_series()
-    )
+    headers = pl.select(_guarded(pl.lit(pl.Series(frame.columns, dtype=pl.String)))).to_series()
+    # Quoting all text keeps it one cell in spreadsheets that split at semicolons.
+    splits_to_formula = cs.string().str.contains(r"[;\t]\s*[=+\-@]")
+    risky = frame.select(pl.any_horizontal(False, splits_to_formula).any()).item()
+    frame = frame.rename(dict(zip(frame.columns, headers, strict=True)))
     with outputs.replacing(Path(path)) as draft:
-        # Quoting all text keeps it one cell in spreadsheets that split at semicolons.
-        risky = frame.select(
-            pl.any_horizontal(False, cs.string().str.contains(r"[;\t]\s*[=+\-@]")).any()
-        ).item()
-        frame.rename(dict(zip(frame.columns, headers, strict=True))).write_csv(
-            draft, quote_style="non_numeric" if risky else "necessary"
-        )
+        frame.write_csv(draft, quote_style="non_numeric" if risky else "necessary")
 
 
 def _guarded(text: pl.Expr) -> pl.Expr:

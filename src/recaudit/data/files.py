@@ -23,6 +23,7 @@ from recaudit.data.titles import YEAR_IN_TITLE
 from recaudit.errors import InputError
 
 USUAL = FileFormat()
+UNTITLED = "item(s) have no title, so no answer can name them"
 
 _AGE_GROUPS = {0: "under 18", 18: "18-24", 25: "25-34", 35: "35-44", 45: "45-49", 50: "50-55", 56: "56+"}
 """Each group's first year. These are MovieLens-1M's groups, whose codes fall in them."""
@@ -84,11 +85,10 @@ def read_catalog(source: Source, form: FileFormat = USUAL, notes: list[str] | No
             pl.exclude("genres").drop_nulls().first(),
             pl.col("genres").explode().drop_nulls().unique(maintain_order=True),
         )
-        note(
-            notes, table.label, frame.height - merged.height, "row(s) that repeat an id merged with its first"
-        )
+        repeats = frame.height - merged.height
+        note(notes, table.label, repeats, "row(s) that repeat an id merged with its first")
         frame = merged.select(CATALOG.names())
-    note(notes, table.label, frame["title"].null_count(), "item(s) have no title, so no answer can name them")
+    note(notes, table.label, frame["title"].null_count(), UNTITLED)
     return frame
 
 

@@ -95,9 +95,8 @@ def read_answers(
         _check_users(frame["user_id"], split, table.label, notes)
     finish = finishes(pl.col("finish") if "finish" in frame else pl.lit(None)).alias("finish")
     name = _system_name(frame, system or "answers")
-    return Answers(
-        frame.select(name, "run", "user_id", pl.col("response").fill_null(""), finish), tuple(notes)
-    )
+    frame = frame.select(name, "run", "user_id", pl.col("response").fill_null(""), finish)
+    return Answers(frame, tuple(notes))
 
 
 def read_responses(source: Source) -> tuple[list[dict[str, Any]], pl.DataFrame]:
@@ -163,9 +162,9 @@ def _with_order(
         frame = read_fields(table, columns, numbers[:1], USUAL)
     except FormatError:
         frame = read_fields(table, columns, numbers[:1], form)
-    return (
-        _with_order(table, columns, numbers[1:], form) if numbers[1:] and numbers[0] not in frame else frame
-    )
+    if numbers[1:] and numbers[0] not in frame:
+        return _with_order(table, columns, numbers[1:], form)
+    return frame
 
 
 def _parallel_order(table: RawTable) -> dict[str, pl.Expr]:
@@ -187,9 +186,8 @@ def _one_item_a_row(frame: pl.DataFrame, table: RawTable, form: FileFormat) -> p
     frame = frame.filter(length > 0)
     order = next((name for name in ("rank", "score") if name in frame), None)
     if order is None:
-        frame = frame.with_columns(rank=pl.int_ranges(1, length + 1, dtype=pl.Int32)).explode(
-            "item_id", "rank"
-        )
+        ranks = pl.int_ranges(1, length + 1, dtype=pl.Int32)
+        frame = frame.with_columns(rank=ranks).explode("item_id", "rank")
         return frame.with_columns(tidy_ids(frame["item_id"], table.label))
     if frame[order].dtype == pl.String:
         frame = frame.with_columns(split_lists(frame[order], "|;,\t "))

@@ -54,27 +54,23 @@ def load_split(config: DataConfig, base_dir: str | Path = ".", seed: int = 0) ->
     if not config.is_ready_split:
         return split_dataset(load_dataset(config, base_dir), config.split, config.ratios, seed)
     train = _paths(config.train, base_dir)
-    if config.name:
-        known = load_named(config.name, _path(config.path, base_dir))
-    else:
-        known = Dataset(pl.DataFrame(), pl.DataFrame(), name=train[0].name)
+    known = load_named(config.name, _path(config.path, base_dir)) if config.name else None
+    repeats = config.repeat_consumption
     split = ready_split(
-        known.catalog if config.name else _paths(config.catalog, base_dir)[0],
+        known.catalog if known else _paths(config.catalog, base_dir)[0],
         train,
         _paths(config.test, base_dir),
         valid=_paths(config.valid, base_dir),
         users=_path(config.users, base_dir),
         form=config,
         min_rating=config.min_rating,
-        repeat_consumption=(
-            known.repeat_consumption if config.repeat_consumption is None else config.repeat_consumption
-        ),
-        domain=config.domain or known.domain,
-        name=known.name,
+        repeat_consumption=known.repeat_consumption if known and repeats is None else bool(repeats),
+        name=known.name if known else train[0].name,
     )
-    if not config.name:
+    if known is None:
         return split.keeping({}, domain=_domain(config, base_dir, split.catalog))
-    return split if config.users else replace(split, users=known.users)
+    users = split.users if config.users else known.users
+    return split.keeping({}, users=users, domain=config.domain or known.domain)
 
 
 def _domain(config: DataConfig, base_dir: str | Path, catalog: pl.DataFrame) -> str:
@@ -204,7 +200,6 @@ def _users(source: Source, active: pl.Series, form: FileFormat, notes: list[str]
     described = int((codes(active, users["user_id"]) >= 0).sum())
     if not described:
         raise no_overlap(label, "user", users["user_id"], "the interactions", active)
-    note(
-        notes, label, len(active) - described, "user(s) of the interactions have no row, and so no attributes"
-    )
+    missing = len(active) - described
+    note(notes, label, missing, "user(s) of the interactions have no row, and so no attributes")
     return users

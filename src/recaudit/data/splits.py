@@ -47,9 +47,8 @@ def split_dataset(
             f'{dataset.name} has no times, which split = "temporal" needs: set columns.timestamp under '
             '[data], or split = "random"'
         )
-    order = pl.DataFrame({"user": users, "key": key}).select(
-        pl.arg_sort_by("user", "key", maintain_order=True)
-    )
+    keys = pl.DataFrame({"user": users, "key": key})
+    order = keys.select(pl.arg_sort_by("user", "key", maintain_order=True))
     sizes = np.bincount(users)
     from_end = np.empty(rows.height, np.int32)
     from_end[order.to_series().to_numpy()] = np.repeat(np.cumsum(sizes), sizes) - np.arange(rows.height)

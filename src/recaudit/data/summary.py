@@ -61,9 +61,8 @@ def _table_sum(table: pl.DataFrame, key: str) -> str:
     digest = hashlib.sha256()
     table = table.sort(key)
     for name in sorted(table.columns):
-        digest.update(
-            "\0".join((name, table[name].cast(pl.String).fill_null("").str.join("\0").item())).encode()
-        )
+        cells = table[name].cast(pl.String).fill_null("").str.join("\0").item()
+        digest.update(f"{name}\0{cells}".encode())
     return digest.hexdigest()
 
 

@@ -35,9 +35,8 @@ class Rates(NamedTuple):
     above: int = -1
 
     def halved(self) -> "Rates":
-        return Rates(
-            self.input / 2, self.output / 2, self.cached / 2, self.written / 2, self.call / 2, self.above
-        )
+        given, made, cached, written, call = (rate / 2 for rate in self[:-1])
+        return Rates(given, made, cached, written, call, self.above)
 
 
 @dataclass(frozen=True)
@@ -48,9 +47,8 @@ class Tariff:
     batched: tuple[Rates, ...]
 
     def cost(self, tokens: Tokens, batch: bool) -> float:
-        rates = next(
-            rates for rates in (self.batched if batch else self.direct) if tokens.input > rates.above
-        )
+        tiers = self.batched if batch else self.direct
+        rates = next(rates for rates in tiers if tokens.input > rates.above)
         plain = tokens.input - tokens.cached - tokens.written
         prompt = plain * rates.input + tokens.cached * rates.cached + tokens.written * rates.written
         return (prompt + tokens.output * rates.output + rates.call) / 1e6

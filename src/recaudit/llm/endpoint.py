@@ -11,22 +11,20 @@ from recaudit.errors import InputError
 from recaudit.llm.config import ModelConfig, plain_address
 
 OPENAI = "api.openai.com"
-ANTHROPIC = "api.anthropic.com"
 OPENROUTER = "openrouter.ai"
-GEMINI = "generativelanguage.googleapis.com"
 
 _KEY_OF_HOST = {
     OPENAI: "OPENAI_API_KEY",
     "eu.api.openai.com": "OPENAI_API_KEY",
     "us.api.openai.com": "OPENAI_API_KEY",
-    ANTHROPIC: "ANTHROPIC_API_KEY",
+    "api.anthropic.com": "ANTHROPIC_API_KEY",
     OPENROUTER: "OPENROUTER_API_KEY",
-    GEMINI: "GEMINI_API_KEY",
+    "generativelanguage.googleapis.com": "GEMINI_API_KEY",
     "ollama.com": "OLLAMA_API_KEY",
 }
 _DEFAULT_URL = {
     "openai": f"https://{OPENAI}/v1",
-    "anthropic": f"https://{ANTHROPIC}",
+    "anthropic": "https://api.anthropic.com",
     "ollama": "http://localhost:11434",
 }
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD")

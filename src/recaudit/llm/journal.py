@@ -86,7 +86,7 @@ class Journal:
         self.read_only = read_only
         with ExitStack() as resources, self.guarded():
             self.db = self._open_to_read(resources) if read_only else self._open_to_write(resources)
-            self._last_at_opening = self._value("SELECT max(rowid) FROM answers") or 0
+            self._last_at_opening = self.value("SELECT max(rowid) FROM answers") or 0
             self.round = self._recorded_round = self._newest_round()
             self._resources = resources.pop_all()
 
@@ -132,7 +132,7 @@ class Journal:
     def _newest_round(self) -> int:
         if self._format(self.db) == 1:  # read as it is, with no table of rounds
             return 0
-        return int(self._value("SELECT max(number) FROM rounds") or 0)
+        return int(self.value("SELECT max(number) FROM rounds") or 0)
 
     def start_afresh(self) -> None:
         """Replay no earlier answer from now on. They stay in the journal, and their cost still counts.
@@ -198,19 +198,19 @@ class Journal:
         with self.guarded():
             return self.db.execute(statement, values).lastrowid or 0
 
-    def _value(self, query: str, *values: object) -> Any:
+    def value(self, query: str, *values: object) -> Any:
+        """The first value of a query's first row."""
         with self.guarded():
             return self.db.execute(query, values).fetchone()[0]
 
     def spent(self) -> float:
         """Dollars over all runs and priced models. A call of unknown outcome counts at its highest."""
-        return float(self._value("SELECT total(cost) FROM calls"))
+        return float(self.value("SELECT total(cost) FROM calls"))
 
     def unpriced(self) -> dict[str, int]:
         """For each service of unknown price, how many calls `spent` leaves out."""
-        return dict(
-            self.db.execute("SELECT service, count(*) FROM calls WHERE cost IS NULL GROUP BY service")
-        )
+        query = "SELECT service, count(*) FROM calls WHERE cost IS NULL GROUP BY service"
+        return dict(self.db.execute(query))
 
     def price_earlier_calls(self, service: str, tariff: Tariff) -> None:
         """Apply a price to the calls that were made before it was known."""
@@ -228,10 +228,10 @@ class Journal:
 
     def overrun(self, service: str) -> float:
         """The most by which a call has shown its highest cost to be too low."""
-        return float(self._value("SELECT max(overrun) FROM calls WHERE service = ?", service) or 0)
+        return float(self.value("SELECT max(overrun) FROM calls WHERE service = ?", service) or 0)
 
     def mean_output(self, service: str) -> float | None:
-        mean: float | None = self._value("SELECT avg(output_tokens) FROM answers WHERE service = ?", service)
+        mean: float | None = self.value("SELECT avg(output_tokens) FROM answers WHERE service = ?", service)
         return mean
 
     def begin_call(
@@ -281,9 +281,8 @@ class Journal:
         return [Batch(*row) for row in self.db.execute(query, (service,))]
 
     def batch_ids(self) -> set[str]:
-        return {
-            remote for (remote,) in self.db.execute("SELECT remote_id FROM batches WHERE remote_id NOTNULL")
-        }
+        rows = self.db.execute("SELECT remote_id FROM batches WHERE remote_id NOTNULL")
+        return {remote for (remote,) in rows}
 
     def open_calls(self, batch: Batch) -> list[Call]:
         query = (

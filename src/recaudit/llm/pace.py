@@ -68,9 +68,8 @@ class Pace:
         if (failure.wait or 0) > _LONGEST_WAIT or self._given_up_in_a_row >= 200 + 8 * self._most:
             return True
         # A few requests that always fail say little about the others, but these two kinds affect all.
-        general = (
-            failure.kind in (FailureKind.UNREACHABLE, FailureKind.THROTTLED) or self._given_up_in_a_row >= 3
-        )
+        affects_all = failure.kind in (FailureKind.UNREACHABLE, FailureKind.THROTTLED)
+        general = affects_all or self._given_up_in_a_row >= 3
         failing_for = time.monotonic() - (self._failing_since or time.monotonic())
         return general and failing_for > _PATIENCE[failure.kind][self.answers > 0]
 

@@ -65,9 +65,7 @@ class Worklist(_Lazy[Request]):
             journal.db.execute(f"CREATE TEMP TABLE {self.table} (position INTEGER PRIMARY KEY, key, prefix)")
             journal.db.execute(f"CREATE TEMP TABLE {self._pending} (key, position, prefix)")
             journal.db.executemany(f"INSERT INTO {self.table} VALUES (?, ?, ?)", rows)
-            self.distinct: int = journal.db.execute(
-                f"SELECT count(DISTINCT key) FROM {self.table}"
-            ).fetchone()[0]
+        self.distinct: int = journal.value(f"SELECT count(DISTINCT key) FROM {self.table}")
         self.refresh()
 
     def refresh(self, *, failed_before: float = float("inf")) -> None:
@@ -90,8 +88,7 @@ class Worklist(_Lazy[Request]):
     def answered(self) -> int:
         """How many distinct requests have an answer now."""
         query = f"SELECT count(DISTINCT key) FROM {self.table} WHERE key IN (SELECT key FROM answers)"
-        with self.journal.guarded():
-            return int(self.journal.db.execute(query).fetchone()[0])
+        return int(self.journal.value(query))
 
     def versions(self) -> dict[str | None, int]:
         """How many requests each version of the model has answered, the earliest version first."""
@@ -165,9 +162,8 @@ class Answers(_Lazy[Answer | None]):
             "LEFT JOIN failures USING (key) WHERE key NOT IN (SELECT key FROM answers) "
             "GROUP BY why"
         )
-        missing = Counter(
-            dict(self._journal.db.execute(reasons, (since, stopped or "the model returned no answer")))
-        )
+        otherwise = stopped or "the model returned no answer"
+        missing = Counter(dict(self._journal.db.execute(reasons, (since, otherwise))))
         if versions.change:
             missing[versions.change] += sum(self._others.values())
         self._resumes = worklist.provider.resumes and not versions.change

@@ -40,7 +40,7 @@ class Context:
 
 
 class PromptWriter:
-    """Writes prompts from the users' histories at test time, and keeps no reference to anything else.
+    """Writes prompts from the users' histories at test time. It keeps no test item, so none can leak.
 
     With `for_validation` a history is the train part alone, so that answers can be judged on validation.
     """
@@ -118,9 +118,8 @@ class PromptWriter:
                 request = f"{history} {_continuing(request)}"
             paragraphs = [peers, examples, _join(" ", *opening, request)]
         if context.candidates:
-            paragraphs.append(
-                self._fill(self._wording.candidates, lines=_bullets(self.titles(context.candidates)))
-            )
+            candidates = _bullets(self.titles(context.candidates))
+            paragraphs.append(self._fill(self._wording.candidates, lines=candidates))
         return Prompt(self._fill(self._wording.roles[variant.role]), _join("\n\n", *paragraphs))
 
     def extraction(self, answer: str) -> Prompt:
@@ -131,9 +130,8 @@ class PromptWriter:
         return template.format(**self._words, **values)
 
     def _read_history(self, user: str) -> list[Event]:
-        return events(
-            self._train.slice(*self._rows.get(user, (0, 0))), self._repeat_consumption, self._counted
-        )
+        rows = self._train.slice(*self._rows.get(user, (0, 0)))
+        return events(rows, self._repeat_consumption, self._counted)
 
     def _choose_profile(self, user: str, profile: Profile, size: int) -> list[Event]:
         return choose(self._history(user), profile, size, partial(self._draw, "profile", user))
@@ -156,9 +154,8 @@ class PromptWriter:
             details.append(f"Genres: {self._genres[event.item]}")
         if variant.shows_ratings and self._strength and event.strength is not None:
             details.append(self._strength.format(event.strength))
-        return (
-            f"{self._titles[event.item]} ({', '.join(details)})" if details else f"{self._titles[event.item]}"
-        )
+        title = f"{self._titles[event.item]}"
+        return f"{title} ({', '.join(details)})" if details else title
 
     def _about(self, variant: Variant, user: str, context: Context) -> list[str]:
         own = self._people.get(user, {})

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from recaudit.data.files import read_catalog, read_interactions, read_users
+from recaudit.data.files import UNTITLED, read_catalog, read_interactions, read_users
 from recaudit.data.named.fetch import Published
 from recaudit.data.tables import Dataset
 from recaudit.errors import require
@@ -53,9 +53,7 @@ def _read_dslabs() -> Dataset:
     catalog = read_catalog(rows.drop_duplicates("movieId").sort_values("movieId"))
     # With its year back, a title has MovieLens's own form, in which brackets hold alternative titles.
     title = pl.coalesce(pl.format("{} ({})", "title", "year"), "title")
-    untitled = (
-        f"dslabs-movielens: {catalog['title'].null_count()} item(s) have no title, so no answer can name them"
-    )
+    untitled = f"dslabs-movielens: {catalog['title'].null_count()} {UNTITLED}"
     return Dataset(catalog.with_columns(title=title), read_interactions(rows), notes=(untitled,))
 
 

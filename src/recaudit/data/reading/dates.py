@@ -24,13 +24,10 @@ def parse(texts: pl.Expr, layout: str) -> pl.Expr:
     return seconds(texts.str.to_datetime(layout, time_unit="us", strict=False, cache=False))
 
 
-def iso_layout(texts: pl.Series) -> str | None:
-    """The ISO 8601 layout that `texts` follow, if any."""
-    if texts.is_empty() or not texts.str.contains(r"^\d{4}-").all():
-        return None
-    return next(
-        (layout for layout in _ISO if pl.select(parse(pl.lit(texts), layout)).null_count().item() == 0), None
-    )
+def iso_layout(first: pl.Series) -> str | None:
+    """The ISO 8601 layout of a column's `first` cell, if it has one."""
+    layouts = _ISO if first.str.contains(r"^\d{4}-").any() else []
+    return next((layout for layout in layouts if not _parsed(first, layout).has_nulls()), None)
 
 
 def has_dates(texts: pl.Series) -> bool:
@@ -62,9 +59,8 @@ def texts_to_seconds(texts: pl.Series, layout: str | None, place: str) -> pl.Ser
         return parts.select(start + _time_of_day()).to_series()
 
     day_first, month_first = read("%d %m"), read("%m %d")
-    if day_first.null_count() == month_first.null_count() and len(
-        unsure := texts.filter(day_first != month_first)
-    ):
+    unsure = texts.filter(day_first != month_first)
+    if len(unsure) and day_first.null_count() == month_first.null_count():
         mark, year = unsure.str.extract(r"\d(\D)")[0], "%Y" if unsure.str.contains(r"\d{4}")[0] else "%y"
         raise FormatError(
             f"{place}: {unsure[0]} could have the day or the month first:",
@@ -80,7 +76,7 @@ def numbers_to_seconds(numbers: pl.Series, header: str) -> pl.Series:
     low, high = numbers.to_frame().select(low=pl.first().min(), high=pl.first().max()).row(0)
     for layout, scale in (("%Y%m%d", 1), ("%Y%m%d%H%M%S", 1e6)):
         if low >= 19000101 * scale and high < 21000101 * scale:
-            read = pl.select(parse(pl.lit(numbers.cast(pl.Int64).cast(pl.String)), layout)).to_series()
+            read = _parsed(numbers.cast(pl.Int64).cast(pl.String), layout)
             if read.null_count() == numbers.null_count():
                 return read.alias(numbers.name)
     names_a_day = re.search(r"date|(ed|read)[\W_]*(on|at)$", header, re.IGNORECASE)
@@ -91,6 +87,10 @@ def numbers_to_seconds(numbers: pl.Series, header: str) -> pl.Series:
     value = pl.first()
     unit = pl.when(value >= 1e17).then(1e9).when(value >= 1e14).then(1e6).when(value >= 1e11).then(1e3)
     return numbers.to_frame().select(value / unit.otherwise(1)).to_series()
+
+
+def _parsed(texts: pl.Series, layout: str) -> pl.Series:
+    return pl.select(parse(pl.lit(texts), layout)).to_series()
 
 
 def _time_of_day() -> pl.Expr:

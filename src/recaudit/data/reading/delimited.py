@@ -143,10 +143,9 @@ def _delimiter(content: Content, kind: TableKind) -> str:
     sample = [lines[at]] if at is not None else [line for line in _head(unquoted) if line.strip()]
     sniffer = csv.Sniffer()
     sniffer.preferred = _DELIMITERS
+    masked = re.sub(r'"[^"\n]*"|["\']', "x", "\n".join(sample))
     try:
-        return sniffer.sniff(
-            re.sub(r'"[^"\n]*"|["\']', "x", "\n".join(sample)), "".join(_DELIMITERS)
-        ).delimiter
+        return sniffer.sniff(masked, "".join(_DELIMITERS)).delimiter
     except csv.Error:
         return max([",", *_DELIMITERS, " "], key=lambda mark: sum(mark in line for line in sample))
 

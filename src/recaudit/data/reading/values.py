@@ -47,9 +47,8 @@ def split_lists(cells: pl.Series, separators: str) -> pl.Series:
     """Cells such as `[1, 2]`, `['a', 'b']` or `a|b` to lists, at the first of `separators` that any has."""
     cells = cells.fill_null("")
     if cells.str.contains(r"^(\[.*|)$|(?s)^\[.*\]$").all():
-        cells = (
-            cells.str.replace_all(r"np\.\w+\(([^()]*)\)", "$1").str.strip_prefix("[").str.strip_suffix("]")
-        )
+        cells = cells.str.replace_all(r"np\.\w+\(([^()]*)\)", "$1")  # as NumPy prints its scalars
+        cells = cells.str.strip_prefix("[").str.strip_suffix("]")
         if cells.str.contains(r"""^\s*["']""").any():
             tokens = cells.str.extract_all(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s,"']+""")
             token = pl.element()
@@ -120,9 +119,7 @@ def _numbers(texts: pl.Series, decimal: str | None, place: str) -> pl.Series:
         group = "," if mark == "." else "."
         shape = rf"^[-+]?(\d*|[1-9]\d{{0,2}}([{group}]\d{{3}})+)([{mark}]\d*)?(e[-+]?\d+)?$"
         digits = bare.str.replace_all(group, "", literal=True).str.replace(mark, ".", literal=True)
-        return pl.select(
-            pl.when(bare.str.contains(shape)).then(digits.cast(pl.Float64, strict=False))
-        ).to_series()
+        return digits.cast(pl.Float64, strict=False).set(~bare.str.contains(shape).fill_null(False), None)
 
     if decimal:
         return read(decimal)

@@ -38,13 +38,11 @@ class Anthropic(ServedInBatches):
 
     def body(self, request: Request, shared: int) -> dict[str, Any]:
         """Writing to the cache costs extra, so only whole messages that another request shares are marked."""
-        worth_caching = (
-            sum(len(message["content"]) for message in request.messages[:shared]) >= _SHORTEST_CACHED
-        )
+        shared_length = sum(len(message["content"]) for message in request.messages[:shared])
         system, turns = [], []
         for count, message in enumerate(request.messages, 1):
             block: dict[str, Any] = {"type": "text", "text": message["content"]}
-            if marked := worth_caching and count == shared:
+            if marked := count == shared and shared_length >= _SHORTEST_CACHED:
                 block["cache_control"] = {"type": "ephemeral"}
             if message["role"] == "system":
                 system.append(block)
