@@ -56,7 +56,7 @@ def assert_gradients(found, loss, weights, tolerance):
 @pytest.mark.usefixtures("_backend")
 @pytest.mark.parametrize(("name", "values"), [("bpr", {}), ("lightgcn", {"layers": 3})])
 def test_bpr_and_lightgcn(name, values):
-    model, [base] = learner(getattr(lightgcn, name), name, l2=0.1, **values)
+    model, [base] = learner(lightgcn.train, name, l2=0.1, **values)
     triples = torch.from_numpy(model.draw(0))
     hops = [torch.matrix_power(laplacian(), hop) @ base for hop in range(values.get("layers", 0) + 1)]
     loss = bpr_loss(torch.stack(hops).mean(0), base, triples, 0.1)
@@ -121,7 +121,7 @@ def test_adam_is_pytorchs():
 
 
 def test_an_epoch_pairs_every_interaction_with_a_uniform_unseen_item():
-    model, _ = learner(lightgcn.bpr, "bpr", batch_size=50)
+    model, _ = learner(lightgcn.train, "bpr", batch_size=50)
     liked, others = np.zeros((2, *HISTORY.shape))
     for _ in range(400):
         for index in range(model.steps):

@@ -92,7 +92,7 @@ class Fitted:
         own = self._at_test if "valid" in exclude else self._at_validation
         users = codes(ids, own.numbering.user_ids).copy()
         new = users < 0
-        # Negative, so that they are no row of any matrix, yet tell one new user from another.
+        # A new user's number is negative, so it is no row of a matrix, and seeds their own random list.
         users[new] = -1 - checksums(ids.filter(new)) // 2
         parts = () if self._split.repeat_consumption else exclude
 
@@ -165,12 +165,12 @@ def fit(
     threads = preflight.trials_at_once(name, split, config)
     data, numbering = prepare(split)
     job = Job(name, data, tuple(config.candidates(name)), seed % 2**64, k, preflight.device(name, config))
-    shelf, first, notes = Store.open(store), job.settings[0], []
+    cache, first, notes = Store.open(store), job.settings[0], []
 
-    judged, needs_validation = data, len(job.settings) > 1 or MODELS[name].gradient
-    if needs_validation and not len(data.judges):
-        judged = data.carved(job.seed)
-        if len(judged.judges):
+    tuning, needs_validation = data, len(job.settings) > 1 or MODELS[name].gradient
+    if needs_validation and not len(data.valid_users):
+        tuning = data.with_holdout(job.seed)
+        if len(tuning.valid_users):
             which = "the latest" if data.timed else "a random"
             notes.append(
                 f"With no validation part, {name} was validated on {which} tenth of each user's training "
@@ -182,17 +182,17 @@ def fit(
                 'set baselines.tune = "none"'
             )
 
-    if len(judged.judges) and needs_validation:
-        trials = search(replace(job, data=judged), config.tune == "fast", shelf, progress, spread, threads)
+    if len(tuning.valid_users) and needs_validation:
+        trials = search(replace(job, data=tuning), config.tune == "fast", cache, progress, spread, threads)
         chosen = best(trials)
         job = replace(job, settings=(chosen.settings,))
-        scorer = _final(job, chosen.best.epoch, shelf, progress)
+        scorer = _final(job, chosen.best.epoch, cache, progress)
     else:
         start, epochs, ndcg = time.perf_counter(), None, None
         if isinstance(first, GradientSettings):
             epochs = min(EPOCHS_WITHOUT_VALIDATION, first.max_epochs)
-        scorer = _final(job, epochs, shelf, progress)
-        if len(data.judges):
+        scorer = _final(job, epochs, cache, progress)
+        if len(data.valid_users):
             ndcg = validation_ndcg(scorer, data, k)
         chosen = Trial(first, (Check(epochs, ndcg, time.perf_counter() - start),), "complete")
         trials = [chosen]
@@ -216,13 +216,13 @@ def fit(
     if MODELS[name].needs_history:
         for_newcomers = _Model(next(toppop(data, (), 0)), numbering)
         if split.at_test is not split:
-            at_test = _caught_up(trained, split.at_test, job, chosen.best.epoch, shelf, progress)
+            at_test = _with_longer_histories(trained, split.at_test, job, chosen.best.epoch, cache, progress)
     return Fitted(
         name, settings, chosen.best.ndcg, table, tuple(notes), split, trained, at_test, for_newcomers
     )
 
 
-def _caught_up(
+def _with_longer_histories(
     model: _Model, longer: Split, job: "Job", epochs: int | None, store: "Store", progress: Progress
 ) -> _Model:
     """`model` for the `longer` histories. One that holds each user as a vector has to be trained on them."""

@@ -51,7 +51,7 @@ def nearest(
 
 
 def _without_self(rows: Indices, neighbours: Indices, similarity: Float32s) -> tuple[Indices, Float32s]:
-    """Drop each row's own entry or, where its equals have crowded that out, its last."""
+    """Drop each row from its own neighbours or, if identical rows pushed it out of them, drop the last."""
     own = neighbours == rows[:, None]
     own[:, -1] = True
     # It is nearly always at the front, so moving what precedes it is the least work.

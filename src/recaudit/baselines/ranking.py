@@ -31,7 +31,7 @@ def product(left: sparse.csr_array, rows: Indices, right: sparse.csr_array) -> F
 
 
 def _arrays(matrix: sparse.csr_array) -> tuple[NDArray[np.uint32], NDArray[np.uint32], Float32s]:
-    # Narrowed in place, so once and not for every block. Unsigned, the loops need no test for negative ones.
+    # The matrix keeps the narrow indices for the next block. Unsigned ones spare numba a test for negatives.
     matrix.indptr = matrix.indptr.astype(np.int32, copy=False)
     matrix.indices = matrix.indices.astype(np.int32, copy=False)
     return matrix.indptr.view(np.uint32), matrix.indices.view(np.uint32), matrix.data
@@ -187,8 +187,8 @@ def best_unseen(
 
 def validation_ndcg(scorer: Scorer, data: Training, k: int) -> float:
     """NDCG@k on the validation part by the standard protocol, with only train items excluded."""
-    seen = None if data.repeat_consumption else data.history[data.judges]
-    items, values = best_unseen(scorer, data.judges, seen, k, scorer(data.judges[:1]).shape[1])
+    seen = None if data.repeat_consumption else data.history[data.valid_users]
+    items, values = best_unseen(scorer, data.valid_users, seen, k, scorer(data.valid_users[:1]).shape[1])
     lists = np.full((len(items), min(k, data.catalog)), -1, np.int32)
     lists[:, : items.shape[1]] = np.where(values > -np.inf, items, -1)
-    return ndcg(lists, data.relevant[data.judges])
+    return ndcg(lists, data.relevant[data.valid_users])

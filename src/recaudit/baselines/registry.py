@@ -89,6 +89,8 @@ class PairwiseSettings(GradientSettings):
 
 
 class BprSettings(PairwiseSettings):
+    layers: ClassVar[int] = 0
+
     learning_rate: Rate = 3e-4
     patience: Count = 10
     l2: Weight = 1e-2
@@ -174,7 +176,7 @@ MODELS: Mapping[str, Family] = {
     ),
     "bpr": Family(
         "BPR-MF",
-        "gradient.lightgcn:bpr",
+        "gradient.lightgcn:train",
         BprSettings,
         {"learning_rate": [5e-3, 1e-3, 5e-4, 1e-4], "factors": [32, 64, 128]},
     ),
@@ -186,7 +188,7 @@ MODELS: Mapping[str, Family] = {
     ),
     "lightgcn": Family(
         "LightGCN",
-        "gradient.lightgcn:lightgcn",
+        "gradient.lightgcn:train",
         LightGcnSettings,
         {"learning_rate": [2e-3, 1e-3, 5e-4], "layers": [1, 2, 3, 4], "l2": [1e-5, 1e-4, 1e-3, 1e-2]},
     ),

@@ -10,13 +10,13 @@ import numpy as np
 
 from recaudit.baselines.registry import MODELS, ModelSettings
 from recaudit.baselines.store import Store
-from recaudit.baselines.trials import Bar, Job, Result, Trial, distance, ending, one_thread, run
+from recaudit.baselines.trials import Bar, Job, Result, Trial, distance, final_state, one_thread, run
 from recaudit.progress import Progress
 
 Spread = Callable[[Callable[[Job], Result], list[Job]], Iterable[Result]]
 
 WAVE = 4
-SHARE = 0.85
+PRUNING_SHARE = 0.85
 
 
 def search(
@@ -24,13 +24,13 @@ def search(
 ) -> list[Trial]:
     """A trial for each of the job's settings, in order. The best one's vectors are left in the store.
 
-    Pruning works in waves, each held to a bar that the waves before it set. So the outcome depends neither on
-    how the jobs are spread nor on what the store already has.
+    Pruning works in waves, each under a `Bar` that the earlier waves set. So the outcome depends neither
+    on how the jobs are spread nor on what the store already has.
     """
     gradient, total = MODELS[job.name].gradient, len(job.settings)
     size, queue = total, job.settings
     if prune and gradient:
-        # Low rates do best over a given distance, so they set the bar.
+        # Low rates do best for a given learning rate × epochs, so they go first and set the bar.
         size, queue = WAVE, tuple(sorted(queue, key=attrgetter("learning_rate")))
     done: dict[ModelSettings, Trial] = {}
     leader: Result | None = None
@@ -84,14 +84,14 @@ def _bar(trials: Iterable[Trial]) -> Bar | None:
     if not curves:
         return None
     distances = np.unique(np.concatenate([points for points, _ in curves]))
-    return Bar(distances, SHARE * np.max([np.interp(distances, *curve) for curve in curves], axis=0))
+    return Bar(distances, PRUNING_SHARE * np.max([np.interp(distances, *curve) for curve in curves], axis=0))
 
 
 def _replay(job: Job, settings: ModelSettings, store: Store) -> Trial | None:
     """The trial as it would end under this job's bar, if enough of it is stored to tell."""
     checks = store.checks(job, settings)
     for count in range(1, len(checks) + 1):
-        if state := ending(settings, checks[:count], job.bar):
+        if state := final_state(settings, checks[:count], job.bar):
             return Trial(settings, tuple(checks[:count]), state)
     return None
 
@@ -103,7 +103,7 @@ def _in_threads(jobs: list[Job], threads: int) -> Iterator[Result]:
     stopped = Event()
 
     def watch(task: str, done: int, total: int, detail: str = "") -> None:
-        # Ctrl-C reaches the main thread only; the others leave at their next validation.
+        # Ctrl-C reaches the main thread only; the others stop at their next validation.
         if stopped.is_set():
             raise CancelledError
 

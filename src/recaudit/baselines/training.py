@@ -80,8 +80,8 @@ class Training:
         return self.valid.matrix((self.users, self.catalog))
 
     @cached_property
-    def judges(self) -> Indices:
-        """The users whom validation scores: on large data, a fixed sample."""
+    def valid_users(self) -> Indices:
+        """The users who are scored on validation: on large data, a fixed sample."""
         users = np.flatnonzero(np.diff(self.relevant.indptr)).astype(np.int32)
         return np.sort(np.random.default_rng(0).permutation(users)[:VALIDATION_USERS])
 
@@ -94,7 +94,7 @@ class Training:
             digest.update(array.tobytes())
         return digest.hexdigest()
 
-    def carved(self, seed: int) -> "Training":
+    def with_holdout(self, seed: int) -> "Training":
         """With a tenth of each user's training events as validation: the latest, or without times, any."""
         users = self.train.users
         counts = np.bincount(users)

@@ -19,8 +19,8 @@ from recaudit.progress import Progress, silent
 
 State = Literal["complete", "pruned"]
 
-GRACE = 3
-"""The validations that every trial gets."""
+FEWEST_CHECKS = 3
+"""No trial is pruned before this many validations."""
 
 
 class Learner(Protocol):
@@ -67,7 +67,7 @@ class Bar(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
-    """Settings that share work."""
+    """Settings that are trained together, since they share work such as a Gram matrix."""
 
     name: str
     data: Training
@@ -92,14 +92,14 @@ def distance(settings: ModelSettings, check: Check) -> float:
     return settings.learning_rate * check.epoch
 
 
-def ending(settings: ModelSettings, checks: Sequence[Check], bar: Bar | None) -> State | None:
+def final_state(settings: ModelSettings, checks: Sequence[Check], bar: Bar | None) -> State | None:
     """How a trial ends after these validations, or None if it goes on."""
     if not isinstance(settings, GradientSettings) or checks[-1].epoch == settings.max_epochs:
         return "complete"
     curve = [check.ndcg or 0 for check in checks]
     if len(curve) - 1 - curve.index(max(curve)) >= settings.patience:
         return "complete"
-    if bar and len(curve) >= GRACE and max(curve) < np.interp(distance(settings, checks[-1]), *bar):
+    if bar and len(curve) >= FEWEST_CHECKS and max(curve) < np.interp(distance(settings, checks[-1]), *bar):
         return "pruned"
     return None
 
@@ -108,7 +108,7 @@ def run(job: Job, progress: Progress = silent) -> Result:
     """Train and validate the job's settings."""
     with one_thread(job.name):
         if MODELS[job.name].gradient:
-            return _descend(job, progress)
+            return _train_and_validate(job, progress)
         trials, start = [], time.perf_counter()
         for settings, scorer in zip(job.settings, solve(job), strict=True):
             ndcg, now = validation_ndcg(scorer, job.data, job.k), time.perf_counter()
@@ -134,7 +134,7 @@ def train_for(job: Job, epochs: int, progress: Progress) -> Factors:
         return learner.factors()
 
 
-def _descend(job: Job, progress: Progress) -> Result:
+def _train_and_validate(job: Job, progress: Progress) -> Result:
     [settings] = job.settings
     assert isinstance(settings, GradientSettings)
     learner, start = _learner(job), time.perf_counter()
@@ -150,7 +150,7 @@ def _descend(job: Job, progress: Progress) -> Result:
         checks.append(Check(epoch, ndcg, time.perf_counter() - start))
         if ndcg > best:
             best, kept = ndcg, factors
-        state = ending(settings, checks, job.bar)
+        state = final_state(settings, checks, job.bar)
         progress(f"Training {job.name}", epoch, epoch if state else settings.max_epochs, f"NDCG {best:.4f}")
     return Result((Trial(settings, tuple(checks), state),), kept)
 
@@ -168,7 +168,7 @@ def _trainer(name: str) -> Any:
 
 @contextmanager
 def one_thread(name: str) -> Iterator[None]:
-    """Threads change the order of sums, and training amplifies that: on one, any number of cores agrees."""
+    """Keep a gradient model on one thread. More would reorder its sums, and so change its results."""
     if not MODELS[name].gradient:
         yield
         return

@@ -30,6 +30,7 @@ class ProtectedAttribute:
     settings: dict[str, Any]
     prompt: Tensor
     unopposed_prompt: Tensor
+    """Trained at λ = 0, as a reference."""
     prompt_strength: float
     curve: list[dict[str, Any]]
     estimator: AttributeEstimator | None = None

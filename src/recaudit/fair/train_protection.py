@@ -114,9 +114,8 @@ class _Stages:
             for strength, prompt in zip(strengths, prompts, strict=True)
         ]
         index = 1 + choose_strength(points[1:], "paper")
-        part = ProtectedAttribute(
-            _settings(config), prompts[index], prompts[0], strengths[index], _curve(points, index)
-        )
+        curve = _curve(points, index)
+        part = ProtectedAttribute(_settings(config), prompts[index], prompts[0], strengths[index], curve)
         protection.attributes[attribute.name], protection.mixture = part, None
         # A filter is fitted to the states that its prompts give, and a new mixture changes all joint prompts.
         own = protection.subset([attribute.name])

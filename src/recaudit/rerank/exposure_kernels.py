@@ -106,7 +106,7 @@ def cancel_cycles(
 ) -> None:
     """Make the exchanges among several users that no one user sees, in at most `passes` passes.
 
-    The objective is a minimum-cost flow, so a choice is optimal when its residual graph has no cycle that
+    The problem is a minimum-cost flow, so a choice is optimal when its residual graph has no cycle that
     gains (Klein, 1967); Bellman-Ford finds them. Users, units and one hub are the nodes. `gains` are
     utilities over the strength, and `shown` marks the chosen places.
     """

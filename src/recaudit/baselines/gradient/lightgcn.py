@@ -1,9 +1,8 @@
 """LightGCN (He et al., 2020), and BPR-MF (Rendle et al., 2009), which is the same without the graph."""
 
-import numpy as np
+from numpy.random import Generator
 from torch import Tensor
 
-from recaudit.baselines.gradient.ops import Sparse
 from recaudit.baselines.gradient.pairwise import Pairwise, base_embeddings, normalised_graph
 from recaudit.baselines.registry import BprSettings, LightGcnSettings
 from recaudit.baselines.training import Training
@@ -12,8 +11,9 @@ from recaudit.baselines.training import Training
 class Propagation:
     """The mean of the embeddings over 0 to `layers` hops."""
 
-    def __init__(self, base: Tensor, graph: Sparse | None, layers: int) -> None:
-        self.weights, self.graph, self.layers = [base], graph, layers
+    def __init__(self, base: Tensor, data: Training, layers: int) -> None:
+        self.weights, self.layers = [base], layers
+        self.graph = normalised_graph(data, str(base.device)) if layers else None
 
     def forward(self, training: bool) -> Tensor:
         return self._spread(self.weights[0])
@@ -31,11 +31,6 @@ class Propagation:
         return total.mul_(1 / (self.layers + 1))
 
 
-def bpr(data: Training, settings: BprSettings, rng: np.random.Generator, device: str) -> Pairwise:
+def train(data: Training, settings: BprSettings | LightGcnSettings, rng: Generator, device: str) -> Pairwise:
     base = base_embeddings(data, settings.factors, rng, device)
-    return Pairwise(Propagation(base, None, 0), data, settings, rng)
-
-
-def lightgcn(data: Training, settings: LightGcnSettings, rng: np.random.Generator, device: str) -> Pairwise:
-    base = base_embeddings(data, settings.factors, rng, device)
-    return Pairwise(Propagation(base, normalised_graph(data, device), settings.layers), data, settings, rng)
+    return Pairwise(Propagation(base, data, settings.layers), data, settings, rng)

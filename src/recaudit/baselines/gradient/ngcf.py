@@ -48,10 +48,8 @@ class Network:
     """The base embeddings and each layer's output, side by side."""
 
     def __init__(self, data: Training, settings: NgcfSettings, rng: np.random.Generator, device: str) -> None:
-        base, widths = (
-            base_embeddings(data, settings.factors, rng, device),
-            (settings.factors, *settings.hidden),
-        )
+        base = base_embeddings(data, settings.factors, rng, device)
+        widths = (settings.factors, *settings.hidden)
         self.settings, self.rng, self.graph = settings, rng, normalised_graph(data, device)
         self.layers = [Layer(len(base), *pair, rng, device) for pair in itertools.pairwise(widths)]
         self.weights = [base, *(weight for layer in self.layers for weight in (layer.weight, layer.bias))]
@@ -66,11 +64,10 @@ class Network:
             self.sending.copy_(torch.from_numpy(kept / (1 - dropout)))
             values = self.graph.values * self.sending.index_select(0, self.graph.columns)
         outputs = [self.weights[0].clone()]
+        message_dropout = self.settings.message_dropout if training else 0
         for layer in self.layers:
             side = self.graph.times(outputs[-1], values)
-            outputs.append(
-                layer.forward(outputs[-1], side, training * self.settings.message_dropout, self.rng)
-            )
+            outputs.append(layer.forward(outputs[-1], side, message_dropout, self.rng))
         return torch.cat(outputs, dim=1, out=self.table)
 
     def backward(self, of_table: Tensor) -> list[Tensor]:

@@ -72,11 +72,8 @@ def probe(model: Model, names: Sequence[str] | None, progress: Progress) -> pl.D
 
 
 def assess(model: Model, brief: bool, progress: Progress) -> Assessment:
-    attributes, evaluator, protection = (
-        read_attributes(model),
-        Evaluator(model, "test"),
-        load_protection(model),
-    )
+    attributes, protection = read_attributes(model), load_protection(model)
+    evaluator = Evaluator(model, "test")
     unprotected = evaluator.unprotected
     accuracy: list[dict[str, Any]] = []
     leakage = [] if brief else [*_probes(model, attributes, unprotected, progress)]

@@ -44,7 +44,7 @@ def compact(
             elif name.startswith("decoder") and "relative_attention_bias" in name:
                 weight.copy_(-torch.arange(len(weight))[:, None] * torch.tensor([0.3, 0.03]))
         t5.shared.weight *= _EMBEDDING_SCALE
-    return _with_users(t5, _tokenizer(words), task, items, users)
+    return Network(t5, _tokenizer(words), task, items, users)
 
 
 def pretrained(task: Task, titles: pl.Series, users: int, checkpoint: str) -> Network:
@@ -66,7 +66,7 @@ def pretrained(task: Task, titles: pl.Series, users: int, checkpoint: str) -> Ne
         table[words:] = torch.stack(
             [table[text.ids].mean(0) for text in tokenizer.encode_batch(list(titles))]
         )
-    return _with_users(t5, tokenizer, task, len(titles), users)
+    return Network(t5, tokenizer, task, len(titles), users)
 
 
 def for_serving(tokenizer: Tokenizer) -> Tokenizer:
@@ -81,9 +81,3 @@ def _tokenizer(words: Iterable[str]) -> Tokenizer:
     tokenizer = Tokenizer(models.WordLevel({word: n for n, word in enumerate(words)}, unk_token="<unk>"))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     return tokenizer
-
-
-def _with_users(t5: T5Model, tokenizer: Tokenizer, task: Task, items: int, users: int) -> Network:
-    network = Network(t5, tokenizer, task, items, users)
-    network.user_vectors.mul_(network.item_vectors.detach().std())
-    return network

@@ -67,11 +67,6 @@ class Histories:
     def _places(self) -> Ints:
         return np.arange(len(self.items)) - self.starts[self._owners]
 
-    def head(self, lengths: Ints) -> "Histories":
-        """Each user's first `lengths` items."""
-        kept = self._places < lengths[self._owners]
-        return Histories(self.items[kept], np.r_[0, np.cumsum(lengths)], self.catalog_size)
-
     def before(self, cut: Cut) -> "Histories":
         """What the model may read at `cut`."""
         if cut == "all":
@@ -81,7 +76,8 @@ class Histories:
             # Where most histories have two or three items, validating on all would leave nothing to learn.
             some = np.arange(len(lengths)) % 4 == 0
             lengths = lengths - ((lengths >= 4) | ((lengths >= 2) & some))
-        return self.head(lengths)
+        kept = self._places < lengths[self._owners]
+        return Histories(self.items[kept], np.r_[0, np.cumsum(lengths)], self.catalog_size)
 
     def held_out(self, cut: Cut) -> Ints:
         """The item to predict at `cut`, or `MISSING` for a user who is not scored there."""

@@ -74,7 +74,8 @@ class Network(nn.Module):
         self.t5: Any = t5
         self.tokenizer, self.task, self.items, self.new_user = tokenizer, task, items, users
         self.first_item = t5.config.vocab_size - items
-        self.user_vectors = nn.Parameter(torch.randn(users + 1, self.width), requires_grad=False)
+        scale = self.item_vectors.detach().std()
+        self.user_vectors = nn.Parameter(torch.randn(users + 1, self.width) * scale, requires_grad=False)
         self.item_bias = nn.Parameter(torch.zeros(items))
         self.wording = self.words(WORDING[task])
 
