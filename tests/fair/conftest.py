@@ -16,7 +16,7 @@ def planted_data(users=900, items=64, per_user=12, seed=0):
     rng = np.random.default_rng(seed)
     gender, age, shoe = rng.integers(2, size=(3, users))
     item = np.arange(items)
-    weights = np.where(item % 2 == gender[:, None], 3.0, 1) * np.where(item // 4 % 2 == age[:, None], 3, 1)
+    weights = np.where(item % 2 == gender[:, None], 6.0, 1) * np.where(item // 4 % 2 == age[:, None], 6, 1)
     chosen = [rng.integers(items, size=users)]
     for _ in range(per_user - 1):
         weights[np.arange(users), chosen[-1]] = 0

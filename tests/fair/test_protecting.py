@@ -36,15 +36,15 @@ def test_strict_lists_stop_revealing_just_what_is_hidden(protected, planted, hid
     for attribute in ("gender", "age"):
         before = revealed(fair.recommend(protected, split="test"), planted, attribute)
         after = revealed(lists, planted, attribute)
-        assert before > 0.59
-        assert after < 0.58 if attribute in hide else after > before - 0.05
+        assert before > 0.85
+        assert after < 0.62 if attribute in hide else after > 0.72
 
 
 def test_fresh_attackers_find_the_planted_attribute_until_it_is_hidden(assessment):
     # The decoder state takes the longest to hide, and this protection has a fifth of the usual steps.
-    aims = [("paper", "user tokens", 0.61), ("strict", "decoder state", 0.66), ("strict", "lists", 0.61)]
+    aims = [("paper", "user tokens", 0.62), ("strict", "decoder state", 0.76), ("strict", "lists", 0.68)]
     for system, surface, limit in aims:
-        assert auc(assessment, "unprotected", "gender", surface) > limit + 0.03
+        assert auc(assessment, "unprotected", "gender", surface) > limit + 0.15
         assert auc(assessment, f"{system}:gender", "gender", surface) < limit
         assert auc(assessment, f"{system}:gender,age", "gender", surface) < limit
         assert auc(assessment, "unprotected", "shoe", surface) < 0.6
