@@ -90,7 +90,7 @@ class Cluster:
         try:
             yield from dispatcher.answers()
         finally:
-            dispatcher.dismiss_all()
+            dispatcher.stop_workers()
 
     def spread(self, function: Callable[["Job"], "Result"], jobs: list["Job"]) -> Iterator["Result"]:
         """As `map`, with a task for each baseline job. The jobs' one data set is sent once to a node."""
@@ -176,7 +176,7 @@ class _Batch:
 
 
 @dataclass
-class _Hand:
+class _Slot:
     """A worker, and what the driver waits for from it: its start, its model, or its batch's answers."""
 
     actor: Any
@@ -196,7 +196,7 @@ class _Dispatcher:
         self._families = deque([i for same in family for i in same] for family in families(requests))
         self._unsent = self._unanswered = len(requests)
         self._retries: deque[_Batch] = deque()
-        self._hands: dict[tuple[str, int], _Hand] = {}
+        self._slots: dict[tuple[str, int], _Slot] = {}
         self._starts: Counter[tuple[str, int]] = Counter()
         self._last_loss = "none has started"
         # The journal files each answer under the driver's version and dtype, so workers may not choose.
@@ -212,41 +212,41 @@ class _Dispatcher:
     def answers(self) -> Iterator[tuple[int, Answer]]:
         import ray
 
-        hired, staffed = -1.0, time.monotonic()
+        checked, had_worker = -1.0, time.monotonic()
         while self._unanswered:
             now = time.monotonic()
-            if now - hired > 1:
-                self._hire()
-                hired = now
-            if any(hand.started for hand in self._hands.values()):
-                staffed = now
-            elif now - staffed > _PATIENCE:
+            if now - checked > 1:
+                self._start_workers()
+                checked = now
+            if any(slot.started for slot in self._slots.values()):
+                had_worker = now
+            elif now - had_worker > _PATIENCE:
                 raise IncompleteError(f"the cluster has had no free node for minutes ({self._last_loss})")
-            for hand in self._hands.values():
-                if hand.awaited is None and (self._retries or self._families):
-                    self._assign(hand)
-            awaited = {hand.awaited: place for place, hand in self._hands.items() if hand.awaited is not None}
+            for slot in self._slots.values():
+                if slot.awaited is None and (self._retries or self._families):
+                    self._assign(slot)
+            awaited = {slot.awaited: place for place, slot in self._slots.items() if slot.awaited is not None}
             if not awaited:
                 time.sleep(1)
             for ready in ray.wait(list(awaited), timeout=1)[0]:
                 try:
-                    yield from self._hear(self._hands[awaited[ready]])
+                    yield from self._receive(self._slots[awaited[ready]])
                 except _LostError as error:
                     self._lose(awaited[ready], str(error))
 
-    def dismiss_all(self) -> None:
+    def stop_workers(self) -> None:
         import ray
 
-        while self._hands:
-            ray.kill(self._hands.popitem()[1].actor)
+        while self._slots:
+            ray.kill(self._slots.popitem()[1].actor)
 
-    def _hire(self) -> None:
+    def _start_workers(self) -> None:
         """Start the workers that are missing, on nodes that have just joined too."""
         import ray
 
         listed = ray.nodes()  # type: ignore[no-untyped-call]
         nodes = {node["NodeID"]: node["Resources"] for node in listed if node["Alive"]}
-        for place in [place for place in self._hands if place[0] not in nodes]:
+        for place in [place for place in self._slots if place[0] not in nodes]:
             self._lose(place, "its node died")
         has_gpus = any(resources.get("GPU") for resources in nodes.values())
         gpus = int(has_gpus and self._config.device != "cpu")
@@ -256,52 +256,52 @@ class _Dispatcher:
             count = int(resources.get("GPU", 0)) if gpus else min(cpus, 1)
             for place in ((node, number) for number in range(count)):
                 places.append(place)
-                if place not in self._hands and self._starts[place] < _ATTEMPTS:
+                if place not in self._slots and self._starts[place] < _ATTEMPTS:
                     self._starts[place] += 1
                     options = {"num_cpus": cpus // count, "num_gpus": gpus}
                     worker: Any = ray.remote(_Worker)
                     actor = worker.options(**options, label_selector={"ray.io/node-id": node}).remote()
-                    self._hands[place] = _Hand(actor, max(cpus // count, 1), actor.__ray_ready__.remote())
-        if places and not self._hands:
+                    self._slots[place] = _Slot(actor, max(cpus // count, 1), actor.__ray_ready__.remote())
+        if places and not self._slots:
             raise IncompleteError(f"every node's worker died {_ATTEMPTS} times ({self._last_loss})")
 
-    def _assign(self, hand: _Hand) -> None:
+    def _assign(self, slot: _Slot) -> None:
         if self._retries:
-            hand.batch = self._retries.popleft()
+            slot.batch = self._retries.popleft()
         else:
             fewest, most = _BATCH_PROMPTS
-            workers = len(self._hands)
+            workers = len(self._slots)
             size = min(max(self._unsent / workers, min(fewest, len(self._requests) / workers)), most)
-            hand.batch = _Batch(set())
-            while self._families and len(hand.batch.unanswered) < size:
-                hand.batch.unanswered.update(self._families.popleft())
-            self._unsent -= len(hand.batch.unanswered)
-        hand.batch.attempts += 1
-        indexes = sorted(hand.batch.unanswered)
-        hand.awaited = hand.actor.generate.remote(indexes, [self._requests[index] for index in indexes])
+            slot.batch = _Batch(set())
+            while self._families and len(slot.batch.unanswered) < size:
+                slot.batch.unanswered.update(self._families.popleft())
+            self._unsent -= len(slot.batch.unanswered)
+        slot.batch.attempts += 1
+        indexes = sorted(slot.batch.unanswered)
+        slot.awaited = slot.actor.generate.remote(indexes, [self._requests[index] for index in indexes])
 
-    def _hear(self, hand: _Hand) -> Iterator[tuple[int, Answer]]:
-        if hand.batch.unanswered:
-            index, answer = _fetch(next(hand.awaited))
-            hand.batch.unanswered.remove(index)
+    def _receive(self, slot: _Slot) -> Iterator[tuple[int, Answer]]:
+        if slot.batch.unanswered:
+            index, answer = _fetch(next(slot.awaited))
+            slot.batch.unanswered.remove(index)
             self._unanswered -= 1
-            if not hand.batch.unanswered:
-                hand.awaited = None
+            if not slot.batch.unanswered:
+                slot.awaited = None
             yield index, answer
             return
-        _fetch(hand.awaited)
-        hand.awaited = None
-        if not hand.started:
-            hand.started = True
+        _fetch(slot.awaited)
+        slot.awaited = None
+        if not slot.started:
+            slot.started = True
             model = (self._config, self._titles, self._files)
-            hand.awaited = hand.actor.load.remote(version("recaudit"), *model, hand.threads)
+            slot.awaited = slot.actor.load.remote(version("recaudit"), *model, slot.threads)
 
     def _lose(self, place: tuple[str, int], cause: str) -> None:
         import ray
 
-        hand, self._last_loss = self._hands.pop(place), cause
-        ray.kill(hand.actor)
-        if hand.batch.unanswered:
-            if hand.batch.attempts == _ATTEMPTS:
+        slot, self._last_loss = self._slots.pop(place), cause
+        ray.kill(slot.actor)
+        if slot.batch.unanswered:
+            if slot.batch.attempts == _ATTEMPTS:
                 raise IncompleteError(f"{_ATTEMPTS} workers died on one batch of prompts ({cause})")
-            self._retries.append(hand.batch)
+            self._retries.append(slot.batch)
