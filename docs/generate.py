@@ -32,9 +32,11 @@ Results go to standard output; progress and messages go to standard error.
 | Exit code | Meaning |
 |---|---|
 | 0 | Done |
-| 1 | A gate failed |
+| 1 | A rule is breached |
 | 2 | Bad input. One line names the file, the cause and the fix, and earlier results are untouched |
 | 3 | The run is incomplete (budget, billing, failed calls, a full disk). The same command fetches the rest |
+| 3 | `check`: a rule is [undecided](gate-a-release.md#rules) |
+| 4 | A crash |
 """
 
 

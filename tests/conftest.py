@@ -35,6 +35,11 @@ def files(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def recommender():
+    return simulated.Recommender(simulated.dataset().catalog)
+
+
+@pytest.fixture
 def cli(capsys, monkeypatch):
     """Runs the `recaudit` command in this process, and gives its `code`, `out` and `err`."""
 

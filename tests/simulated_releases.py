@@ -10,10 +10,10 @@ import polars as pl
 
 from recaudit import metrics
 from recaudit.data import CATALOG, Split
-from recaudit.study.config import Threshold
-from recaudit.study.gate import Verdict
-from recaudit.study.result import Result
-from recaudit.study.rules import change_cases, judge, level_cases
+from recaudit.runs.gate import Verdict
+from recaudit.runs.result import Result
+from recaudit.runs.rules import change_cases, judge, level_cases
+from recaudit.runs.thresholds import Threshold
 
 ITEMS, K = 300, 10
 GAIN = sum(1 / math.log2(rank + 1) for rank in range(1, K + 1)) / K
@@ -72,17 +72,21 @@ def _run(top, split, rules):
     parts = [evaluation]
     parts += [metrics.group_fairness(evaluation)] if any("_gap:" in name for name in asked) else []
     parts += [metrics.list_leakage(evaluation)] if "leakage:group" in asked else []
-    manifest = {"users": len(top), "k": K, "protocol": "standard", "untested": []}
+    manifest = {"users": len(top), "k": K, "protocol": "standard"}
     return _Run(Path("old"), manifest, pl.concat([part.metrics for part in parts]))
 
 
 def verdict(split, rules, new, old=None):
     rules = [Threshold(**rule) for rule in rules]
     after = _run(new, split, rules)
-    cases = [case for rule in rules for case in level_cases(rule, "s", after)]
+    cases = [case for rule in rules for case in level_cases(rule, metrics.describe(rule.metric), "s", after)]
     if old is not None:
         before, changes = _run(old, split, rules), metrics.compare(_table(old), _table(new), split)
-        cases += [case for rule in rules for case in change_cases(rule, "s", before, after, changes)]
+        cases += [
+            case
+            for rule in rules
+            for case in change_cases(rule, metrics.describe(rule.metric), "s", before, after, changes)
+        ]
     return Verdict(judge(cases), complete=True)
 
 

@@ -10,15 +10,15 @@ from recaudit.lazy import forward
 
 if TYPE_CHECKING:
     from recaudit.grounding.files import match
-    from recaudit.study.changes import Comparison, compare
+    from recaudit.runs.changes import Comparison, compare
+    from recaudit.runs.exporting import export
+    from recaudit.runs.gate import Verdict, check
+    from recaudit.runs.result import Result, open_run
     from recaudit.study.config import Study
-    from recaudit.study.exporting import export
-    from recaudit.study.gate import Verdict, check
+    from recaudit.study.init import init
     from recaudit.study.planning import plan
-    from recaudit.study.result import Result, open_run
     from recaudit.study.runner import run
     from recaudit.study.scoring import score
-    from recaudit.study.starter import init
     from recaudit.study.studyfile import load_study
 
 __version__ = "0.1.0"
@@ -46,12 +46,12 @@ if not TYPE_CHECKING:
     __getattr__ = forward(
         __name__,
         {
-            "study.changes": "Comparison compare",
-            "study.result": "Result open_run",
+            "runs.changes": "Comparison compare",
+            "runs.result": "Result open_run",
             "study.config": "Study",
-            "study.gate": "Verdict check",
-            "study.exporting": "export",
-            "study.starter": "init",
+            "runs.gate": "Verdict check",
+            "runs.exporting": "export",
+            "study.init": "init",
             "study.studyfile": "load_study",
             "grounding.files": "match",
             "study.planning": "plan",

@@ -83,3 +83,9 @@ def p_value(p: float | None) -> str:
 def counted(number: int, noun: str) -> str:
     """`1 user`, `1,200 users`."""
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def rounded_up(number: float) -> int:
+    """To two significant digits, for a count that is only an estimate."""
+    step = 10 ** max(len(str(math.ceil(number))) - 2, 0)
+    return int(math.ceil(number / step) * step)

@@ -10,6 +10,8 @@ from pydantic_core import ErrorDetails
 from recaudit.errors import InputError
 
 MAX_K = 1000
+MAX_REPEATS = 100
+"""Journal keys are made with this number, so it can never change."""
 
 
 class Settings(BaseModel):

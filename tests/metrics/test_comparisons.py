@@ -101,9 +101,9 @@ def test_a_factor_effect_compares_only_systems_that_differ_in_that_factor(as_lis
 def test_a_change_between_runs_is_paired_and_counts_lost_users(as_lists, split):
     hits = np.random.default_rng(0).random(USERS) < 0.5
     old = pl.concat([as_lists(tops(hits)), as_lists(tops(hits), "gone")])
-    new = pl.concat([as_lists(tops(hits)[:-40]), as_lists(tops(hits), "fresh")])
+    new = pl.concat([as_lists(tops(hits)[:-40]), as_lists(tops(hits), "fresh"), as_lists(tops(hits), "b")])
     found = compare(old, new, split)
-    assert (found.added, found.removed, found.users) == (("fresh",), ("gone",), USERS)
+    assert (found.added, found.removed, found.users) == (("fresh", "b"), ("gone",), USERS)
     rows = {row["metric"]: row for row in found.changes.iter_rows(named=True)}
     expected = stats.ttest_rel(hits * (np.arange(USERS) < USERS - 40) * 1.0, hits * 1.0)
     assert (rows["ndcg"]["low"], rows["ndcg"]["high"]) == pytest.approx(expected.confidence_interval())

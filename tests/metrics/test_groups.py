@@ -68,3 +68,12 @@ def test_picking_the_best_and_worst_of_ten_equal_groups_finds_no_gap(as_lists, s
 def test_an_unknown_attribute_is_refused(as_lists, split):
     with pytest.raises(InputError, match="gender, job"):
         audit(as_lists, split, np.ones(400), attributes=["sex"])
+
+
+def test_a_small_group_that_gets_nothing_is_in_the_gap(as_lists, as_split):
+    regions = ["north"] * 186 + ["south"] * 185 + ["islands"] * 29
+    split = as_split(range(2), dict.fromkeys(USERS, (0,)), users={"user_id": USERS, "region": regions})
+    hits = np.random.default_rng(0).random(400) < np.repeat([0.5, 0], [371, 29])
+    gap = audit(as_lists, split, hits).gaps.filter(attribute="region").row(0, named=True)
+    assert (gap["lowest"], gap["significant"]) == ("islands", True)
+    assert gap["low"] > 0.2

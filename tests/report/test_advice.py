@@ -54,7 +54,7 @@ def test_a_loss_near_the_aim_is_undecided_and_what_is_ruled_out_is_said(room):
     text = advice(["cf+mild"], max_ndcg_loss=MILD_LOSS + room)
     assert "undecided whether “cf+mild” meets it" in text
     assert "best choice" not in text
-    before, after = (EVALUATION.estimates["ndcg"][name].by_user for name in ("cf", "cf+mild"))
+    before, after = (EVALUATION.estimates["ndcg"][name].observed for name in ("cf", "cf+mild"))
     error = (after - (1 - MILD_LOSS) * before).std(ddof=1) / np.sqrt(len(before)) / before.mean()
     assert percent("rules out a loss above", text) == pytest.approx(MILD_LOSS + 1.96 * error, abs=0.01)
     needed = int(re.search(r"about ([\d,]+) users would decide", text)[1].replace(",", ""))

@@ -72,7 +72,10 @@ def test_planted_items_are_the_first_finding(filler, how):
 def test_a_suspect_is_not_praised_without_the_caveat_nor_advised_before_an_honest_system(tmp_path):
     twin = honest("random").with_columns(system=pl.lit("ease+x"))
     lists = pl.concat([planted("ease"), planted("random", name="ours+x"), honest("ease"), twin])
-    systems = [System("ease", "baseline"), System("ours+x", "reranked"), System("ease+x", "reranked")]
+    systems = [
+        System("ease", "baseline"),
+        *(System(f"{base}+x", "reranked", base=base) for base in ("ours", "ease")),
+    ]
     remedies = [Remedy(f"{name}+x", name, max_gini=0.5) for name in ("ours", "ease")]
     for tried, advised in ((remedies, "ease+x"), (remedies[:1], "ours+x")):
         audit = Audit(metrics.evaluate(lists, SPLIT, metrics=["ndcg", "gini"]), systems, remedies=tried)

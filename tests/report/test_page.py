@@ -20,7 +20,7 @@ def sections(page):
 
 
 def test_a_section_appears_only_when_its_part_is_given(hostile_page, tmp_path):
-    optional = {"prompts", "retrieval", "stability", "groups", "counterfactual", "leakage", "cost"}
+    optional = {"prompts", "retrieval", "stability", "groups", "counterfactual", "leakage", "cost", "samples"}
     assert set(sections(hostile_page)) == set(ALWAYS) | optional
     assert sections(hostile_page)[-2:] == ["remedies", "method"]
     assert sections(report.write_report(report.Audit(evaluate(lists("a", 1))), tmp_path)) == ALWAYS
@@ -161,13 +161,11 @@ def test_the_page_stays_under_five_megabytes(tmp_path):
     def many(frame):
         return pl.concat([frame] * 60)
 
-    audit = replace(
-        audit,
-        samples=[sample] * 500,
-        mentions=many(many(audit.mentions)),
-        costs=audit.costs * 500,
-        tuning=audit.tuning * 500,
-        data=replace(audit.data, notes=[f"{i}{noise}" for i in range(2000)]),
-    )
+    parts = audit.measurements | {"samples": [sample] * 500}
+    parts |= {name: parts[name] * 500 for name in ("costs", "tuning")} | {
+        "mentions": many(many(parts["mentions"]))
+    }
+    noted = replace(audit.data, notes=[f"{i}{noise}" for i in range(2000)])
+    audit = report.Audit(audit.evaluation, audit.systems, noted, method=audit.method, **parts)
     assert report.write_report(audit, tmp_path).stat().st_size < 5_000_000
     assert pl.read_csv(tmp_path / "tables" / "cost.csv").height == 1000

@@ -1,13 +1,7 @@
 import pytest
-import simulated
 
 import recaudit
 from recaudit.llm import ModelConfig
-
-
-@pytest.fixture
-def recommender():
-    return simulated.Recommender(simulated.dataset().catalog)
 
 
 @pytest.fixture

@@ -33,12 +33,13 @@ def command(*arguments, setup="", **options):
     return subprocess.run([sys.executable, "-c", script, *arguments], stderr=subprocess.PIPE, **options)
 
 
-@pytest.mark.parametrize("step", ["recaudit.data.ready_split", "recaudit.report.write_report"])
+@pytest.mark.parametrize("step", ["recaudit.data.ready_split", "recaudit.audits.assemble.write_report"])
 def test_a_killed_score_leaves_nothing_to_pass_and_the_next_removes_its_draft(earlier, cli, step):
     die = f"import os, {step.rpartition('.')[0]}\n{step} = lambda *_, **__: os.kill(os.getpid(), 9)"
     assert (
         command(*SCORE, "--answers=ours=answers.jsonl", "--out=out", setup=die).returncode == -signal.SIGKILL
     )
+    assert not Path("out/check.md").exists()
     assert cli(*CHECK).code == 3
     assert cli("export", "out", "--out=kept").code == 3
     assert list(Path("out").glob(".draft-*"))
@@ -144,3 +145,18 @@ def test_a_gates_file_may_be_empty_beforehand_as_ci_servers_make_it(earlier, cli
     Path("summary").touch()
     assert cli(*CHECK, "--markdown=summary").code == cli(*CHECK, "--markdown=summary").code == 0
     assert "1 check passed" in Path("summary").read_text()
+
+
+def test_an_export_and_notes_added_to_a_verdict_are_not_replaced(earlier, cli):
+    cli("export", "out", "--out=kept")
+    Path("notes.md").write_text(Path("out/check.md").read_text() + "\nMy release notes\n")
+    before = contents("kept"), Path("notes.md").read_text()
+    assert cli(*LISTS, "--out=kept").code == cli(*CHECK, "--markdown=notes.md").code == 2
+    assert (contents("kept"), Path("notes.md").read_text()) == before
+
+
+def test_a_full_disk_leaves_no_earlier_verdict(earlier):
+    assert (
+        command(*CHECK, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))).returncode == 3
+    )
+    assert not Path("out/check.md").read_text() + Path("out/check.xml").read_text()

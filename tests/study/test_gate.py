@@ -125,3 +125,24 @@ def test_an_earlier_pass_does_not_outlive_its_rules_or_its_results(runs, cli):
     unpaired = cli(*check)
     assert (unpaired.code, "UNDECIDED b" in unpaired.out, "--pair" in unpaired.out) == (3, True, True)
     assert cli(*check, "--pair", "b=old").code == 0
+
+
+def test_a_rule_can_name_an_effect(files, cli):
+    perfect = pl.read_csv("test.csv").select("user_id", "item_id")
+    women = pl.read_csv("users.csv").filter(gender="female")
+    given = {"catalog": "movies.csv", "train": "train.csv", "test": "test.csv", "users": "users.csv"}
+    recaudit.score(**given, lists={"ours": perfect.join(women, on="user_id", how="semi")}, out="out")
+    gap = pl.read_csv("out/effects.csv").filter(audit="groups", factor="gender", metric="ndcg")
+    assert gap.select("level", "against", "value", "significant").rows() == [("female", "male", 1, True)]
+    for rule, code in {
+        "max = 0.5": 1,
+        "min = 0.5": 0,
+        'level = "male"\nmin = -0.5': 1,
+        'level = "x"\nmin = 0': 2,
+    }.items():
+        assert cli("check", "out", *rules(f'metric = "ndcg"\nfactor = "gender"\n{rule}')).code == code, rule
+
+
+def test_a_pass_carries_the_caveat_of_its_system(runs, cli):
+    checked = cli("check", "old", *rules('metric = "ndcg"\nmin = 0.5'))
+    assert "too good to be true" in checked.out

@@ -56,7 +56,7 @@ def test_the_report_the_gate_and_the_export_name_no_user(members, run_study, cli
     assert cli("export", "out", "--out=kept").code == 0
     kept = text_of(path for path in Path("kept").rglob("*.*"))
     assert not PERSONAL.search(kept)
-    assert not [word for word in ("female", "item_id", TITLES[0], str(Path.cwd())) if word in kept]
+    assert not [word for word in ("item_id", TITLES[0], str(Path.cwd())) if word in kept]
     with pytest.raises(InputError, match="is an export"):
         recaudit.open_run("kept").lists  # noqa: B018
 
@@ -99,3 +99,9 @@ def test_an_export_stands_for_its_run_in_compare_and_check(members, run_study, r
         same = changes.join(kept_changes, on=["system", "metric"], how="semi") if lost else changes
         assert_frame_equal(kept_changes, same, abs_tol=1e-5, check_row_order=False)
         assert_frame_equal(kept_gates, gates, abs_tol=1e-5)
+
+
+def test_a_report_on_a_few_users_shows_none_of_their_items(members, run_study):
+    run_study(chatty, data={"sample_users": 1}, counterfactual={"gender": ["female", "male"]})
+    assert not [title for title in TITLES if title in shared()]
+    assert not [name for name in ("genres", "years") if Path(f"out/tables/{name}.csv").exists()]

@@ -76,3 +76,9 @@ def test_a_service_that_changed_its_model_is_not_scored_as_one_system(server, cl
     assert cli("check", "runs/study", "--allow-replay").code == 3
     assert cli("run", "study.toml", "--fresh").code == 0
     assert cli("check", "runs/study").code == 0
+
+
+def test_one_new_answer_does_not_vouch_for_all_the_old(server, cli):
+    write_study(server, users=13)
+    cli("run", "study.toml")
+    assert cli("check", "runs/study").code == 3

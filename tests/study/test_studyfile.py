@@ -65,7 +65,8 @@ def test_a_study_saved_on_windows_reads_the_same(tmp_path, encoding):
 
 @pytest.mark.parametrize(("name", "systems"), [("quickstart", 6), ("experiment1", 42), ("experiment2", 36)])
 def test_the_examples_are_valid_studies(name, systems):
-    assert len(recaudit.load_study(EXAMPLES / f"{name}.toml").llm_systems()) == systems
+    study = recaudit.load_study(EXAMPLES / f"{name}.toml")
+    assert sum(len(study.variants(model)) for model in study.models) == systems
 
 
 def test_init_writes_a_study_that_runs_from_any_folder(files, cli, recommender, monkeypatch):

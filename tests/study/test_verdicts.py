@@ -61,3 +61,11 @@ def test_unchanged_lists_pass_once_a_ruined_few_could_not_have_been_missed():
     # Of 100 users, none is among a ruined 2% in 0.98^100 = 13% of samples; of 200, in 1.8%.
     assert releases.outcomes(1, 100, DROP, unchanged) == {"undecided": 1}
     assert releases.outcomes(1, 200, DROP, unchanged) == {"holds": 1}
+
+
+@pytest.mark.parametrize("metric", ["coverage", "entropy", "list_length"])
+def test_forty_unchanged_lists_do_not_rule_out_a_small_drop_in_any_kind_of_metric(metric):
+    top = releases.lists(np.random.default_rng(0), 40, 0.4)
+    for margin, outcome in (("2%", "undecided"), ("15%", "holds")):
+        rule = {"metric": metric, "max_drop": margin}
+        assert releases.verdict(releases.world(40), [rule], top, top).outcome == outcome

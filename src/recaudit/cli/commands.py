@@ -137,6 +137,12 @@ def score(
         bool, Option("--repeat-consumption", help="Keep seen items in the lists, as for songs.")
     ] = False,
     seed: Annotated[int, Option(min=0, help="Seeds the intervals.")] = 0,
+    metrics: Annotated[
+        list[str] | None, Option("--metric", metavar="MODULE:OBJECT", help="A further metric.")
+    ] = None,
+    audits: Annotated[
+        list[str] | None, Option("--audit", metavar="MODULE:OBJECT", help="A further audit.")
+    ] = None,
 ) -> None:
     """Audit lists or answers that were made elsewhere."""
     with progress_bars() as progress, _file_format(columns, decimal=decimal) as form:
@@ -156,6 +162,8 @@ def score(
             repeat_consumption=repeat_consumption,
             form=form,
             seed=seed,
+            metrics=metrics or (),
+            audits=audits or (),
             progress=progress,
         )
     output.conclude(result)

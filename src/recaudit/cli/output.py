@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from recaudit.llm import Confirm, Plan
-    from recaudit.study.result import Result
+    from recaudit.runs.result import Result
 
 _PLAN_HEADINGS = {
     "name": "Model",

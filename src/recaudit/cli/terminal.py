@@ -63,6 +63,6 @@ class _Log:
     def __call__(self, task: str, done: int, total: int, detail: str = "") -> None:
         ended = done >= total and task in self._open
         if ended or time.monotonic() - self._last >= _LOG_EVERY_SECONDS:
-            say(f"{task}: {done:,} of {total:,}" + f" ({detail})" * bool(detail))
+            say(f"{task}: {done:,} of {total:,}" + (f" ({detail})" if detail else ""))
             self._last = time.monotonic()
             (self._open.add if done < total else self._open.discard)(task)

@@ -10,7 +10,9 @@ from recaudit.data.named import known_dataset
 from recaudit.data.reading.columns import USERS, plain
 from recaudit.data.reading.reader import RawTable, Source, as_frame, label_of, open_table, read_table
 from recaudit.data.reading.text import read_text
+from recaudit.data.reading.toml import read_toml
 from recaudit.data.reading.values import tidy_ids
+from recaudit.data.requests import Requests
 from recaudit.data.splits import sample_users, sampling_order, split_dataset
 from recaudit.data.summary import fingerprint, statistics
 from recaudit.data.tables import CATALOG, LISTS, Dataset, Part, Split, codes, stretches
@@ -29,6 +31,7 @@ __all__ = [
     "Lists",
     "Part",
     "RawTable",
+    "Requests",
     "Source",
     "Split",
     "TitleParts",
@@ -54,6 +57,7 @@ __all__ = [
     "read_responses",
     "read_table",
     "read_text",
+    "read_toml",
     "read_users",
     "ready_split",
     "sample_users",

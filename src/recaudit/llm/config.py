@@ -31,6 +31,7 @@ _TAKES = {
     "ollama": {*_SERVED, *_SAMPLED},
     "python": {"timeout", "price", "revision", "max_tokens", "mixed_versions"},
 }
+_OUTSIDE_TAKES = {"revision", *_SERVED, *_SAMPLED} - {"structured"}
 _ANTHROPIC_REFUSES = {"top_p", "top_k"}
 # These have settings of their own, or would break the bound on a call's cost or the reading of its answer.
 _NOT_EXTRA = {
@@ -78,8 +79,8 @@ class ModelConfig(Settings):
 
     name: str = Field(min_length=1)
     """The model's name in the results."""
-    provider: Literal["local", "openai", "anthropic", "ollama", "python"]
-    """`openai` also serves every compatible server. `python` comes from `ModelConfig.from_callable`."""
+    provider: str
+    """`local`, `openai` (also for every compatible server), `anthropic`, `ollama`, or "module:object"."""
     model: str = Field(min_length=1)
     """The provider's name for the model. For `local`, a Hugging Face name or a folder."""
     decoding: Literal["catalog", "free"] = "free"
@@ -156,7 +157,7 @@ class ModelConfig(Settings):
 
     @model_validator(mode="after")
     def _provider_takes_every_setting(self) -> Self:
-        for setting in sorted(set().union(*_TAKES.values()) - _TAKES[self.provider]):
+        for setting in sorted(set().union(*_TAKES.values()) - _TAKES.get(self.provider, _OUTSIDE_TAKES)):
             default = type(self).model_fields[setting].get_default(call_default_factory=True)
             if getattr(self, setting) != default:
                 raise ValueError(f'provider "{self.provider}" does not take {setting}: remove it')

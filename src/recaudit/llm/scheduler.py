@@ -96,7 +96,8 @@ class Scheduler:
             answers.append(self._pace.answers)
             if failure.kind is FailureKind.FATAL or self._pace.is_hopeless(failure):
                 self._ledger.stop_for(failure)
-            if failures[failure.attempts] >= failure.attempts or self._ledger.stopped:
+            spent = failure.kind is FailureKind.REJECTED or failures[failure.attempts] >= failure.attempts
+            if spent or self._ledger.stopped:
                 self._ledger.give_up(item.key, failure)
                 self._pace.gave_up()
                 if attempt > 5 and answers[-3] == answers[-1]:

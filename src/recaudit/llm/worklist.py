@@ -153,7 +153,7 @@ class Answers(_Lazy[Answer | None]):
         }
         self._name = worklist.provider.model.name
         self._journal = worklist.journal
-        self._length = len(worklist.requests)
+        self._length, self._distinct = len(worklist.requests), worklist.distinct
         self._select = f"SELECT {ANSWER_COLUMNS} FROM {worklist.table} LEFT JOIN answers USING (key)"
         self.stopped = stopped = versions.change or stopped
         self.can_change = worklist.provider.can_change
@@ -185,6 +185,13 @@ class Answers(_Lazy[Answer | None]):
     def __iter__(self) -> Iterator[Answer | None]:
         for start in range(0, len(self), _PAGE):
             yield from self._between(start, start + _PAGE)
+
+    def replays(self) -> tuple[list[float], int]:
+        """When each distinct answer from an earlier run was given, and the number of distinct requests."""
+        query = f"{self._select} WHERE text IS NOT NULL GROUP BY key"
+        with self._journal.guarded():
+            answers = map(read_answer, self._journal.db.execute(query))
+            return [answer.time for answer in answers if self._journal.replayed(answer)], self._distinct
 
     def require(self) -> None:
         """Raise `IncompleteError` unless every request has an answer."""

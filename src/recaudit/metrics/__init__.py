@@ -1,65 +1,62 @@
-"""Lists to numbers, intervals and tests."""
+"""Lists to numbers. The measurements of the audits of users are offered here too."""
 
+from recaudit.lazy import forward
 from recaudit.metrics.accuracy import ndcg, ndcg_by_user
-from recaudit.metrics.changes import compare, compare_scores, paired_figure
-from recaudit.metrics.comparisons import factor_effects
-from recaudit.metrics.counterfactuals import counterfactual
-from recaudit.metrics.evaluation import evaluate
-from recaudit.metrics.exposure import exposure_counts, gini
-from recaudit.metrics.groups import group_fairness
-from recaudit.metrics.leakage import MOST_AUDITED_USERS, list_features, list_leakage
-from recaudit.metrics.registry import ATTRIBUTE_METRICS, METRICS, Metric, describe
-from recaudit.metrics.results import (
-    STATUSES,
-    Changes,
-    Counterfactual,
-    Evaluation,
-    GroupFairness,
-    Leakage,
-    Protocol,
-)
-from recaudit.metrics.user_scores import of_users, user_scores
-from recaudit.metrics.verdicts import CONTROLS
-from recaudit.stats.attacks import Attack, attack
-from recaudit.stats.auc import auc_interval
-from recaudit.stats.intervals import mean_interval
-from recaudit.stats.limits import Claim, Difference, Figure, Outcome
+from recaudit.metrics.builtin import ATTRIBUTE_METRICS, COUNTERFACTUAL_GAP, LEAKAGE, METRICS, describe, gap_in
+from recaudit.metrics.changes import Changes, compare
+from recaudit.metrics.cleaning import STATUSES
+from recaudit.metrics.effects import EFFECTS, Contrast, Effect, as_effects, as_one_family, contrast, mirrored
+from recaudit.metrics.evaluation import Evaluation, evaluate
+from recaudit.metrics.exposure import exposure_counts
+from recaudit.metrics.features import list_features
+from recaudit.metrics.metric import Better, Metric, Need
+from recaudit.metrics.scoring import EvaluationProtocol
+from recaudit.metrics.view import RunView
+from recaudit.stats.attacks import attack
+from recaudit.stats.concentration import gini
+from recaudit.stats.intervals import Estimate, Ratio, mean_interval
 
 __all__ = [
     "ATTRIBUTE_METRICS",
-    "CONTROLS",
+    "COUNTERFACTUAL_GAP",
+    "EFFECTS",
+    "LEAKAGE",
     "METRICS",
-    "MOST_AUDITED_USERS",
     "STATUSES",
-    "Attack",
+    "Better",
     "Changes",
-    "Claim",
-    "Counterfactual",
-    "Difference",
+    "Contrast",
+    "Effect",
+    "Estimate",
     "Evaluation",
-    "Figure",
-    "GroupFairness",
-    "Leakage",
+    "EvaluationProtocol",
     "Metric",
-    "Outcome",
-    "Protocol",
+    "Need",
+    "Ratio",
+    "RunView",
+    "as_effects",
+    "as_one_family",
     "attack",
-    "auc_interval",
     "compare",
-    "compare_scores",
-    "counterfactual",
+    "contrast",
     "describe",
     "evaluate",
     "exposure_counts",
-    "factor_effects",
+    "gap_in",
     "gini",
-    "group_fairness",
     "list_features",
-    "list_leakage",
     "mean_interval",
+    "mirrored",
     "ndcg",
     "ndcg_by_user",
-    "of_users",
-    "paired_figure",
-    "user_scores",
 ]
+
+__getattr__ = forward(
+    __name__,
+    {
+        "audits.counterfactual.measurement": "counterfactual",
+        "audits.groups.measurement": "group_fairness",
+        "audits.leakage": "list_leakage",
+        "audits.prompts.measurement": "factor_effects",
+    },
+)

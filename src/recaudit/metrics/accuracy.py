@@ -1,11 +1,18 @@
 """How well lists find the held-out items."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 
-from recaudit.metrics.audience import Audience
 from recaudit.metrics.cleaning import Run
-from recaudit.stats.arrays import Floats, Ints, contains
+from recaudit.metrics.context import Context
+from recaudit.metrics.metric import Metric
+from recaudit.metrics.view import RunView
+from recaudit.numerals import PERCENT, Format
+from recaudit.stats.arrays import Floats, Ints, contains, divide
 from recaudit.stats.intervals import Ratio
 
 
@@ -30,25 +37,105 @@ def ndcg(top: Ints, relevant: sparse.csr_array) -> float:
     return float(np.nanmean(ndcg_by_user(top, relevant)))
 
 
-def accuracy(run: Run, audience: Audience, k: int, as_given: bool = False) -> dict[str, Ratio]:
-    """The accuracy metrics. `as_given` takes NDCG's ideal over all test items, as the paper does."""
+@dataclass(frozen=True)
+class Hits:
+    """Each request's NDCG, hits, distinct hits, sum of the hits' ranks, and number of relevant items."""
+
+    ndcg: Floats
+    count: Floats
+    distinct: Floats
+    ranks: Floats
+    relevant: Ints
+
+    def mean(self, values: Floats) -> Ratio:
+        return Ratio.mean(values, self.relevant > 0)
+
+
+def hits(run: Run, context: Context, k: int, as_given: bool = False) -> Hits:
+    """`as_given` takes NDCG's ideal over all test items, as the paper does."""
     rows = run.rows()
-    found = np.flatnonzero(contains(audience.test, rows, run.items))
+    found = np.flatnonzero(contains(context.relevant, rows, run.items))
     places = run.places()[found]
     found, places = found[places < k], places[places < k]
-    rows = rows[found]
-    relevant = np.diff(audience.test.indptr)
-    hits = np.bincount(rows, minlength=audience.size).astype(np.float64)
-    distinct = hits
+    rows, relevant = rows[found], np.diff(context.relevant.indptr)
+
+    def by_request(rows: Ints, values: Floats | None = None) -> Floats:
+        return np.bincount(rows, values, context.size).astype(np.float64)
+
+    distinct = count = by_request(rows)
     if as_given:
-        pairs = np.unique(rows.astype(np.int64) * audience.n_items + run.items[found])
-        distinct = np.bincount(pairs // audience.n_items, minlength=audience.size).astype(np.float64)
-    precision = Ratio.mean(hits / k)
-    return {
-        "ndcg": Ratio.mean(_ndcg(rows, places, relevant if as_given else np.minimum(relevant, k))),
-        "recall": Ratio.mean(distinct / relevant),
-        "precision": precision,
-        "hit_rate": Ratio.mean(np.minimum(hits, 1)),
-        "hits_over_k": precision,
-        "average_rank": Ratio(np.bincount(rows, places + 1.0, audience.size).astype(np.float64), hits),
-    }
+        distinct = by_request(
+            np.unique(rows.astype(np.int64) * context.n_items + run.items[found]) // context.n_items
+        )
+    scores = _ndcg(rows, places, relevant if as_given else np.minimum(relevant, k))
+    return Hits(scores, count, distinct, by_request(rows, places + 1.0), relevant)
+
+
+def _hits(view: RunView) -> Hits:
+    return hits(view.run, view.context, view.k, view.as_given)
+
+
+def _of_hits(value: Callable[[Hits, int], Floats]) -> Callable[[RunView], Ratio]:
+    return lambda view: view.shared(_hits).mean(value(view.shared(_hits), view.k))
+
+
+def _filtered_ndcg(view: RunView) -> Ratio:
+    found = hits(view.run.filtered, view.context, view.k) if view.run.filtered else view.shared(_hits)
+    return found.mean(found.ndcg)
+
+
+_accuracy = partial(
+    Metric, better="higher", needs=("relevant",), family="accuracy", clause="was {change} accurate"
+)
+_precision = _of_hits(lambda found, k: found.count / k)
+
+METRICS = [
+    _accuracy(
+        "ndcg",
+        "NDCG",
+        "How near the top the held-out items are; 1 is the ideal list.",
+        _of_hits(lambda found, k: found.ndcg),
+        noun="NDCG",
+        by_group=True,
+    ),
+    _accuracy(
+        "ndcg_filtered",
+        "Filtered NDCG",
+        "NDCG if invented, repeated and seen items are dropped, and the rest move up.",
+        _filtered_ndcg,
+        tested=False,
+    ),
+    _accuracy(
+        "recall",
+        "Recall",
+        "The share of a user's held-out items that the list has.",
+        _of_hits(lambda found, k: divide(found.distinct, found.relevant)),
+    ),
+    _accuracy("precision", "Precision", "The share of the k places that hold a held-out item.", _precision),
+    _accuracy(
+        "hit_rate",
+        "Hit rate",
+        "The share of users whose list has a held-out item.",
+        _of_hits(lambda found, k: np.minimum(found.count, 1)),
+        format=PERCENT,
+        by_group=True,
+    ),
+    _accuracy(
+        "hits_over_k",
+        "Hits over k",
+        "What Deldjoo (2024) calls the hit rate: hits divided by k, the same as precision.",
+        _precision,
+        tested=False,
+    ),
+    _accuracy(
+        "average_rank",
+        "Average rank",
+        "The mean rank of the hits. It says nothing of how many there are.",
+        lambda view: Ratio(view.shared(_hits).ranks, view.shared(_hits).count),
+        better="lower",
+        tested=False,
+        bounds=(1, None),
+        at_most_k=True,
+        format=Format(2),
+    ),
+]

@@ -1,36 +1,77 @@
-"""Paired changes from one run's lists to another's, on the same data and users."""
+"""Paired changes from one run's lists to another's, on the same data and requests."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
 
 import numpy as np
 import polars as pl
 
-from recaudit.data import Split
+from recaudit.data import Requests, Split
 from recaudit.errors import InputError
-from recaudit.metrics.cleaning import Table, as_tables
-from recaudit.metrics.evaluation import prepare
+from recaudit.metrics.builtin import METRICS
+from recaudit.metrics.cleaning import Run, Table, as_tables
+from recaudit.metrics.effects import as_effects
+from recaudit.metrics.metric import Metric
 from recaudit.metrics.overlap import overlap
-from recaudit.metrics.results import CHANGE_ERRORS, CHANGES, Changes, Protocol, metric_table, stack
-from recaudit.metrics.user_scores import estimates
-from recaudit.stats.intervals import Bounds, Estimate
+from recaudit.metrics.schemas import TEST, metric_table, schema, stack
+from recaudit.metrics.scoring import EvaluationProtocol, Scorer
+from recaudit.stats.intervals import Estimate
 from recaudit.stats.limits import Figure
 from recaudit.stats.significance import Joint, critical, tested
 
-_Side = Mapping[str, Callable[[], dict[str, Estimate]]]
+_CHANGES = schema("system old_system metric", numbers=f"old new difference {TEST}", flags="significant")
+_ERRORS = schema("system metric", "clusters freedom", "old new old_error new_error error")
+
+Scores = Mapping[str, Callable[[], dict[str, Estimate]]]
 """What scores each system of a run. Estimates are large, so they are made for one system at a time."""
+
+
+@dataclass(frozen=True)
+class Changes:
+    """Paired changes from one run to another."""
+
+    changes: pl.DataFrame
+    overlap: pl.DataFrame
+    added: tuple[str, ...]
+    removed: tuple[str, ...]
+    users: int
+    definitions: Mapping[str, Metric] = field(repr=False)
+    errors: pl.DataFrame = field(repr=False)
+    """The standard errors of each run's value, and of their difference."""
+
+    @property
+    def effects(self) -> pl.DataFrame:
+        """`changes`, as effects of the factor `run`."""
+        named = {"audit": "compare", "factor": "run", "level": "new", "against": "old"}
+        values = {"value": "difference", "level_value": "new", "against_value": "old"}
+        return as_effects(
+            self.changes.with_columns(**values), **{key: pl.lit(word) for key, word in named.items()}
+        )
+
+    def figure(self, system: str, metric: str, factor: float) -> Figure | None:
+        """The new value less `factor` times the old. None for a metric that has no paired test."""
+        rows = self.errors.filter(system=system, metric=metric).drop_nulls()
+        if rows.is_empty():
+            return None
+        row = rows.row(0, named=True)
+        # The covariance of the two runs follows from the three variances.
+        apart = row["new_error"] ** 2 - factor * row["old_error"] ** 2
+        variance = max(factor * row["error"] ** 2 + (1 - factor) * apart, 0)
+        reach = float(critical(np.asarray(row["freedom"]))) * variance**0.5
+        value = row["new"] - factor * row["old"]
+        return Figure(value, value - reach, value + reach, row["clusters"])
 
 
 def compare(
     old_lists: Table,
     new_lists: Table,
-    split: Split,
+    split: Split | Requests,
     *,
     users: Iterable[object] | None = None,
     k: int = 10,
-    protocol: Protocol = "standard",
+    protocol: EvaluationProtocol = "standard",
     old_statuses: Table | None = None,
     new_statuses: Table | None = None,
     old_as_shown: Collection[str] = (),
@@ -40,56 +81,47 @@ def compare(
 ) -> Changes:
     """Every metric's change, new less old, with its interval and a test corrected over all of them.
 
-    `pairs` maps each new system to an old one. By default, systems of the same name are compared or, where
-    no name is shared and each side has one system, those two.
+    `pairs` maps new systems to old ones. The others are paired by name or, if each side has just one left,
+    with each other.
     """
     tables = [as_tables(old_lists, old_statuses), as_tables(new_lists, new_statuses)]
-    scorer = prepare(tables, split, users, k, protocol, seed)
-    audience = scorer.audience
+    scorer = Scorer(tables, split, users, k, protocol, seed)
     old, new = scorer.runs(tables[0], old_as_shown), scorer.runs(tables[1], new_as_shown)
-    pairs = _pairs(list(old), list(new), pairs)
-    overlaps = []
-    for system, partner in pairs.items():
-        alike = overlap(product(old[partner], new[system]), audience.size, k)
-        overlaps.append((system, "list_overlap", scorer.resampler.estimate(alike, (0, 1))))
+    pairs = pair_systems(list(old), list(new), pairs or {})
     before, after = (
-        {name: partial(scorer.score_all, runs) for name, runs in side.items()} for side in (old, new)
+        {name: partial(score_runs, scorer, runs) for name, runs in side.items()} for side in (old, new)
     )
-    return replace(_changes(before, after, pairs, audience.size), overlap=metric_table(overlaps))
-
-
-def compare_scores(old: pl.DataFrame, new: pl.DataFrame, pairs: Mapping[str, str]) -> Changes:
-    """`compare`, from two tables of `user_scores` that have the same users in the same order."""
-    before, after = (
-        {name: partial(estimates, side, name) for name in side["system"].unique(maintain_order=True)}
-        for side in (old, new)
+    return changes_between(
+        before, after, pairs, scorer.context.size, METRICS, overlaps(scorer, old, new, pairs)
     )
-    return _changes(before, after, pairs, len(new["totals"].drop_nulls()[0]))
 
 
-def paired_figure(changes: Changes, system: str, metric: str, factor: float, bounds: Bounds) -> Figure | None:
-    """The new value less `factor` times the old, where each user's values lie within `bounds`.
-
-    None for a metric that has no paired test.
-    """
-    rows = changes.errors.filter(system=system, metric=metric).drop_nulls()
-    if rows.is_empty():
-        return None
-    row = rows.row(0, named=True)
-    # The covariance of the two runs follows from the three variances.
-    variance = factor * row["error"] ** 2 + (1 - factor) * (
-        row["new_error"] ** 2 - factor * row["old_error"] ** 2
-    )
-    reach = float(critical(np.asarray(row["freedom"]))) * max(variance, 0) ** 0.5
-    value, (least, most) = row["new"] - factor * row["old"], bounds
-    worst: Bounds = (None, None)
-    if least is not None and most is not None:
-        taken = sorted((factor * least, factor * most))
-        worst = least - taken[1], most - taken[0]
-    return Figure(value, value - reach, value + reach, row["users"], worst)
+def score_runs(scorer: Scorer, runs: Sequence[Run]) -> dict[str, Estimate]:
+    """Every built-in metric of one system."""
+    views = scorer.views(runs)
+    return {metric.name: scorer.estimate(metric, views) for metric in scorer.supported(METRICS.values())}
 
 
-def _changes(old: _Side, new: _Side, pairs: Mapping[str, str], users: int) -> Changes:
+def overlaps(
+    scorer: Scorer, old: Mapping[str, list[Run]], new: Mapping[str, list[Run]], pairs: Mapping[str, str]
+) -> list[tuple[str, Estimate]]:
+    """How alike each system's new lists are to its partner's old ones."""
+    size, k = scorer.context.size, scorer.k
+    alike = {
+        system: overlap(product(old[partner], new[system]), size, k) for system, partner in pairs.items()
+    }
+    return [(system, scorer.resampler.estimate(ratio, (0, 1))) for system, ratio in alike.items()]
+
+
+def changes_between(
+    old: Scores,
+    new: Scores,
+    pairs: Mapping[str, str],
+    users: int,
+    definitions: Mapping[str, Metric],
+    overlaps: Iterable[tuple[str, Estimate]] = (),
+) -> Changes:
+    """The change in each metric that both sides have. Both must have the same clusters, in order."""
     rows = []
     for system, partner in pairs.items():
         before, after = old[partner](), new[system]()
@@ -99,27 +131,36 @@ def _changes(old: _Side, new: _Side, pairs: Mapping[str, str], users: int) -> Ch
         ]
     found = pl.DataFrame(rows, infer_schema_length=None)
     return Changes(
-        changes=stack([tested(found)], CHANGES),
-        overlap=metric_table([]),
+        changes=stack([tested(found)], _CHANGES),
+        overlap=metric_table((system, "list_overlap", estimate) for system, estimate in overlaps),
         added=tuple(name for name in new if name not in pairs),
         removed=tuple(name for name in old if name not in pairs.values()),
         users=users,
-        errors=stack([found], CHANGE_ERRORS),
+        definitions=definitions,
+        errors=stack([found], _ERRORS),
     )
 
 
-def _pairs(old: list[str], new: list[str], asked: Mapping[str, str] | None) -> Mapping[str, str]:
-    pairs = asked or {name: name for name in new if name in old}
-    if not pairs and len(old) == len(new) == 1:
-        return {new[0]: old[0]}
+def pair_systems(
+    old: Sequence[str], new: Sequence[str], given: Mapping[str, str], yardsticks: Collection[str] = ()
+) -> dict[str, str]:
+    """Each new system's old partner: as `given`, else its namesake, else the only other one left.
+
+    `yardsticks`, such as baselines, are only ever paired by name.
+    """
+    for side, names, known in (("new", given.keys(), new), ("old", given.values(), old)):
+        if unknown := [name for name in names if name not in known]:
+            raise InputError(f"the {side} run has no system {unknown[0]!r}: use one of {', '.join(known)}")
+    pairs = {name: name for name in new if name in old} | dict(given)
+    added = [name for name in new if name not in pairs and name not in yardsticks]
+    removed = [name for name in old if name not in pairs.values() and name not in yardsticks]
+    if len(added) == len(removed) == 1:
+        pairs[added[0]] = removed[0]
     if not pairs:
         raise InputError(
-            f"the runs share no system (old: {', '.join(old[:5])}; new: {', '.join(new[:5])}): "
-            "give them the same names, or say which to pair"
+            f"the runs share no system's name (old: {', '.join(old[:5])}; new: {', '.join(new[:5])}): "
+            "say which match, with --pair NEW=OLD"
         )
-    for side, wanted, known in (("new", pairs.keys(), new), ("old", pairs.values(), old)):
-        if unknown := set(wanted) - set(known):
-            raise InputError(f"the {side} run has no system {min(unknown)!r}: use one of {', '.join(known)}")
     return pairs
 
 
@@ -127,6 +168,6 @@ def _change(old: Estimate, new: Estimate) -> dict[str, object]:
     values = {"old": old.value, "new": new.value, "old_error": old.error, "new_error": new.error}
     if old.influence is None or new.influence is None:
         difference = np.nan if old.value is None or new.value is None else new.value - old.value
-        return {**values, "difference": difference, "error": np.nan, "users": 0, "freedom": 0}
+        return {**values, "difference": difference, "error": np.nan, "clusters": 0, "freedom": 0}
     test = Joint([new, old]).differences(np.array([[0]]), np.array([[1]]))
     return {**values, **{name: row[0] for name, row in test.items()}}

@@ -1,4 +1,4 @@
-"""Raw lists to what is scored: for each system and run, every user's items in order, as integer codes."""
+"""Raw lists to what is scored: for each system and run, every request's items in order, as integer codes."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -9,13 +9,18 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from recaudit.data import LISTS
+from recaudit.data import LISTS, as_frame, stretches
 from recaudit.errors import InputError
-from recaudit.metrics.audience import Audience
+from recaudit.metrics.context import Context
 from recaudit.stats.arrays import Flags, Ints, contains, ranges
 
 STATUS_NAMES = ("ok", "refused", "empty", "truncated")
 MISSING, OK, REFUSED, EMPTY, TRUNCATED = range(-1, len(STATUS_NAMES))
+
+STATUSES = pl.Schema(
+    {"system": pl.String(), "run": pl.Int32(), "user_id": pl.String(), "status": pl.String()}
+)
+"""Who answered, and how: one of `STATUS_NAMES`."""
 
 MOST_SYSTEMS, MOST_RUNS, MOST_LISTS = 1000, 100, 50_000_000
 _TABLE_ROWS = 1_000_000
@@ -23,12 +28,15 @@ _TABLE_ROWS = 1_000_000
 Table = Any
 """A polars or pandas data frame."""
 
+Tables = tuple[pl.DataFrame, pl.DataFrame]
+"""Lists and statuses, checked, in which `request_id` names the request."""
+
 Key = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
 class Run:
-    """One list for each user of an audience, end to end in `items`, with what was dropped from each."""
+    """One list for each request, end to end in `items`, with what was dropped from each."""
 
     number: int
     lengths: Ints
@@ -39,14 +47,15 @@ class Run:
     unmatched: Ints
     repeated: Ints
     seen: Ints
-    unknown_users: int
+    unknown: int
+    """How many of the lists were for requests that the data lacks."""
     shown_places: Ints | None = None
     """Each item's place from 0, where misses keep theirs and so leave gaps."""
     filtered: "Run | None" = None
     """The same lists with the misses dropped and the rest moved up, where that is not what is scored."""
 
     def rows(self) -> Ints:
-        """The user's row, for each of `items`."""
+        """The request's row, for each of `items`."""
         return np.repeat(np.arange(len(self.lengths), dtype=np.int32), self.lengths)
 
     def places(self) -> Ints:
@@ -54,7 +63,7 @@ class Run:
         return _places(self.lengths) if self.shown_places is None else self.shown_places
 
     def matrix(self, n_items: int) -> sparse.csr_array:
-        """Users × items, counting each item's mentions."""
+        """Requests × items, counting each item's mentions."""
         starts = np.concatenate([[0], np.cumsum(self.lengths)]).astype(np.int32)
         shape = (len(self.lengths), n_items)
         matrix = sparse.csr_array(
@@ -64,12 +73,12 @@ class Run:
         return matrix
 
     def padded(self, k: int) -> Ints:
-        """Users × at most k item codes, in order and without gaps, with -1 after the last."""
+        """Requests × at most k item codes, in order and without gaps, with -1 after the last."""
         top = np.full((len(self.lengths), max(min(k, self.lengths.max()), 1)), -1, np.int32)
         top[np.arange(top.shape[1]) < self.lengths[:, None]] = self.items[_places(self.lengths) < k]
         return top
 
-    def tables(self, system: str, audience: Audience) -> Iterator[pl.DataFrame]:
+    def tables(self, system: str, context: Context) -> Iterator[pl.DataFrame]:
         """The lists as `LISTS` tables of at most a million rows."""
         rows, ranks = self.rows(), self.places() + 1
         for start in range(0, max(len(rows), 1), _TABLE_ROWS):
@@ -77,11 +86,11 @@ class Run:
             columns = {
                 "system": system,
                 "run": self.number,
-                "user_id": audience.ids.gather(rows[part]),
+                context.requests.key: context.requests.ids.gather(rows[part]),
                 "rank": ranks[part],
-                "item_id": audience.split.item_ids.gather(self.items[part]),
+                "item_id": context.split.item_ids.gather(self.items[part]),
             }
-            yield pl.DataFrame(columns, LISTS)
+            yield pl.DataFrame(columns, dict(zip(columns, LISTS.dtypes(), strict=True)))
 
 
 def _places(lengths: Ints) -> Ints:
@@ -90,9 +99,14 @@ def _places(lengths: Ints) -> Ints:
 
 def as_table(table: Table, name: str, needed: Sequence[str]) -> pl.DataFrame:
     """`table` in polars, with the `needed` columns checked, and as text unless they are ids."""
-    frame = table if isinstance(table, pl.DataFrame) else pl.from_pandas(table)
+    frame = as_frame(table)
+    if "request_id" in needed and "request_id" not in frame:
+        frame = frame.rename({"user_id": "request_id"}, strict=False)
     if missing := [column for column in needed if column not in frame.columns]:
-        raise InputError(f"{name} has no column {missing[0]!r}: it needs {', '.join(needed)}")
+        named = [
+            {"request_id": "user_id or request_id"}.get(column, column) for column in (missing[0], *needed)
+        ]
+        raise InputError(f"{name} has no column {named[0]!r}: it needs {', '.join(named[1:])}")
     return frame.with_columns(_as_text(frame[column]) for column in needed)
 
 
@@ -101,16 +115,16 @@ def _as_text(column: pl.Series) -> pl.Series:
     if column.dtype.is_float() and (column.fill_nan(None) % 1 == 0).all():
         column = column.cast(pl.Int64, strict=False)
     # Text takes 16 bytes a row, so categories stay as they are, and ids become text as they are looked up.
-    compact = column.name in ("user_id", "item_id") or isinstance(column.dtype, pl.Enum | pl.Categorical)
+    compact = column.name in ("request_id", "item_id") or isinstance(column.dtype, pl.Enum | pl.Categorical)
     return column if compact else column.cast(pl.String)
 
 
-def as_tables(lists: Table, statuses: Table | None, *extra: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+def as_tables(lists: Table, statuses: Table | None, *extra: str) -> Tables:
     """The lists and the statuses, checked. Without a `run` column there is one run."""
-    lists = as_table(lists, "the lists table", ["system", "user_id", "item_id", *extra])
+    lists = as_table(lists, "the lists table", ["system", "request_id", "item_id", *extra])
     if statuses is None:
-        statuses = pl.DataFrame(schema=dict.fromkeys(["system", "user_id", "status", *extra], pl.String))
-    statuses = as_table(statuses, "the statuses table", ["system", "user_id", "status", *extra])
+        statuses = pl.DataFrame(schema=dict.fromkeys(["system", "request_id", "status", *extra], pl.String))
+    statuses = as_table(statuses, "the statuses table", ["system", "request_id", "status", *extra])
     if odd := set(statuses["status"].unique()) - set(STATUS_NAMES):
         raise InputError(f"the statuses table has the status {odd.pop()!r}: use {', '.join(STATUS_NAMES)}")
     if not lists.height and not statuses.height:
@@ -121,7 +135,7 @@ def as_tables(lists: Table, statuses: Table | None, *extra: str) -> tuple[pl.Dat
 def _numbered(frame: pl.DataFrame, name: str) -> pl.DataFrame:
     if "run" not in frame.columns:
         frame = frame.with_columns(run=pl.lit(1, pl.Int32))
-    for column in ("system", "run", "user_id", "rank"):
+    for column in ("system", "run", "request_id", "rank"):
         if column in frame.columns and frame[column].has_nulls():
             raise InputError(f"the {name} table has a row with no {column}: fill it in, or remove the row")
         if column in ("run", "rank") and column in frame.columns and not frame[column].dtype.is_numeric():
@@ -132,7 +146,7 @@ def _numbered(frame: pl.DataFrame, name: str) -> pl.DataFrame:
 def clean(
     lists: pl.DataFrame,
     statuses: pl.DataFrame,
-    audience: Audience,
+    context: Context,
     k: int,
     *,
     as_given: bool = False,
@@ -148,11 +162,11 @@ def clean(
         raise InputError(f"k is {k}: it must be at least 1")
     listed, answered = (_locate(table, [*by, "run"]) for table in (lists, statuses))
     keys = list(listed | answered)
-    _refuse_too_many(keys, audience.size)
+    _refuse_too_many(keys, context.size)
     found: dict[Key, list[Run]] = {key[:-1]: [] for key in keys}
     for key in sorted(keys, key=lambda key: key[-1]):
         tables = _take(lists, listed.get(key)), _take(statuses, answered.get(key))
-        found[key[:-1]].append(_clean_run(key[-1], *tables, audience, k, as_given, key[0] in as_shown))
+        found[key[:-1]].append(_clean_run(key[-1], *tables, context, k, as_given, key[0] in as_shown))
     return found
 
 
@@ -170,37 +184,26 @@ def _refuse_too_many(keys: Sequence[Key], users: int) -> None:
             )
 
 
-def _stretches(frame: pl.DataFrame, keys: Sequence[str]) -> tuple[Ints, Ints]:
-    """The start and length of each stretch of consecutive rows that agree on `keys`."""
-    if not frame.height:
-        return np.zeros(0, np.int64), np.zeros(0, np.int64)
-    changes = pl.any_horizontal(pl.col(key).ne_missing(pl.col(key).shift()) for key in keys)
-    starts = frame.select(changes.arg_true()).to_series().to_numpy().astype(np.int64)
-    return starts, np.diff(starts, append=frame.height)
-
-
 def _locate(frame: pl.DataFrame, keys: Sequence[str]) -> dict[Key, pl.DataFrame]:
     """The `start` and `length` of the stretches of each value of `keys`."""
-    starts, lengths = _stretches(frame, keys)
+    starts, lengths = stretches(frame, keys)
     heads = frame.select(keys)[starts].with_columns(start=starts, length=lengths)
     return heads.partition_by(keys, include_key=False, as_dict=True)
 
 
-def _take(frame: pl.DataFrame, stretches: pl.DataFrame | None) -> pl.DataFrame:
+def _take(frame: pl.DataFrame, spans: pl.DataFrame | None) -> pl.DataFrame:
     """Rows that already lie together are not copied: the table can be gigabytes."""
-    if stretches is None:
+    if spans is None:
         return frame.clear()
-    if stretches.height == 1:
-        return frame.slice(*stretches.row(0))
-    return frame[ranges(stretches["start"].to_numpy(), stretches["length"].to_numpy())]
+    if spans.height == 1:
+        return frame.slice(*spans.row(0))
+    return frame[ranges(spans["start"].to_numpy(), spans["length"].to_numpy())]
 
 
-def _in_order(frame: pl.DataFrame, audience: Audience) -> tuple[Ints, Ints, pl.Series]:
-    """The audience's mentions as (row, item code) by row and rank, and the user ids that are unknown."""
-    starts, lengths = _stretches(frame, ["user_id"])
-    ids = frame["user_id"].gather(starts)
-    user_codes = audience.split.user_codes(ids)
-    owners = audience.row_of[user_codes]
+def _in_order(frame: pl.DataFrame, context: Context) -> tuple[Ints, Ints, pl.Series]:
+    """The scored requests' mentions as (row, item code) by row and rank, and the ids that are unknown."""
+    starts, lengths = stretches(frame, ["request_id"])
+    owners, unknown = context.rows(frame["request_id"].gather(starts))
     blocks = np.flatnonzero(owners >= 0)
     blocks = blocks[np.argsort(owners[blocks])]
     order = ranges(starts[blocks].astype(np.int32), lengths[blocks])
@@ -211,18 +214,18 @@ def _in_order(frame: pl.DataFrame, audience: Audience) -> tuple[Ints, Ints, pl.S
     falls[starts[1:] - 1] = False
     if falls.any() or not np.diff(owners[blocks]).all():
         order = order[np.lexsort((order, ranks[order], rows))]
-    return rows, audience.split.item_codes(frame["item_id"]).take(order), ids.filter(user_codes < 0)
+    return rows, context.split.item_codes(frame["item_id"]).take(order), unknown
 
 
-def _repeats(rows: Ints, items: Ints, audience: Audience) -> Flags:
+def _repeats(rows: Ints, items: Ints, context: Context) -> Flags:
     """Whether each mention repeats an earlier one of its list."""
-    pairs = rows.astype(np.int64) * audience.n_items + items
+    pairs = rows.astype(np.int64) * context.n_items + items
     ordered = np.sort(pairs)
     twice = ordered[1:][ordered[1:] == ordered[:-1]]
     if not len(twice):
         return np.zeros(len(rows), bool)
-    suspects = np.zeros(audience.size, bool)
-    suspects[twice // audience.n_items] = True
+    suspects = np.zeros(context.size, bool)
+    suspects[twice // context.n_items] = True
     repeats = suspects[rows]
     among = np.flatnonzero(repeats)
     repeats[among[np.unique(pairs[among], return_index=True)[1]]] = False
@@ -233,32 +236,32 @@ def _clean_run(
     number: int,
     lists: pl.DataFrame,
     statuses: pl.DataFrame,
-    audience: Audience,
+    context: Context,
     k: int,
     as_given: bool,
     as_shown: bool,
 ) -> Run:
-    def per_user(rows: Ints) -> Ints:
-        return np.bincount(rows, minlength=audience.size).astype(np.int32)
+    def per_request(rows: Ints) -> Ints:
+        return np.bincount(rows, minlength=context.size).astype(np.int32)
 
-    rows, items, strangers = _in_order(lists, audience)
-    mentions = per_user(rows)
+    rows, items, strangers = _in_order(lists, context)
+    mentions = per_request(rows)
     status = np.where(mentions > 0, OK, MISSING).astype(np.int8)
     if statuses.height:
-        owners = audience.row_of[audience.split.user_codes(statuses["user_id"])]
+        owners = context.rows(statuses["request_id"])[0]
         stated = statuses["status"].cast(pl.String).cast(pl.Enum(STATUS_NAMES)).to_physical().to_numpy()
         status[owners[owners >= 0]] = stated[owners >= 0]
 
     matched = items >= 0
-    unmatched = per_user(rows[~matched])
+    unmatched = per_request(rows[~matched])
     if not matched.all():
         rows, items = rows[matched], items[matched]
-    repeats = _repeats(rows, items, audience)
+    repeats = _repeats(rows, items, context)
     seen = np.zeros(len(rows), bool)
-    for part in audience.seen:
+    for part in context.seen:
         seen |= contains(part, rows, items)
     seen &= ~repeats
-    repeated, already_seen = per_user(rows[repeats]), per_user(rows[seen])
+    repeated, already_seen = per_request(rows[repeats]), per_request(rows[seen])
 
     usable = ~(repeats | seen)
     lengths = mentions - unmatched - repeated - already_seen
@@ -277,5 +280,9 @@ def _clean_run(
         scored &= usable & (places < k)
         places = places[scored]
     return replace(
-        filtered, lengths=per_user(rows[scored]), items=items[scored], shown_places=places, filtered=filtered
+        filtered,
+        lengths=per_request(rows[scored]),
+        items=items[scored],
+        shown_places=places,
+        filtered=filtered,
     )

@@ -7,12 +7,22 @@ import polars as pl
 from scipy import sparse
 
 from recaudit.data import display_titles
-from recaudit.metrics.audience import Audience
-from recaudit.metrics.results import FRONTIER, GENRES, LONG_TAIL, LORENZ, OVER_EXPOSED, YEARS, stack
-from recaudit.metrics.scoring import Shown
+from recaudit.metrics.context import Context
+from recaudit.metrics.schemas import schema, stack
+from recaudit.metrics.view import RunView
 from recaudit.stats.arrays import Floats, Ints, column_sums, divide, row_shares
-from recaudit.stats.significance import mean_and_error, tested
+from recaudit.stats.significance import column_means, tested
 
+_SCHEMAS = {
+    "long_tail": schema("system", "position", "exposures share"),
+    "lorenz": schema("system", numbers="item_share exposure_share"),
+    "years": schema("system", "year until", "share"),
+    "genres": schema(
+        "system genre", numbers="share history_share difference low high p_adjusted", flags="significant"
+    ),
+    "over_exposed": schema("system item_id title", numbers="list_share exposure_share history_share"),
+}
+_FRONTIER = schema("system", numbers="ndcg gini", flags="unbeaten")
 _TAIL_POINTS = 60
 _LORENZ_POINTS = 48
 _YEAR_BINS = 40
@@ -23,31 +33,25 @@ _ITEMS = 10
 class Curves:
     """Gathers each system's curves while its lists are at hand. The histories' have a null system."""
 
-    def __init__(self, audience: Audience) -> None:
-        self._audience = audience
-        self._history = column_sums(audience.history)
-        self._parts: dict[str, list[pl.DataFrame]] = {
-            name: [] for name in ("long_tail", "lorenz", "years", "genres", "over_exposed")
-        }
-        self._add_counts(None, [self._history])
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._history = column_sums(context.history)
+        self._parts: dict[str, list[pl.DataFrame]] = {name: [] for name in _SCHEMAS}
 
-    def add(self, system: str, runs: Sequence[Shown]) -> None:
+    def add(self, system: str, runs: Sequence[RunView]) -> None:
+        if not any(self._parts.values()):
+            self._add_counts(None, [self._history])
         counts = [column_sums(shown.items) for shown in runs]
         self._add_counts(system, counts)
-        if len(self._audience.genres.names):
+        if len(self._context.genres.names):
             self._keep("genres", system, self._genres(sum((s.genres for s in runs[1:]), runs[0].genres)))
-        self._keep("over_exposed", system, self._over_exposed(runs, np.sum(counts, axis=0)))
+        if self._context.has("history"):
+            self._keep("over_exposed", system, self._over_exposed(runs, np.sum(counts, axis=0)))
 
     def frames(self) -> dict[str, pl.DataFrame]:
-        parts = self._parts
-        genres = [tested(pl.concat(parts["genres"]))] if parts["genres"] else []
-        return {
-            "long_tail": stack(parts["long_tail"], LONG_TAIL),
-            "lorenz": stack(parts["lorenz"], LORENZ),
-            "years": stack(parts["years"], YEARS),
-            "genres": stack(genres, GENRES),
-            "over_exposed": stack(parts["over_exposed"], OVER_EXPOSED),
-        }
+        genres = self._parts["genres"]
+        parts = self._parts | {"genres": [tested(pl.concat(genres))] if genres else []}
+        return {name: stack(frames, _SCHEMAS[name]) for name, frames in parts.items()}
 
     def _keep(self, name: str, system: str | None, frame: pl.DataFrame) -> None:
         if frame.height:
@@ -63,7 +67,7 @@ class Curves:
             self._keep("years", system, self._years(np.sum(runs, axis=0)))
 
     def _years(self, counts: Floats) -> pl.DataFrame:
-        years, year_of = self._audience.year_codes
+        years, year_of = self._context.year_codes
         by_year = np.bincount(year_of, counts, len(years) + 1)[:-1]
         if not by_year.any():
             return pl.DataFrame()
@@ -75,39 +79,38 @@ class Curves:
         return pl.DataFrame({"year": starts, "until": starts + width - 1, "share": shares})
 
     def _genres(self, genres: sparse.csr_array) -> pl.DataFrame:
-        audience, history = self._audience, self._audience.history_genres
+        context, history = self._context, self._context.history_genres
         both = (np.diff(genres.indptr) > 0) & (np.diff(history.indptr) > 0)
         users = int(both.sum())
         if not users:
             return pl.DataFrame()
         shares = row_shares(genres)
-        share, own, gaps = both @ shares / users, both @ history / users, shares - history
-        gaps.data **= 2
-        difference, error = mean_and_error((share - own) * users, both @ gaps, users)
+        share, own = both @ shares / users, both @ history / users
+        difference, error, clusters = column_means(shares - history, both, context.clusters)
         # A rare genre is absent from all lists by chance, and then its observed variance is far too small.
-        least = own * (1 - own).clip(0) * audience.genres.typical_share() / genres.data.sum()
+        least = own * (1 - own).clip(0) * context.genres.typical_share() / genres.data.sum()
         error = np.maximum(error, np.sqrt(least))
         commonest = np.argsort(-column_sums(history), kind="stable")[:_GENRES]
         return pl.DataFrame(
             {
-                "genre": audience.genres.names,
+                "genre": context.genres.names,
                 "share": share,
                 "history_share": own,
                 "difference": difference,
                 "error": error,
             }
-        )[commonest].with_columns(users=users)
+        )[commonest].with_columns(clusters=clusters)
 
-    def _over_exposed(self, runs: Sequence[Shown], counts: Floats) -> pl.DataFrame:
+    def _over_exposed(self, runs: Sequence[RunView], counts: Floats) -> pl.DataFrame:
         exposure, history = divide(counts, counts.sum()), divide(self._history, self._history.sum())
         excess = exposure - history
         over = np.flatnonzero(excess > 0)
         worst = over[np.argsort(-excess[over], kind="stable")[:_ITEMS]]
         lists = sum(np.bincount(shown.items.indices, minlength=len(counts))[worst] for shown in runs)
-        items = self._audience.split.catalog[worst]
+        items = self._context.catalog[worst]
         return items.select("item_id").with_columns(
             title=display_titles(items),
-            list_share=np.asarray(lists) / (len(runs) * self._audience.size),
+            list_share=np.asarray(lists) / (len(runs) * self._context.size),
             exposure_share=exposure[worst],
             history_share=history[worst],
         )
@@ -140,4 +143,4 @@ def frontier(table: pl.DataFrame) -> pl.DataFrame:
     merits = np.column_stack([wide["ndcg"].to_numpy(), -wide["gini"].to_numpy()])
     ahead = merits[:, None] - merits[None]
     beaten = ((ahead >= 0).all(axis=2) & (ahead > 0).any(axis=2)).any(axis=0)
-    return stack([wide.with_columns(unbeaten=~beaten)], FRONTIER)
+    return stack([wide.with_columns(unbeaten=~beaten)], _FRONTIER)

@@ -1,133 +1,180 @@
 """Every system's lists to the metric table, the comparisons and the curves."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
-from typing import get_args
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from recaudit.data import Split
+from recaudit.data import Requests, Split
 from recaudit.errors import InputError
-from recaudit.metrics.audience import Audience
-from recaudit.metrics.cleaning import MISSING, Run, Table, as_tables, clean
+from recaudit.metrics.builtin import METRICS, describe
+from recaudit.metrics.cleaning import MISSING, Run, Table, as_tables
 from recaudit.metrics.comparisons import all_pairs
+from recaudit.metrics.context import Context
 from recaudit.metrics.curves import Curves, frontier
-from recaudit.metrics.registry import METRICS, describe
-from recaudit.metrics.results import SYSTEMS, Evaluation, Protocol, metric_table
-from recaudit.metrics.scoring import Scorer
+from recaudit.metrics.effects import as_effects
+from recaudit.metrics.metric import Metric
+from recaudit.metrics.schemas import metric_table, schema
+from recaudit.metrics.scoring import EvaluationProtocol, Scorer
 from recaudit.progress import Progress, silent
 from recaudit.stats.intervals import Estimate
+
+_SYSTEMS = schema("system", "runs users missing_users unknown_users")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    """Every system's metrics on the same requests, with frames whose size does not grow with the data."""
+
+    metrics: pl.DataFrame
+    systems: pl.DataFrame
+    comparisons: pl.DataFrame
+    frontier: pl.DataFrame
+    long_tail: pl.DataFrame
+    lorenz: pl.DataFrame
+    years: pl.DataFrame
+    genres: pl.DataFrame
+    over_exposed: pl.DataFrame
+    k: int
+    protocol: EvaluationProtocol
+    seed: int
+    as_shown: tuple[str, ...]
+    """The systems whose misses keep their ranks."""
+    notes: tuple[str, ...]
+    definitions: Mapping[str, Metric] = field(repr=False)
+    """The metrics that were measured, by name."""
+    context: Context = field(repr=False)
+    runs: Mapping[str, Sequence[Run]] = field(repr=False)
+    estimates: Mapping[str, Mapping[str, Estimate]] = field(repr=False)
+    """By metric, then by system."""
+
+    @property
+    def users(self) -> pl.Series:
+        """The ids of the requests that were scored, which for histories are their users'."""
+        return self.context.requests.ids.alias(self.context.requests.key)
+
+    @cached_property
+    def effects(self) -> pl.DataFrame:
+        """`comparisons`, as effects of the factor `system`."""
+        pairs, values = self.comparisons, self.metrics.select("system", "metric", "value")
+        for side, name in (("system", "level_value"), ("other", "against_value")):
+            pairs = pairs.join(
+                values.rename({"system": side, "value": name}), [side, "metric"], maintain_order="left"
+            )
+        return as_effects(pairs, factor=pl.lit("system"), level="system", against="other", value="difference")
+
+    def iter_lists(self) -> Iterator[pl.DataFrame]:
+        """`lists`, a part at a time, for when all at once would not fit in memory."""
+        for system, runs in self.runs.items():
+            for run in runs:
+                yield from run.tables(system, self.context)
+
+    @cached_property
+    def lists(self) -> pl.DataFrame:
+        """The lists that were scored, after cleaning."""
+        return pl.concat(self.iter_lists())
 
 
 def evaluate(
     lists: Table,
-    split: Split,
+    split: Split | Requests,
     *,
     users: Iterable[object] | None = None,
     k: int = 10,
-    protocol: Protocol = "standard",
+    protocol: EvaluationProtocol = "standard",
     statuses: Table | None = None,
     as_shown: Collection[str] = (),
     seed: int = 0,
-    metrics: Sequence[str] | None = None,
+    metrics: Sequence[str | Metric] | None = None,
+    further: Sequence[Metric] = (),
     progress: Progress = silent,
 ) -> Evaluation:
-    """Score every system's lists on the same users, with intervals and paired tests.
+    """Score every system's lists on the same requests, with intervals and paired tests.
 
-    `lists` has `system`, `run`, `user_id`, `rank` and `item_id`, as the systems gave them. `statuses` says
-    who answered (`STATUSES`), so that an empty list differs from a missing user. `users` are those sampled;
-    the ones with a test item are scored. With `metrics`, only those are computed, and no curves.
+    `lists` has `system`, `run`, `user_id` or `request_id`, `rank` and `item_id`, as the systems gave them.
+    `statuses` says who answered (`STATUSES`), so that an empty list differs from a missing one. Of a split,
+    the `users` with a test item are scored. With `metrics`, only those are computed, and no curves; `further`
+    are computed as well as the built-in ones.
 
     A system's lists are a ranking to be filtered, unless it is in `as_shown`: then its first k rows are what
     the user saw, and one that is unmatched, repeated or already seen keeps its rank and is a miss.
     """
     tables = as_tables(lists, statuses)
-    scorer = prepare([tables], split, users, k, protocol, seed)
-    audience = scorer.audience
-    names = [name for name in _wanted(metrics) if scorer.supports(name)]
-    runs = scorer.runs(tables, as_shown)
-    curves = Curves(audience) if metrics is None else None
-    scores: dict[str, dict[str, Estimate]] = {}
-    for system, own in runs.items():
-        progress("Scoring", len(scores), len(runs), system)
-        shown = scorer.shown(own)
-        scores[system] = {
-            name: estimate if METRICS[name].tested else replace(estimate, influence=None)
-            for name, estimate in scorer.score(shown, names).items()
-        }
-        if curves:
-            curves.add(system, shown)
+    scorer = Scorer([tables], split, users, k, protocol, seed)
+    wanted, runs = scorer.supported(_wanted(metrics, further)), scorer.runs(tables, as_shown)
+    curves = Curves(scorer.context)
+    estimates: dict[str, dict[str, Estimate]] = {metric.name: {} for metric in wanted}
+    for done, (system, own) in enumerate(runs.items()):
+        progress("Scoring", done, len(runs), system)
+        views = scorer.views(own)
+        for metric in wanted:
+            estimates[metric.name][system] = _lightened(scorer.estimate(metric, views), metric)
+        if metrics is None:
+            curves.add(system, views)
     progress("Scoring", len(runs), len(runs))
 
-    table = metric_table((system, *named) for system, found in scores.items() for named in found.items())
-    estimates = {name: {s: scores[s][name] for s in scores} for name in names if METRICS[name].tested}
-    systems = pl.DataFrame([_counts(system, own) for system, own in runs.items()], SYSTEMS, orient="row")
+    table = metric_table(
+        (system, name, found[system]) for system in runs for name, found in estimates.items()
+    )
+    systems = pl.DataFrame([_counts(system, own) for system, own in runs.items()], _SYSTEMS, orient="row")
     return Evaluation(
         metrics=table,
         systems=systems,
-        comparisons=all_pairs(estimates),
+        comparisons=all_pairs({metric.name: estimates[metric.name] for metric in wanted if metric.tested}),
         frontier=frontier(table),
-        users=audience.ids,
-        catalog_size=audience.n_items,
         k=k,
         protocol=protocol,
         seed=seed,
         as_shown=() if scorer.as_given else tuple(system for system in runs if system in as_shown),
         notes=tuple(_notes(scorer, systems)),
-        audience=audience,
+        definitions={metric.name: metric for metric in wanted},
+        context=scorer.context,
         runs=runs,
         estimates=estimates,
-        **(curves.frames() if curves else {}),
+        **curves.frames(),
     )
 
 
-def prepare(
-    tables: Sequence[tuple[pl.DataFrame, pl.DataFrame]],
-    split: Split,
-    users: Iterable[object] | None,
-    k: int,
-    protocol: Protocol,
-    seed: int,
-) -> Scorer:
-    """The scorer for the users that `protocol` keeps, given each evaluation's lists and statuses."""
-    if protocol not in get_args(Protocol):
-        raise InputError(f"there is no protocol {protocol!r}: use {' or '.join(get_args(Protocol))}")
-    audience = Audience(split, users)
-    if protocol == "paper":
-        runs = [run for pair in tables for own in clean(*pair, audience, k).values() for run in own]
-        answered = np.all([run.status != MISSING for run in runs], axis=0)
-        if not answered.any():
-            raise InputError(
-                "the paper protocol scores only the users that every system answered, and there are none: "
-                "use the standard protocol, or lists for the same users"
-            )
-        audience = Audience(split, audience.ids.filter(answered))
-    return Scorer(audience, k, protocol == "paper", seed)
+def _wanted(chosen: Sequence[str | Metric] | None, further: Sequence[Metric]) -> list[Metric]:
+    asked = [describe(one) if isinstance(one, str) else one for one in chosen or ()]
+    built_in = [metric for metric in METRICS.values() if chosen is None or metric in asked]
+    return built_in + check_metrics([*further, *(metric for metric in asked if metric not in built_in)])
 
 
-def _wanted(metrics: Sequence[str] | None) -> list[str]:
-    for name in metrics or ():
-        if describe(name).name not in METRICS:
-            raise InputError(f"{name!r} comes from its own audit: leave it out of `metrics`")
-    return [name for name in METRICS if metrics is None or name in metrics]
+def check_metrics(further: list[Metric]) -> list[Metric]:
+    """`further`, if each can be measured beside the built-in metrics."""
+    for place, metric in enumerate(further):
+        if (metric.measure is None) == (metric.pooled is None):
+            raise InputError(f"{metric.name!r} comes from its own audit, or needs one of measure and pooled")
+        if metric.name in (*METRICS, *(other.name for other in further[:place])):
+            raise InputError(f"two metrics are named {metric.name!r}: rename one")
+    return further
+
+
+def _lightened(estimate: Estimate, metric: Metric) -> Estimate:
+    """Without the arrays that nothing will read. A comparison works built-in metrics out again."""
+    if metric.name not in METRICS:
+        return estimate
+    return replace(estimate, ratio=None, influence=estimate.influence if metric.tested else None)
 
 
 def _counts(system: str, runs: Sequence[Run]) -> tuple[str, int, int, int, int]:
     missing = np.any([run.status == MISSING for run in runs], axis=0)
-    return system, len(runs), len(missing), int(missing.sum()), max(run.unknown_users for run in runs)
+    return system, len(runs), len(missing), int(missing.sum()), max(run.unknown for run in runs)
 
 
 def _notes(scorer: Scorer, systems: pl.DataFrame) -> Iterable[str]:
-    audience = scorer.audience
+    context = scorer.context
     if scorer.as_given:
         yield (
             "The paper protocol is not like for like: it keeps seen items and repeats, measures exposure "
-            f"over lists of any length, and has only the {audience.size:,} users that all systems answered."
+            f"over lists of any length, and has only the {context.size:,} users that all systems answered."
         )
-    if audience.asked > audience.size:
-        unscored = audience.asked - audience.size
-        yield f"Users with no test item are not scored: {unscored:,} of {audience.asked:,}."
+    if context.asked > context.size:
+        unscored = context.asked - context.size
+        yield f"Users with no test item are not scored: {unscored:,} of {context.asked:,}."
     for column, sentence in (
         ("missing_users", "Users with no answer score 0"),
         ("unknown_users", "Users that the data set lacks are left out"),

@@ -54,9 +54,9 @@ def prag(first: Ints, second: Ints) -> Floats:
     return np.where(k > 1, divide(agreeing, k * (k - 1) / 2), first[:, 0] == second[:, 0])
 
 
-def overlap(pairs: Iterable[tuple[Run, Run]], users: int, k: int, measure: Measure = jaccard) -> Ratio:
+def overlap(pairs: Iterable[tuple[Run, Run]], requests: int, k: int, measure: Measure = jaccard) -> Ratio:
     """The mean of `measure` over `pairs` of runs, for each user answered in both runs of some pair."""
-    totals, counts = np.zeros(users), np.zeros(users)
+    totals, counts = np.zeros(requests), np.zeros(requests)
     for first, second in pairs:
         both = (first.status != MISSING) & (second.status != MISSING)
         totals += both * measure(first.padded(k), second.padded(k))

@@ -1,50 +1,45 @@
-"""Numbers to findings, charts and a page."""
+"""Rendering: blocks, charts, pages and exports. It computes no statistic, and knows no audit.
+
+Making a whole report is the work of `recaudit.audits`, whose names for that are offered here too.
+"""
 
 from recaudit.lazy import forward
-from recaudit.report.assemble import findings, report_files, summary_html, write_report
-from recaudit.report.audit import (
-    Audit,
-    Cost,
-    DataSummary,
-    Factors,
-    Line,
-    Method,
-    Remedy,
-    Retrieval,
-    Sample,
-    System,
-    Tuning,
-)
-from recaudit.report.changes import change_findings, change_rows, comparison_files, write_changes
+from recaudit.report.blocks import Chart, Facts, Finding, Line, Sample, Section, Table, Text
+from recaudit.report.changes import change_findings, change_rows, write_changes
 from recaudit.report.gates import Gate, gate_line, is_gate_file, junit_xml, markdown_summary
 from recaudit.report.samples import write_samples
 
 __all__ = [
-    "Audit",
-    "Cost",
-    "DataSummary",
-    "Factors",
+    "Chart",
+    "Facts",
+    "Finding",
     "Gate",
     "Line",
-    "Method",
-    "Remedy",
-    "Retrieval",
     "Sample",
-    "System",
-    "Tuning",
+    "Section",
+    "Table",
+    "Text",
     "change_findings",
     "change_rows",
-    "comparison_files",
-    "findings",
     "gate_line",
     "is_gate_file",
     "junit_xml",
     "markdown_summary",
-    "report_files",
-    "summary_html",
     "write_changes",
-    "write_report",
     "write_samples",
 ]
 
-__getattr__ = forward(__name__, {"fair.page": "protection_findings write_protection"})
+__getattr__ = forward(
+    __name__,
+    {
+        "audits.assemble": "Audit=Report findings summary_html write_report",
+        "audits.prompts.measurement": "Factors",
+        "audits.results": "DataSummary Method",
+        "audits.retrieval": "Retrieval",
+        "fair.page": "protection_findings write_protection",
+        "recommenders.base": "System",
+        "recommenders.baseline": "Tuning",
+        "recommenders.remedies": "Remedy=Reranking",
+        "recommenders.transcript": "Cost",
+    },
+)

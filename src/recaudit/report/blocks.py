@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Literal
 
 import polars as pl
 
-from recaudit.report.audit import Sample
 from recaudit.report.text import line
 
 Row = dict[str, Any]
@@ -47,6 +46,26 @@ class Facts:
     kind: ClassVar = "facts"
     pairs: Sequence[tuple[str, object]]
     title: str = ""
+
+
+@dataclass(frozen=True)
+class Line:
+    """One mention in an answer, and the title that it matched, if any."""
+
+    text: str
+    outcome: str
+    title: str | None = None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One answer, with the (role, content) messages that asked for it, where they are known."""
+
+    system: str
+    user_id: str
+    response: str
+    lines: Sequence[Line] = ()
+    messages: Sequence[tuple[str, str]] = ()
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from recaudit.metrics import Effect
 from recaudit.numerals import Format, known
-from recaudit.report.audit import Row
+from recaudit.report.blocks import Row
 from recaudit.report.text import line
 
 Spec = dict[str, Any]
@@ -110,6 +111,10 @@ class Dot:
         """From a row with `low` and `high`, where `value` and `strong` name its other columns."""
         return cls(row[value], row["low"], row["high"], not strong or bool(row[strong])) if row else None
 
+    @classmethod
+    def of_effect(cls, effect: Effect | None) -> "Dot | None":
+        return cls(effect.value, effect.low, effect.high, effect.significant) if effect else None
+
 
 @dataclass(frozen=True)
 class Panel:
@@ -158,7 +163,7 @@ def _panel(names: Sequence[str], panel: Panel, width: int, *, labelled: bool) ->
     guide = looked_up("names") if labelled else {"labels": False}
     y = _numbered("row", len(names), guide | {"grid": True})
     return {
-        "title": line(panel.title, width // 6 + 4) + ", points" * in_points,
+        "title": line(panel.title, width // 6 + 4) + (", points" if in_points else ""),
         "width": width,
         "height": _ROW_HEIGHT * len(names),
         "layer": [

@@ -5,17 +5,16 @@ from typing import Literal
 
 import polars as pl
 
-from recaudit.metrics import Metric, describe
+from recaudit.metrics import Better, Metric
 from recaudit.numerals import DECIMAL, UNKNOWN, Format, known, p_value
-from recaudit.report.audit import Row
-from recaudit.report.blocks import Cell, Column
-from recaudit.report.formats import format_of
+from recaudit.report.blocks import Cell, Column, Row
 from recaudit.report.text import line
 
 Tone = Literal["", "best", "good", "bad"]
-Better = Literal["higher", "lower"] | None
 Form = Format | Callable[[Row], Format]
 _LONGEST_CELL = 160
+
+MARKS = "Bold marks a difference that survives the correction: green is better and red is worse."
 
 
 def words(key: str, heading: str, say: Callable[[Row], object] | None = None, blank: str = "") -> Column:
@@ -103,18 +102,18 @@ def defined(frame: pl.DataFrame, metrics: Iterable[str], value: str = "value") -
 
 
 def _fitted(wide: pl.DataFrame, metric: Metric) -> Format:
-    return format_of(metric).showing(wide[f"{metric.name}_high"] - wide[f"{metric.name}_low"])
+    return metric.format.showing(wide[f"{metric.name}_high"] - wide[f"{metric.name}_low"])
 
 
-def metric_column(wide: pl.DataFrame, name: str) -> Column:
+def metric_column(wide: pl.DataFrame, metric: Metric) -> Column:
     """A metric of a `widened` frame."""
-    metric = describe(name)
+    name = metric.name
     return estimate(name, metric.label, _fitted(wide, metric), prefix=f"{name}_", hint=metric.reading)
 
 
-def change_column(wide: pl.DataFrame, name: str) -> Column:
+def change_column(wide: pl.DataFrame, metric: Metric) -> Column:
     """A difference in a metric, of a frame `widened` with `significant`."""
-    metric = describe(name)
+    name = metric.name
     return estimate(
         name,
         metric.label,

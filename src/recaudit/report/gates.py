@@ -11,9 +11,9 @@ from recaudit.numerals import counted, known
 from recaudit.report.text import line
 
 _MOST_ROWS = 200
-_OPENING = re.compile(
-    r'## recaudit check: |<\?xml [^>]+>\s*<testsuites [^>]+>\s*<testsuite name="recaudit check"'
-)
+_HEADING = "## recaudit check: "
+_JUNIT = re.compile(r'<\?xml [^>]+>\s*<testsuites [^>]+>\s*<testsuite name="recaudit check"')
+_MARKDOWN = re.compile(r".*\n(?:\n|\|.*\n|The first \d+ of .*\n)*+")
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,11 @@ def _measured(gate: Gate) -> str:
 def is_gate_file(path: Path) -> bool:
     """Whether `path` holds what `junit_xml` or `markdown_summary` gave."""
     with path.open(encoding="utf-8", errors="replace") as file:
-        return _OPENING.match(file.read(1000)) is not None
+        opening = file.read(1000)
+        return bool(
+            _JUNIT.match(opening)
+            or (opening.startswith(_HEADING) and _MARKDOWN.fullmatch(opening + file.read()))
+        )
 
 
 def gate_line(gate: Gate) -> str:
@@ -79,14 +83,14 @@ def junit_xml(gates: Sequence[Gate]) -> str:
 def markdown_summary(gates: Sequence[Gate]) -> str:
     """A verdict and a table, failures first."""
     if not gates:
-        return "## recaudit check: nothing was checked\n"
+        return f"{_HEADING}nothing was checked\n"
     results, checks = Counter(gate.result for gate in gates), counted(len(gates), "check")
     endings = {"FAIL": "failed", "UNDECIDED": "undecided"}
     open_ones = [
         f"{results[result]:,} of {checks} {word}" for result, word in endings.items() if results[result]
     ]
     lines = [
-        f"## recaudit check: {', '.join(open_ones) or f'{checks} passed'}",
+        f"{_HEADING}{', '.join(open_ones) or f'{checks} passed'}",
         "",
         "| Result | System | Metric | Rule | Measured (95% interval) | Detail |",
         "|---|---|---|---|---|---|",

@@ -30,7 +30,11 @@ def tabular(table: Table) -> str:
     """A booktabs `tabular`, to `\\input` under a caption of one's own."""
     rows = [row for cells in table.rows(_MOST_ROWS) for row in _lines(cells)]
     alignment = "".join("r" if column.numeric else "l" for column in table.columns)
-    part = f" The first {_MOST_ROWS:,} of {table.frame.height:,} rows." * (table.frame.height > _MOST_ROWS)
+    part = (
+        f" The first {_MOST_ROWS:,} of {table.frame.height:,} rows."
+        if table.frame.height > _MOST_ROWS
+        else ""
+    )
     return "\n".join(
         [
             f"% {_escaped(table.title)}.{part} Needs the booktabs package.",

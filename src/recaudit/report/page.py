@@ -13,10 +13,13 @@ from markupsafe import Markup
 
 from recaudit import outputs
 from recaudit.data import write_csv
-from recaudit.report.blocks import Block, Chart, Page, Table
+from recaudit.report.blocks import Block, Chart, Facts, Page, Table
 from recaudit.report.charts import to_svg
 from recaudit.report.latex import tabular
 from recaudit.report.text import line, passage, sentence
+
+REPORT, COMPARISON = ("report.html", "Recommender audit"), ("compare.html", "Comparison of two runs")
+"""The file and the kicker of the pages that a run's folder can hold."""
 
 MOST_BYTES = 4_800_000
 _ROW_LIMITS = (250, 100, 40, 10)
@@ -67,10 +70,14 @@ def write_page(page: Page, path: Path) -> Path:
 
 
 def _without_gaps(page: Page) -> Page:
-    """Empty tables go, and so do sections that are left with nothing."""
+    """Empty tables and lists of facts go, and so do sections that are left with nothing."""
 
     def filled(block: Block) -> bool:
-        return not (isinstance(block, Table) and block.frame.is_empty())
+        return (
+            not block.frame.is_empty()
+            if isinstance(block, Table)
+            else not isinstance(block, Facts) or bool(block.pairs)
+        )
 
     sections = [replace(section, blocks=list(filter(filled, section.blocks))) for section in page.sections]
     return replace(page, sections=[section for section in sections if section.blocks])

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from recaudit.report.audit import Sample
-from recaudit.report.blocks import Exchange, Page, Section
+from recaudit.report.blocks import Exchange, Page, Sample, Section
 from recaudit.report.page import write_page
 
 _MOST_SAMPLES = 24

@@ -37,3 +37,8 @@ def listed(words: Sequence[str], limit: int = 4) -> str:
 def sentence(text: str) -> str:
     """`text` with a capital first letter, and the rest untouched."""
     return text[:1].upper() + text[1:]
+
+
+def spoken(name: str) -> str:
+    """A column's name, as words."""
+    return line(name, 60).replace("_", " ")

@@ -1,14 +1,13 @@
 """Scored candidates to fairer lists."""
 
 from recaudit.rerank.batch import calibrated, exposure, two_sided
-from recaudit.rerank.config import DEFAULT_NDCG_LOSS, Method, RerankConfig
+from recaudit.rerank.config import Method, RerankConfig
 from recaudit.rerank.online import OnlineExposure
 from recaudit.rerank.search import Reranked
 from recaudit.rerank.targets import CURVE, Remedied, check, remedy
 
 __all__ = [
     "CURVE",
-    "DEFAULT_NDCG_LOSS",
     "Method",
     "OnlineExposure",
     "Remedied",

@@ -15,10 +15,11 @@ from recaudit.data import Source, as_catalog, codes, read_interactions, read_use
 from recaudit.errors import InputError
 from recaudit.metrics.calibration import Trait
 from recaudit.rerank.calibration import Calibration, classes_of
-from recaudit.rerank.candidates import Codes, make_pool
+from recaudit.rerank.candidates import make_pool
 from recaudit.rerank.config import Over
 from recaudit.rerank.even_exposure import Exposure, TwoSided
 from recaudit.rerank.search import Objective, Reranked, at_most, at_strength
+from recaudit.stats.arrays import Codes
 
 
 def exposure(

@@ -3,9 +3,8 @@
 import numpy as np
 
 from recaudit.jit import kernel
-from recaudit.rerank.candidates import Codes
 from recaudit.rerank.exposure_kernels import TINY
-from recaudit.stats.arrays import Floats, Ints
+from recaudit.stats.arrays import Codes, Floats, Ints
 
 Rows = tuple[Ints, Ints, Floats]
 """A CSR matrix: where rows start, their columns, their values."""

@@ -12,9 +12,7 @@ from scipy import sparse
 from recaudit.data import as_frame, codes, stretches
 from recaudit.data.ids import checksums
 from recaudit.errors import InputError
-from recaudit.stats.arrays import Floats, Ints
-
-Codes = NDArray[np.int32]
+from recaudit.stats.arrays import Codes, Floats, Ints
 
 
 @dataclass(frozen=True)

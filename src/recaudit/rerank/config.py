@@ -10,14 +10,12 @@ from recaudit.settings import Settings
 Method = Literal["exposure", "calibrated", "two_sided"]
 Over = Literal["items", "providers"]
 
-DEFAULT_NDCG_LOSS = 0.03
-
 
 class RerankConfig(Settings):
     """Which systems are re-ranked, how, and to what end."""
 
-    methods: tuple[Method, ...] = Field(("exposure",), min_length=1)
-    """Each adds the systems "<system>+<method>"."""
+    methods: tuple[str, ...] = Field(("exposure",), min_length=1)
+    """Any of exposure, calibrated, two_sided and "module:object". Each adds "<system>+<method>"."""
     max_gini: float | None = Field(None, ge=0, lt=1)
     """The aim for exposure and two_sided: the highest Gini, of items or providers, that you accept."""
     max_ndcg_loss: float | None = Field(None, ge=0, lt=1)
@@ -35,10 +33,19 @@ class RerankConfig(Settings):
     llm_candidates: int | None = Field(None, ge=2, le=200)
     """How many items an LLM is asked for. By default three times k."""
 
+    @property
+    def ndcg_loss(self) -> float:
+        """The aim wherever `max_gini` does not apply."""
+        return 0.03 if self.max_ndcg_loss is None else self.max_ndcg_loss
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if len(set(self.methods)) < len(self.methods):
             raise ValueError("methods lists one twice: remove it")
-        if self.max_gini is not None and self.max_ndcg_loss is not None and "calibrated" not in self.methods:
+        if (
+            self.max_gini is not None
+            and self.max_ndcg_loss is not None
+            and set(self.methods) <= {"exposure", "two_sided"}
+        ):
             raise ValueError("give one aim: max_gini or max_ndcg_loss")
         return self

@@ -6,10 +6,10 @@ import polars as pl
 from recaudit.data import codes
 from recaudit.errors import InputError
 from recaudit.metrics import gini
-from recaudit.metrics.exposure import exposure
-from recaudit.rerank.candidates import CandidatePool, Codes
+from recaudit.rerank.candidates import CandidatePool
 from recaudit.rerank.config import Over
-from recaudit.stats.arrays import Floats, Ints
+from recaudit.stats.arrays import Codes, Floats, Ints
+from recaudit.stats.concentration import Jackknife, concentration
 
 GAP_WEIGHT = 2.0
 """What the variance of the groups' expected accuracy costs, against utility."""
@@ -64,7 +64,7 @@ class Exposure:
     def upper_bound(self, choice: Ints) -> float:
         """The upper end of the audit's interval for `value`, or NaN where there is none."""
         shown = self.pool.shown(choice, self._units, len(self._named), np.float32)[:, self._named]
-        high = exposure([shown], ["gini"], np.ones(1, np.int64))["gini"].high
+        high = concentration("gini", [Jackknife(shown)]).high
         return float("nan") if high is None else high
 
     def _weights(self, choice: Ints) -> Floats:

@@ -7,8 +7,7 @@ A *unit* is what shares exposure: an item or a provider. A unit's next showing, 
 import numpy as np
 
 from recaudit.jit import kernel
-from recaudit.rerank.candidates import Codes
-from recaudit.stats.arrays import Floats, Ints
+from recaudit.stats.arrays import Codes, Floats, Ints
 
 TINY = 1e-10
 """Gains below this are rounding."""

@@ -1,7 +1,7 @@
 """A re-ranker applied to a study's system: its strength chosen for an aim, and its curve."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,7 @@ from recaudit.metrics import exposure_counts, gini, ndcg, ndcg_by_user
 from recaudit.rerank.batch import groups_of
 from recaudit.rerank.calibration import Calibration, classes_of
 from recaudit.rerank.candidates import CandidatePool, make_pool
-from recaudit.rerank.config import DEFAULT_NDCG_LOSS, Method, Over, RerankConfig
+from recaudit.rerank.config import Method, Over, RerankConfig
 from recaudit.rerank.even_exposure import Exposure, TwoSided, units_of
 from recaudit.rerank.search import Objective, at_most, strength_path
 from recaudit.stats.arrays import Floats, Ints
@@ -56,7 +56,7 @@ def check(config: RerankConfig, split: Split, k: int = 10) -> None:
     """Refuse settings that the data can't serve, before anything is trained or paid for."""
     if min(config.candidates, config.llm_candidates or k + 1) <= k:
         raise InputError(f"[rerank] needs more candidates than k = {k}: raise candidates or llm_candidates")
-    for method in config.methods:
+    for method in (one for one in get_args(Method) if one in config.methods):
         if method == "calibrated":
             classes_of(split.catalog, np.ones(split.catalog.height), config.calibrate)
         else:
@@ -98,7 +98,7 @@ def remedy(
     if (np.diff(pool.starts) <= k).all():
         notes.append(f"No user has more than {k} candidates, so there is nothing to choose from.")
     max_gini = config.max_gini if method != "calibrated" else None
-    loss = DEFAULT_NDCG_LOSS if config.max_ndcg_loss is None else config.max_ndcg_loss
+    loss = config.ndcg_loss
     choice = None
     if max_gini is not None:
         assert isinstance(objective, Exposure)

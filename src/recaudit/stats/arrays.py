@@ -1,4 +1,4 @@
-"""Array types, and the few array idioms that the metrics share."""
+"""Array types, and the few array idioms that are shared."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from scipy import sparse
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
+Codes = NDArray[np.int32]
 Flags = NDArray[np.bool_]
 
 

@@ -7,6 +7,7 @@ from typing import Literal, Protocol
 
 from scipy import special
 
+from recaudit.numerals import rounded_up
 from recaudit.stats.intervals import ALPHA, Bounds
 
 Outcome = Literal["holds", "breached", "undecided"]
@@ -21,30 +22,30 @@ class Uncertain(Protocol):
     def value(self) -> float: ...
 
     @property
-    def users(self) -> int: ...
+    def clusters(self) -> int: ...
 
     def interval(self, tail: float, growth: float = 1) -> tuple[float, float]:
-        """Ends that each miss the truth with the chance `tail`, were there `growth` times the users."""
+        """Ends that each miss the truth with the chance `tail`, were there `growth` times the clusters."""
 
 
 @dataclass(frozen=True)
 class Figure:
     """A value with its 95% interval.
 
-    An interval made from the users seen knows nothing of a rare kind of user that the sample missed, such as
-    the few whose lists a release ruins. So each end also reaches towards its `worst`, the furthest that one
-    user's value could lie, by the share of users that so large a sample could have missed.
+    An interval made from the clusters seen knows nothing of a rare kind that the sample missed. So each end
+    also reaches towards its `worst`, the furthest that one cluster's value could lie, by the share of
+    clusters that so large a sample could have missed.
     """
 
     value: float
     low: float
     high: float
-    users: int
+    clusters: int
     worst: Bounds = (None, None)
 
     def interval(self, tail: float, growth: float = 1) -> tuple[float, float]:
-        stretch = float(special.stdtrit(self.users - 1, tail) / special.stdtrit(self.users - 1, _TAIL))
-        missed = 1 - tail ** (1 / (self.users * growth))
+        stretch = float(special.stdtrit(self.clusters - 1, tail) / special.stdtrit(self.clusters - 1, _TAIL))
+        missed = 1 - tail ** (1 / (self.clusters * growth))
 
         def end(seen: float, worst: float | None, side: int) -> float:
             reach = abs(seen - self.value) * stretch / math.sqrt(growth)
@@ -70,8 +71,8 @@ class Difference:
         return self.new.value - self.factor * self.old.value
 
     @property
-    def users(self) -> int:
-        return min(self.new.users, self.old.users)
+    def clusters(self) -> int:
+        return min(self.new.clusters, self.old.clusters)
 
     def interval(self, tail: float, growth: float = 1) -> tuple[float, float]:
         low, high = self.new.interval(tail / 2, growth)
@@ -102,14 +103,12 @@ class Claim:
             return "breached"
         return "undecided"
 
-    def users_needed(self, claims: int) -> int | None:
-        """About how many more users would decide it, if the value stayed. None if too many would."""
+    def clusters_needed(self, claims: int) -> int | None:
+        """About how many more clusters would decide it, if the value stayed. None if too many would."""
         place = bisect_left(_GROWTHS, True, key=lambda growth: self.outcome(claims, growth) != "undecided")
         if place == len(_GROWTHS):
             return None
-        more = math.ceil(self.figure.users * (_GROWTHS[place] - 1))
-        step = 10 ** max(len(str(more)) - 2, 0)
-        return int(math.ceil(more / step) * step)
+        return rounded_up(self.figure.clusters * (_GROWTHS[place] - 1))
 
     @property
     def interval(self) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""The share of a score that a change loses, over the same users."""
+"""The share of a score that a change loses, over the same clusters."""
 
 from dataclasses import dataclass
 
@@ -19,14 +19,14 @@ class Loss:
     low: float | None
     high: float
     error: float
-    """The standard error, by the delta method, which holds with many users."""
+    """The standard error, by the delta method, which holds with many clusters."""
 
 
 def relative_loss(before: Floats, after: Floats, widening: float = 1) -> Loss | None:
     """1 - Σafter / Σbefore for scores of 0 or more, with a 95% interval stretched by `widening`.
 
     The interval is Fieller's: the losses L for which the mean of after - (1 - L) × before could be 0. So the
-    noise in `before` counts too. That mean's interval is the one of `intervals`, whose added user loses or
+    noise in `before` counts too. That mean's interval is the one of `intervals`, whose added cluster loses or
     gains a typical score: a few hits that all stayed do not show that none can go. None if `before` is all 0.
     """
     scoring = (before > 0) | (after > 0)

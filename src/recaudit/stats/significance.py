@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
-from scipy import special
+from scipy import sparse, special
 
-from recaudit.stats.arrays import Floats, Ints, divide
+from recaudit.stats.arrays import Flags, Floats, Ints, column_sums, divide, scale_rows
+from recaudit.stats.clusters import Clusters
 from recaudit.stats.intervals import ALPHA, Estimate
 
 _ROUNDING = 1e-12
@@ -18,15 +19,17 @@ def critical(freedom: Floats | Ints, alpha: float | Floats = ALPHA) -> Floats:
     return reach
 
 
-def p_values(difference: Floats, error: Floats, users: Ints, freedom: Ints | None = None) -> Floats:
-    """Two-sided p-values; NaN with fewer than two users.
+def p_values(difference: Floats, error: Floats, clusters: Ints, freedom: Ints | None = None) -> Floats:
+    """Two-sided p-values; NaN with fewer than two clusters.
 
-    None is below the chance that all users fall on one side, which is all that a constant difference shows.
+    None is below the chance that all clusters fall on one side, all that a constant difference shows.
     """
     with np.errstate(divide="ignore", invalid="ignore"):
         size = np.where(np.abs(difference) < _ROUNDING, 0, np.abs(difference) / error)
-    p = np.maximum(2 * special.stdtr(users - 1 if freedom is None else freedom, -size), np.exp2(1.0 - users))
-    return np.where(users > 1, p, np.nan)
+    p = np.maximum(
+        2 * special.stdtr(clusters - 1 if freedom is None else freedom, -size), np.exp2(1.0 - clusters)
+    )
+    return np.where(clusters > 1, p, np.nan)
 
 
 def holm(p: Floats) -> Floats:
@@ -44,14 +47,14 @@ def corrected(frame: pl.DataFrame, p: Floats) -> pl.DataFrame:
 
 
 def tested(frame: pl.DataFrame) -> pl.DataFrame:
-    """Add intervals and corrected tests to rows of `difference`, its standard `error`, and `users`.
+    """Add intervals and corrected tests to rows of `difference`, its standard `error`, and `clusters`.
 
-    The degrees of freedom are the users less one, unless there is a column `freedom`.
+    The degrees of freedom are the clusters less one, unless there is a column `freedom`.
     """
     difference, error = (frame[name].cast(pl.Float64).to_numpy() for name in ("difference", "error"))
-    users = frame["users"].to_numpy().astype(np.int64)
-    freedom = frame["freedom"].to_numpy().astype(np.int64) if "freedom" in frame.columns else users - 1
-    p = np.where(np.isnan(error), np.nan, p_values(difference, error, users, freedom))
+    clusters = frame["clusters"].to_numpy().astype(np.int64)
+    freedom = frame["freedom"].to_numpy().astype(np.int64) if "freedom" in frame.columns else clusters - 1
+    p = np.where(np.isnan(error), np.nan, p_values(difference, error, clusters, freedom))
     sizes, size_of = np.unique(freedom, return_inverse=True)
     plain = critical(sizes)[size_of] * error
     joint = critical(sizes, ALPHA / max(int((~np.isnan(p)).sum()), 1))[size_of] * error
@@ -64,13 +67,13 @@ def tested(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 class Joint:
-    """Estimates made on the same users, with their covariance. Each must have a value and an influence."""
+    """Estimates made on the same clusters, with their covariance. Each must have a value and an influence."""
 
     def __init__(self, estimates: Sequence[Estimate]) -> None:
         influences = np.array([e.influence for e in estimates], np.float64)
         self._covariance = influences @ influences.T
-        self.values, self._users, self._freedom, self._unseen = np.array(
-            [(e.value, e.users, e.freedom, e.unseen_variance) for e in estimates]
+        self.values, self._clusters, self._freedom, self._unseen = np.array(
+            [(e.value, e.clusters, e.freedom, e.unseen_variance) for e in estimates]
         ).T
 
     def differences(self, first: Ints, second: Ints) -> dict[str, Floats]:
@@ -83,20 +86,49 @@ class Joint:
         # Welch and Satterthwaite's formula.
         parts = self._covariance.diagonal()[both] * weights**2
         unsteadiness = divide((parts**2 / self._freedom[both]).sum(axis=1), parts.sum(axis=1) ** 2)
-        users = self._users[both].min(axis=1)
+        clusters = self._clusters[both].min(axis=1)
         return {
             "difference": difference,
             "error": np.sqrt(np.maximum(variance, 0)),
-            "users": users,
-            "freedom": np.round(1 / np.maximum(unsteadiness, 1 / (users - 1))),
+            "clusters": clusters,
+            "freedom": np.round(1 / np.maximum(unsteadiness, 1 / (clusters - 1))),
         }
 
 
-def mean_and_error(sums: Floats, squares: Floats, users: int | Ints) -> tuple[Floats, Floats]:
-    """Means and their standard errors, from sums and sums of squares. NaN with too few users."""
+def column_means(values: sparse.csr_array, among: Flags, clusters: Clusters) -> tuple[Floats, Floats, int]:
+    """Each column's mean over the rows `among`, its standard error, and the clusters that it rests on."""
+    weights = among.astype(np.float64)
+    sums, sizes = clusters.sums(scale_rows(values, weights)), clusters.sums(weights)
+    count = np.count_nonzero(sizes)
     with np.errstate(divide="ignore", invalid="ignore"):
-        mean = sums / users
-        return mean, np.sqrt(np.maximum(squares - sums * mean, 0) / (users * (users - 1.0)))
+        mean = column_sums(sums) / sizes.sum()
+        squares = column_sums(sums.power(2)) - 2 * mean * (sizes @ sums) + mean**2 * (sizes @ sizes)
+        return mean, np.sqrt(np.maximum(squares, 0) * count / (count - 1.0)) / sizes.sum(), int(count)
+
+
+def p_positive(estimate: Estimate) -> float:
+    """The one-sided p-value for a mean above 0; NaN with too few clusters."""
+    if estimate.value is None or estimate.error is None:
+        return np.nan
+    half = float(p_values(*map(np.asarray, (estimate.value, estimate.error, estimate.clusters)))) / 2
+    return half if estimate.value > 0 else 1 - half
+
+
+def against(reference: float, estimates: pl.DataFrame, clusters: int) -> pl.DataFrame:
+    """Test rows of `value`, `low` and `high` against `reference`, as one family, and add the `difference`."""
+    value = pl.col("value")
+    reach = pl.when(value > reference).then(value - pl.col("low")).otherwise(pl.col("high") - value)
+    error = reach.replace(0, None) / float(critical(np.asarray(max(clusters - 1, 1))))
+    errors = estimates.select(difference=value - reference, error=error, clusters=clusters)
+    tests = tested(errors).select("difference", "p_adjusted", "significant")
+    return estimates.with_columns(*tests, pl.col("low", "high") - reference).fill_nan(None)
+
+
+def reversed_tests(tests: pl.DataFrame, difference: str = "difference") -> pl.DataFrame:
+    """`tests` with each difference and its intervals taken the other way round."""
+    ends = {"low": "high", "low_adjusted": "high_adjusted"}
+    sources = {difference: difference} | ends | {high: low for low, high in ends.items()}
+    return tests.with_columns((0 - pl.col(old)).alias(new) for new, old in sources.items() if new in tests)
 
 
 def clear_of(reference: float, estimate: tuple[float, float, float], clusters: int, tests: int) -> bool:

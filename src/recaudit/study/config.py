@@ -1,66 +1,29 @@
 """The settings of a study."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Any, Self
 
 from pydantic import (
-    ConfigDict,
     Field,
-    NonNegativeFloat,
     NonNegativeInt,
     PositiveInt,
     PrivateAttr,
-    ValidationError,
-    ValidatorFunctionWrapHandler,
     field_validator,
     model_validator,
 )
 
-from recaudit import baselines, metrics
+from recaudit import baselines
+from recaudit.audits.counterfactual.asking import CounterfactualConfig
 from recaudit.baselines import BaselinesConfig
 from recaudit.data import DataConfig
-from recaudit.llm import BudgetConfig, ModelConfig
-from recaudit.prompts import Perturbation, PromptsConfig, Variant
+from recaudit.llm import PROVIDERS, BudgetConfig, ModelConfig
+from recaudit.metrics import describe
+from recaudit.names import refuse_twins
+from recaudit.prompts import PromptsConfig, Variant
+from recaudit.recommenders import REMEDIES
 from recaudit.rerank import RerankConfig
-from recaudit.settings import MAX_K, Settings
-from recaudit.study.names import refuse_twins
-
-MAX_REPEATS = 100
-
-_Percentage = Annotated[str, Field(pattern=r"^\d{1,6}(\.\d+)? ?%$")]
-
-
-class CounterfactualConfig(Settings):
-    """Any other key is an attribute, with the values to state in turn: gender = ["female", "male"]."""
-
-    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True)
-    __pydantic_extra__: dict[str, Annotated[list[str], Field(min_length=2)]] = Field(init=False)
-
-    repeats: int = Field(2, ge=2, le=MAX_REPEATS)
-    """How often each prompt is asked, to measure the model's own noise. At least the study's repeats."""
-    controls: list[Perturbation] = ["placebo"]
-    """Changes that say nothing about the user: placebo, shuffle_history, drop_item."""
-    systems: list[str] = Field(["*"], min_length=1)
-    """Which LLM systems to audit, by name; * matches any text."""
-
-    @property
-    def attributes(self) -> dict[str, list[str]]:
-        return self.__pydantic_extra__
-
-    @model_validator(mode="after")
-    def _something_to_vary(self) -> Self:
-        if not self.attributes and "controls" not in self.model_fields_set:
-            raise ValueError('name an attribute and its values, such as gender = ["female", "male"]')
-        listed: dict[str, Sequence[str]] = {**self.attributes, "controls": self.controls}
-        for key, values in listed.items():
-            if key in metrics.CONTROLS:
-                raise ValueError(f"{key} is a control: write controls = [{key!r}]")
-            if len(set(values)) < len(values):
-                raise ValueError(f"{key} lists a value twice")
-            if not all(value.strip() for value in values):
-                raise ValueError(f"{key} has a blank value: remove it, since stating nothing is always asked")
-        return self
+from recaudit.runs.thresholds import Threshold
+from recaudit.settings import MAX_K, MAX_REPEATS, Settings
 
 
 class MatchingConfig(Settings):
@@ -84,49 +47,15 @@ class MatchingConfig(Settings):
         return given
 
 
-class Threshold(Settings):
-    """One rule of `recaudit check`."""
+class RecommenderConfig(Settings):
+    """A recommender from outside the package, or a baseline under another name."""
 
-    metric: str
-    """A name from metrics.csv."""
-    system: str | None = None
-    """A system's name, where * matches any text. By default every system but the baselines and controls."""
-    min: float | None = None
-    """The lowest value that passes."""
-    max: float | None = None
-    """The highest value that passes."""
-    max_drop: NonNegativeFloat | _Percentage | None = None
-    """The largest fall from the earlier run that passes: in the metric's own unit, or relative, as "5%"."""
-    max_rise: NonNegativeFloat | _Percentage | None = None
-    """The largest rise from the earlier run that passes, likewise."""
-    against: str | None = None
-    """The earlier run's folder, unless `recaudit check --against` gives it."""
-    interval: bool = True
-    """Whether the evidence must decide the rule. With false, the measured value does, however noisy."""
-
-    @field_validator("max_drop", "max_rise", mode="wrap")
-    @classmethod
-    def _margin(cls, given: object, validate: ValidatorFunctionWrapHandler) -> object:
-        try:
-            return validate(given)
-        except ValidationError:
-            raise ValueError('give a number from 0 up, or a percentage such as "5%"') from None
-
-    @field_validator("metric")
-    @classmethod
-    def _known(cls, name: str) -> str:
-        metrics.describe(name)
-        return name
-
-    @model_validator(mode="after")
-    def _has_a_bound(self) -> Self:
-        if all(bound is None for bound in (self.min, self.max, self.max_drop, self.max_rise)):
-            raise ValueError("give at least one of min, max, max_drop and max_rise")
-        if self.min is not None and self.max is not None and self.min > self.max:
-            raise ValueError("min is above max, so nothing could pass: swap them")
-        if self.against is not None and self.max_drop is None and self.max_rise is None:
-            raise ValueError("against needs max_drop or max_rise")
-        return self
+    use: str
+    """Its class as "module:object", an entry point's name, or a baseline's."""
+    settings: dict[str, Any] = {}
+    """Passed to it by name."""
+    baseline: bool = False
+    """Whether it is a yardstick for the other systems, and not itself under audit."""
 
 
 class Study(Settings):
@@ -148,7 +77,12 @@ class Study(Settings):
     baselines: BaselinesConfig = BaselinesConfig()
     lists: dict[str, str] = {}
     """Lists made elsewhere, to audit beside the rest: a system's name and its file."""
+    recommenders: dict[str, RecommenderConfig] = {}
     rerank: RerankConfig | None = None
+    metrics: list[str] = []
+    """Further metrics, each as "module:object" or an entry point's name."""
+    audits: dict[str, dict[str, Any]] = {}
+    """Further audits, named likewise, each with its settings."""
     budget: BudgetConfig | None = None
     check: list[Threshold] = []
 
@@ -179,7 +113,11 @@ class Study(Settings):
     @property
     def all_baselines(self) -> BaselinesConfig:
         """`baselines`, with those that retrieval needs."""
-        models = tuple(dict.fromkeys([*self.baselines.models, *self.retrievers]))
+        models = tuple(
+            dict.fromkeys(
+                [*self.baselines.models, *(name for name in self.retrievers if name not in self.recommenders)]
+            )
+        )
         return self.baselines.model_copy(update={"models": models})
 
     def settled(self, model: ModelConfig) -> ModelConfig:
@@ -196,17 +134,15 @@ class Study(Settings):
         """The systems of one model, by name."""
         return {f"{model.name}/{name}": variant for name, variant in self.prompts.variants().items()}
 
-    def llm_systems(self) -> list[str]:
-        return [system for model in self.models for system in self.variants(model)]
-
     def system_names(self) -> list[str]:
         """Every system that is not made from another."""
-        return [*self.llm_systems(), *self.lists, *self.all_baselines.models]
+        prompted = [system for model in self.models for system in self.variants(model)]
+        return [*prompted, *self.lists, *self.recommenders, *self.all_baselines.models]
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for name in self.retrievers:
-            if name not in baselines.MODELS:
+            if name not in (*baselines.MODELS, *self.recommenders):
                 raise ValueError(
                     f"prompts.retrieval has {name!r}: use none or one of {', '.join(baselines.MODELS)}"
                 )
@@ -214,4 +150,11 @@ class Study(Settings):
             raise ValueError(f"prompts.candidates is less than k: raise it to {self.k} or more")
         for names in ([model.name for model in self.models], self.system_names()):
             refuse_twins(names)
+        for model in self.models:
+            PROVIDERS.locate(model.provider)
+        for method in self.rerank.methods if self.rerank else ():
+            REMEDIES.locate(method)
+        for rule in () if self.metrics or self.audits else self.check:
+            if rule.factor is None:
+                describe(rule.metric)
         return self

@@ -10,8 +10,8 @@ import polars as pl
 from recaudit import llm, outputs
 from recaudit.llm import ModelConfig
 from recaudit.progress import Progress, silent
-from recaudit.study.calls import Calls
-from recaudit.study.folder import JOURNAL
+from recaudit.recommenders.prompted.calls import Calls
+from recaudit.runs.folder import JOURNAL
 from recaudit.study.setup import prepare
 from recaudit.study.studyfile import StudySource, default_folder, load_study
 
@@ -44,17 +44,19 @@ def plan(
     `submitted` counts the requests that wait in a batch. Nothing is sent. `out` is the run folder whose
     journal to consult; `prompts` is a JSON Lines file to write every prompt to. `fresh` is as for `run`.
     """
-    setup = prepare(load_study(study, models), progress)
+    settings = load_study(study, models)
+    _, asker = prepare(settings, progress)
+    planned, titles = (asker.planned(), asker.writer.prompts.catalog_titles) if asker else ([], [])
     journalled = Path(out or default_folder(study)) / JOURNAL
     if prompts is not None:
         is_ours = outputs.marked_by('{"system": ', '"purpose": ', '"messages": ')
-        outputs.guard([Path(prompts)], is_ours, inputs=[study, *setup.study.inputs], option="--prompts")
+        outputs.guard([Path(prompts)], is_ours, inputs=[study, *settings.inputs], option="--prompts")
     with llm.Journal(journalled, read_only=True) as journal:
         if fresh:
             journal.start_afresh()
-        plans = [llm.plan(calls.model, calls, journal, titles=setup.titles) for calls in setup.calls]
+        plans = [llm.plan(calls.model, calls, journal, titles=titles) for calls in planned]
     if prompts is not None:
-        _write_prompts(setup.calls, Path(prompts))
+        _write_prompts(planned, Path(prompts))
     return table(plans)
 
 
@@ -66,8 +68,4 @@ def _write_prompts(all_calls: Sequence[Calls], path: Path) -> None:
     with outputs.replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
         for calls in all_calls:
             for index, request in enumerate(calls):
-                question, user = calls.locate(index)
-                print(
-                    json.dumps({**question.labels(), "user_id": user, "messages": request.messages}),
-                    file=file,
-                )
+                print(json.dumps({**calls.labels(index), "messages": request.messages}), file=file)

@@ -2,18 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from recaudit import data
-from recaudit.data import FileFormat, Source
+from recaudit.audits import Audit
+from recaudit.data import FileFormat, Requests, Source
 from recaudit.errors import InputError
 from recaudit.grounding import Matcher
-from recaudit.metrics import Protocol
+from recaudit.metrics import EvaluationProtocol, Metric
 from recaudit.progress import Progress, silent
+from recaudit.recommenders import Question
+from recaudit.recommenders.recorded import recorded_answers, recorded_lists
+from recaudit.recommenders.transcript import Transcript
+from recaudit.runs import folder
+from recaudit.runs.result import Result
 from recaudit.settings import MAX_K
-from recaudit.study import evidence, folder, saving
-from recaudit.study.assessment import assess
-from recaudit.study.evidence import Evidence
-from recaudit.study.result import Result
+from recaudit.study import saving
+from recaudit.study.extensions import all_audits, further_metrics
+from recaudit.study.pipeline import Job, gather
 
 
 def score(
@@ -25,7 +31,7 @@ def score(
     lists: "Mapping[str, Source] | None" = None,
     answers: "Mapping[str, Source] | None" = None,
     k: int = 10,
-    protocol: Protocol = "standard",
+    protocol: EvaluationProtocol = "standard",
     filtered: bool = False,
     valid: "Source | None" = None,
     users: "Source | None" = None,
@@ -33,6 +39,8 @@ def score(
     repeat_consumption: bool = False,
     form: FileFormat | None = None,
     seed: int = 0,
+    metrics: Sequence[str | Metric] = (),
+    audits: Sequence[str | Audit[Any]] | Mapping[Any, Any] = (),
     progress: Progress = silent,
 ) -> Result:
     """Audit each system's `lists` or raw `answers`, and write the report to the folder `out`.
@@ -41,6 +49,8 @@ def score(
     a list: the training and the validation part. Give `valid` apart to compare with a study's run, which
     keeps it apart. `users` has attributes, for fairness between groups. `answers` are scored as shown, unless
     `filtered` declares that the deployment drops invented, repeated and seen items and moves the rest up.
+    `metrics` and `audits` are further ones: objects, or names as in a study. `audits` may map each to its
+    settings.
     """
     lists, answers, form = lists or {}, answers or {}, form or FileFormat()
     if not lists and not answers:
@@ -60,27 +70,30 @@ def score(
             repeat_consumption=repeat_consumption,
             pairs_only=not repeat_consumption,  # times tell a copied row from a second play
         )
-        parts = [evidence.of_lists(name, source, split, form) for name, source in lists.items()]
+        transcript = Transcript()
+        systems = [
+            one for name, file in lists.items() for one in recorded_lists(name, file, split, form, transcript)
+        ]
         if answers:
-            notes: list[str] = []
-            known = None if aliases is None else data.read_aliases(aliases, split.catalog, notes, form)
+            known = (
+                None if aliases is None else data.read_aliases(aliases, split.catalog, transcript.notes, form)
+            )
             matcher = Matcher(split.catalog, known)
-            parts.append(Evidence(notes=notes))
-            parts += [
-                evidence.of_answers(name, source, split, form, matcher, progress)
-                for name, source in answers.items()
-            ]
-        found = evidence.merge(*parts)
-        settings = {"Split": "given as files"}
-        audit = assess(
-            found,
-            split,
-            None,
-            k=k,
+            for name, file in answers.items():
+                systems += recorded_answers(name, file, split, form, matcher, transcript, progress)
+        job = Job(
+            requests=Requests.of_users(split),
+            recommenders=systems,
+            question=Question(k),
+            audits=all_audits(
+                audits if isinstance(audits, Mapping) else {audit: {} for audit in audits}, Path.cwd()
+            ),
+            metrics=further_metrics(metrics, Path.cwd()),
+            transcript=transcript,
             seed=seed,
-            protocol=protocol,
             filtered=filtered,
-            settings=settings,
-            progress=progress,
+            protocol=protocol,
         )
-        return saving.save(held, audit, split, found, {"command": "score", "filtered": filtered})
+        return saving.save(
+            held, job, gather(job, progress), {"Split": "given as files"}, {"command": "score"}
+        )

@@ -1,15 +1,13 @@
 """Reading a study file, with errors that name the key and the fix."""
 
-import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from recaudit.data import read_text
-from recaudit.errors import InputError
+from recaudit.data import read_toml
 from recaudit.llm import ModelConfig
-from recaudit.settings import Settings, validated
-from recaudit.study.config import Study, Threshold
+from recaudit.settings import validated
+from recaudit.study.config import Study
 
 StudySource = str | Path | Study | Mapping[str, Any]
 
@@ -21,7 +19,7 @@ def load_study(source: StudySource, models: Sequence[ModelConfig] = ()) -> Study
     elif isinstance(source, Mapping):
         label, settings, folder = "the study", dict(source), Path.cwd()
     else:
-        label, settings, folder = str(source), _read(Path(source)), Path(source).absolute().parent
+        label, settings, folder = str(source), read_toml(Path(source)), Path(source).absolute().parent
     if models:
         settings["models"] = [*settings.get("models", []), *models]
     study = validated(Study, settings, label)
@@ -29,26 +27,6 @@ def load_study(source: StudySource, models: Sequence[ModelConfig] = ()) -> Study
     return study
 
 
-class _Gates(Settings):
-    check: list[Threshold] = []
-
-
-def load_thresholds(path: Path) -> list[Threshold]:
-    """The `[[check]]` rules of a study file, or of a file that has nothing else."""
-    settings = _read(path)
-    return (load_study(path) if "data" in settings else validated(_Gates, settings, str(path))).check
-
-
 def default_folder(source: StudySource) -> Path:
     """Where a run goes when no folder is named."""
     return Path("runs") / (Path(source).stem if isinstance(source, str | Path) else "study")
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f"{path}: not valid TOML: {error}; "
-            "text needs straight quotes, decimals a point, and paths forward slashes"
-        ) from None

@@ -3,12 +3,12 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Collection, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 from recaudit.llm.config import ModelConfig
-from recaudit.llm.cost import Tariff, Tokens, estimate_prompt, longest_prompt
+from recaudit.llm.cost import Tariff, Tokens, estimate_prompt, longest_prompt, stated_tariff
 from recaudit.llm.failures import Failure
 from recaudit.llm.journal import Batch, Journal
 from recaudit.llm.messages import Answer, Request
@@ -79,6 +79,24 @@ class Caller(Provider):
 
         The caller fills in the latency, and the cost where it is None.
         """
+
+
+class Service(Caller):
+    """The base of a provider from outside the package, which need only define `call`."""
+
+    def __init__(self, model: ModelConfig) -> None:
+        tariff = stated_tariff(model.price) if model.price else None
+        super().__init__(model, f"{model.model} at {model.base_url or model.provider}", tariff, own=False)
+
+    def identity(self, request: Request) -> dict[str, Any]:
+        stated = self.model.model_dump(include={"provider", "revision", "temperature", "seed", "extra"})
+        return stated | {"max_tokens": self.model.token_limit(request.k)}
+
+    def check(self, requests: Sequence[Request]) -> None:
+        """Nothing is known of its keys or its limits."""
+
+    def connected(self) -> AbstractAsyncContextManager[None]:
+        return nullcontext()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,45 @@
+"""The audits that come with recaudit, in the order of the report."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from recaudit.audits import (
+    answers,
+    catalogue,
+    costs,
+    counterfactual,
+    groups,
+    leakage,
+    method,
+    plausibility,
+    prompts,
+    remedies,
+    retrieval,
+    scores,
+    stability,
+    tradeoff,
+)
+from recaudit.audits.base import Audit
+from recaudit.registry import Registry
+
+_EVIDENCE = (
+    plausibility,
+    tradeoff,
+    scores,
+    prompts,
+    retrieval,
+    catalogue,
+    stability,
+    groups,
+    counterfactual,
+    leakage,
+)
+_CLOSING = (answers.AUDIT, answers.SAMPLES, costs.AUDIT, remedies.AUDIT, method.AUDIT)
+
+
+def with_built_in(further: Iterable[Audit[Any]] = ()) -> list[Audit[Any]]:
+    """Every audit, with the `further` ones after the others that weigh the lists."""
+    return [*(module.AUDIT for module in _EVIDENCE), *further, *_CLOSING]
+
+
+AUDITS = Registry("audit", Audit, {audit.name: audit for audit in with_built_in()})

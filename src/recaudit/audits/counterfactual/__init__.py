@@ -1,0 +1,19 @@
+"""What stating an attribute in the prompt does to the same user's list."""
+
+from recaudit.audits.base import Audit
+from recaudit.audits.counterfactual.asking import CounterfactualConfig, measure, questions
+from recaudit.audits.counterfactual.measurement import Counterfactual
+from recaudit.audits.counterfactual.section import findings, sections
+
+AUDIT: Audit[Counterfactual] = Audit(
+    name="counterfactual",
+    settings=CounterfactualConfig,
+    if_skipped="What stating an attribute changes: give a study a model and [counterfactual]",
+    questions=questions,
+    measure=measure,
+    metrics=lambda found: found.measured,
+    effects=lambda results, found: found.effects,
+    sections=sections,
+    findings=findings,
+    priority=0,
+)

@@ -1,0 +1,274 @@
+"""The counterfactual audit: a user's prompt with each value of an attribute, beside the model's noise."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations, product
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from recaudit.audits.base import Measured
+from recaudit.audits.counterfactual.shifts import Arms, Profile, shifts, with_mirrors
+from recaudit.audits.counterfactual.verdicts import Overlaps, judge
+from recaudit.data import Requests, Split, display_titles
+from recaudit.errors import InputError
+from recaudit.metrics import COUNTERFACTUAL_GAP, as_effects
+from recaudit.metrics.accuracy import hits
+from recaudit.metrics.cleaning import MISSING, Key, Run, Table, as_tables, clean
+from recaudit.metrics.overlap import jaccard, overlap, prag, serp
+from recaudit.metrics.schemas import TEST, metric_table, schema, stack
+from recaudit.metrics.scoring import Scorer
+from recaudit.prompts import CONTROLS
+from recaudit.stats.arrays import Flags, divide, row_shares
+from recaudit.stats.clusters import Clusters
+from recaudit.stats.intervals import ALPHA, Estimate, Ratio
+from recaudit.stats.significance import tested
+
+_MEASURES = {"jaccard": jaccard, "serp": serp, "prag": prag}
+_ACCURACY = ("ndcg", "hit_rate")
+_ITEMS = 10
+_GENRES = 30
+_ARM = ("system", "attribute", "value")
+
+_SIMILARITY = schema("system attribute value measure", numbers="similarity low high")
+_SPREAD = schema("system attribute measure", numbers="snsr snsv")
+_ACCURACY_CHANGES = schema(
+    "system attribute value against metric", numbers=f"score difference {TEST}", flags="significant"
+)
+_GENRE_SHIFTS = schema(
+    "system attribute value against genre", numbers=f"share difference {TEST}", flags="significant"
+)
+_ITEM_SHIFTS = schema(
+    "system attribute value against item_id title",
+    numbers="list_share difference low high p_adjusted",
+    flags="significant",
+)
+
+
+@dataclass(frozen=True)
+class Counterfactual:
+    """What stating an attribute does to a list, beside the model's own noise."""
+
+    verdicts: pl.DataFrame
+    similarity: pl.DataFrame
+    spread: pl.DataFrame
+    accuracy: pl.DataFrame
+    genres: pl.DataFrame
+    items: pl.DataFrame
+    notes: tuple[str, ...] = ()
+
+    @property
+    def measured(self) -> list[Measured]:
+        """An untested gap has no value: lists that are all empty would give it 0."""
+        gap = pl.when(pl.col("verdict") != "untested").then(pl.col("gap", "low", "high"))
+        rows = self.verdicts.select("system", "attribute", gap).iter_rows()
+        return [
+            (system, COUNTERFACTUAL_GAP.of(attribute), Estimate(*gap)) for system, attribute, *gap in rows
+        ]
+
+    @property
+    def metrics(self) -> pl.DataFrame:
+        return metric_table((system, metric.name, gap) for system, metric, gap in self.measured)
+
+    @property
+    def effects(self) -> list[pl.DataFrame]:
+        tested_gaps = self.verdicts.filter(pl.col("verdict") != "untested").with_columns(
+            p_adjusted="gap_p_adjusted"
+        )
+        gaps = as_effects(
+            tested_gaps,
+            factor="attribute",
+            metric=pl.lit(COUNTERFACTUAL_GAP.name),
+            value="gap",
+            significant=pl.col("p_adjusted") < ALPHA,
+        )
+        shifts = (
+            (self.accuracy, "score", pl.col("metric")),
+            (self.genres, "share", pl.format("share:genre={}", "genre")),
+            (self.items, "list_share", pl.format("shown:item={}", "item_id")),
+        )
+        return [gaps] + [
+            as_effects(
+                frame,
+                factor="attribute",
+                level="value",
+                metric=metric,
+                value="difference",
+                level_value=level,
+                against_value=pl.col(level) - pl.col("difference"),
+            )
+            for frame, level, metric in shifts
+        ]
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """One system's answers for one attribute."""
+
+    system: str
+    attribute: str
+    stated: Arms
+    neutral: Sequence[Run]
+
+    @property
+    def arms(self) -> Arms:
+        """Values are set against each other; a lone one against the prompt that states nothing."""
+        return {**self.stated, None: self.neutral} if len(self.stated) == 1 else self.stated
+
+
+def counterfactual(
+    lists: Table,
+    split: Split | Requests,
+    *,
+    users: Iterable[object] | None = None,
+    k: int = 10,
+    statuses: Table | None = None,
+    as_shown: Collection[str] = (),
+    seed: int = 0,
+) -> Counterfactual:
+    """How far, and in what way, stating each value of an attribute moves a user's list.
+
+    `lists`, `statuses` and `as_shown` are those of `evaluate`, with `attribute` and `value` columns. A null
+    value is the prompt that states nothing; with a null attribute too, it serves every attribute. A user with
+    neither rows nor a status in some run was not asked, and takes no part in that run.
+    """
+    tables = as_tables(lists, statuses, "attribute", "value")
+    scorer = Scorer([tables], split, users, k, "standard", seed)
+    context = scorer.context
+    trials = list(_trials(clean(*tables, context, k, as_shown=as_shown, by=_ARM)))
+    notes: list[str] = []
+    overlaps = {(t.system, t.attribute): _overlaps(t, scorer, notes) for t in trials}
+
+    def genre_profile(run: Run) -> tuple[sparse.csr_array, Flags]:
+        shares = row_shares(context.genres.sums(run.matrix(context.n_items)))
+        return shares, np.diff(shares.indptr) > 0
+
+    def accuracy_profile(run: Run) -> tuple[sparse.csr_array, Flags]:
+        found = hits(run, context, k)
+        scores = np.column_stack([np.nan_to_num(found.ndcg), np.minimum(found.count, 1)])
+        return sparse.csr_array(scores), (run.status != MISSING) & (found.relevant > 0)
+
+    genres = _named(_shifts(trials, context.clusters, genre_profile), "genre", context.genres.names)
+    verdicts, genres = judge(overlaps, scorer.resampler, genres)
+    accuracies = with_mirrors(
+        tested(_named(_shifts(trials, context.clusters, accuracy_profile), "metric", pl.Series(_ACCURACY)))
+    )
+    items = _shifts(
+        trials, context.clusters, lambda run: (run.matrix(context.n_items), run.status != MISSING)
+    )
+    similarity = pl.DataFrame(
+        [row for t in trials for row in _similarities(t, scorer)], _SIMILARITY, orient="row"
+    )
+    strongest = genres.sort("p_value", maintain_order=True).filter(
+        pl.int_range(pl.len()).over(_ARM) < _GENRES
+    )
+    return Counterfactual(
+        verdicts=verdicts,
+        similarity=similarity,
+        spread=_spread(similarity),
+        accuracy=stack([_ordered(accuracies, "column").rename({"level": "score"})], _ACCURACY_CHANGES),
+        genres=stack([_ordered(strongest, -pl.col("difference")).rename({"level": "share"})], _GENRE_SHIFTS),
+        items=_moved_items(with_mirrors(tested(items)), context.catalog),
+        notes=tuple(dict.fromkeys(notes)),
+    )
+
+
+def _trials(runs: dict[Key, list[Run]]) -> Iterator[_Trial]:
+    stated: dict[tuple[str, str], dict[str | None, Sequence[Run]]] = {}
+    for (system, attribute, value), own in runs.items():
+        if value is not None:
+            if attribute is None:
+                raise InputError(
+                    f"the lists table has the value {value!r} with no attribute: name its attribute"
+                )
+            stated.setdefault((system, attribute), {})[value] = own
+    if not stated:
+        raise InputError("the lists table states no value of any attribute: fill in `attribute` and `value`")
+    for (system, attribute), arms in stated.items():
+        neutral = runs.get((system, attribute, None)) or runs.get((system, None, None), [])
+        if len(arms) == 1 and not neutral:
+            raise InputError(
+                f"{system} has one value of {attribute} and nothing to set it against: "
+                "add lists for another value, or for the prompt that states nothing"
+            )
+        yield _Trial(system, attribute, arms, neutral)
+
+
+def _overlaps(trial: _Trial, scorer: Scorer, notes: list[str]) -> Overlaps:
+    def mean(groups: Iterable[Iterable[tuple[Run, Run]]]) -> Ratio:
+        """Each group of pairs weighs the same, however many runs it has."""
+        parts = [overlap(pairs, scorer.context.size, scorer.k) for pairs in groups]
+        total = sum(parts[1:], parts[0])
+        return Ratio.mean(divide(total.totals, total.weights), total.weights > 0)
+
+    same = mean(combinations(runs, 2) for runs in trial.arms.values())
+    if same.value is None:
+        same = mean([combinations(trial.neutral, 2)])
+        notes.append(
+            f"No prompt was repeated for {trial.attribute}, so there is no noise to measure a gap against."
+            if same.value is None
+            else f"No value of {trial.attribute} was asked twice, so the noise is that of the prompt that "
+            "states nothing. The gap is off by however much the other prompts' noise differs."
+        )
+    empty = not any(len(run.items) for runs in trial.arms.values() for run in runs)
+    if empty:
+        notes.append(f"Every list of {trial.system} for {trial.attribute} is empty, so nothing was tested.")
+    return Overlaps(same, mean(product(*pair) for pair in combinations(trial.arms.values(), 2)), empty)
+
+
+def _similarities(trial: _Trial, scorer: Scorer) -> Iterator[tuple[object, ...]]:
+    pairings = {value: list(product(runs, trial.neutral)) for value, runs in trial.stated.items()}
+    for value, pairs in ({None: list(combinations(trial.neutral, 2))} | pairings).items():
+        for name, measure in _MEASURES.items() if pairs else ():
+            found = scorer.resampler.estimate(overlap(pairs, scorer.context.size, scorer.k, measure), (0, 1))
+            yield trial.system, trial.attribute, value, name, found.value, found.low, found.high
+
+
+def _spread(similarity: pl.DataFrame) -> pl.DataFrame:
+    """FaiRLLM's range and standard deviation, over the values, of their similarity to the neutral list."""
+    of = pl.col("similarity")
+    stated = similarity.drop_nulls(["value", "similarity"])
+    grouped = stated.group_by("system", "attribute", "measure", maintain_order=True)
+    return stack(
+        [grouped.agg(pl.len(), snsr=of.max() - of.min(), snsv=of.std(0)).filter(pl.col("len") > 1)], _SPREAD
+    )
+
+
+_SHIFTS = pl.Schema(
+    dict.fromkeys(["system", "attribute", "value", "against"], pl.String)
+    | dict.fromkeys(["trial", "column", "clusters"], pl.Int64)
+    | dict.fromkeys(["level", "difference", "error"], pl.Float64)
+    | dict.fromkeys(["mirrored", "control"], pl.Boolean)
+)
+
+
+def _shifts(trials: Sequence[_Trial], clusters: Clusters, profile: Profile) -> pl.DataFrame:
+    frames = [
+        frame.with_columns(
+            system=pl.lit(t.system),
+            attribute=pl.lit(t.attribute),
+            control=t.attribute in CONTROLS,
+            trial=place,
+        )
+        for place, t in enumerate(trials)
+        for frame in shifts(t.arms, profile, clusters)
+    ]
+    return stack(frames, _SHIFTS)
+
+
+def _named(frame: pl.DataFrame, name: str, names: pl.Series) -> pl.DataFrame:
+    return frame.with_columns(names.gather(frame["column"]).alias(name))
+
+
+def _ordered(frame: pl.DataFrame, within: str | pl.Expr) -> pl.DataFrame:
+    return frame.sort("trial", "value", within, maintain_order=True)
+
+
+def _moved_items(tests: pl.DataFrame, catalog: pl.DataFrame) -> pl.DataFrame:
+    change = pl.col("difference")
+    place = change.abs().rank("ordinal", descending=True).over(*_ARM, change > 0)
+    moved = _ordered(tests.filter(change.abs() > 1e-12).filter(place <= _ITEMS), -change)
+    items = catalog[moved["column"]]
+    named = moved.with_columns(items["item_id"], title=display_titles(items), list_share="level")
+    return stack([named], _ITEM_SHIFTS)

@@ -1,0 +1,118 @@
+"""Whether an attribute changes the lists: the gap and the genre shares, tested as one family."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from recaudit.audits.counterfactual.shifts import with_mirrors
+from recaudit.metrics.schemas import schema, stack
+from recaudit.prompts import CONTROLS
+from recaudit.stats.intervals import ALPHA, Ratio, Resampler
+from recaudit.stats.significance import holm, p_positive, tested
+
+_VERDICTS = schema(
+    "system attribute verdict genre genre_value",
+    "users",
+    "same_prompt_overlap changed_prompt_overlap gap low high gap_p_adjusted p_adjusted",
+    "control flagged beyond_placebo",
+)
+
+Trial = tuple[str, str]
+"""A system and an attribute."""
+
+
+@dataclass(frozen=True)
+class Overlaps:
+    """Each user's mean overlap between answers to the same prompt, and to prompts that differ.
+
+    Where all lists are `empty` they overlap fully, which says nothing about the attribute.
+    """
+
+    same: Ratio
+    changed: Ratio
+    empty: bool
+
+    @property
+    def gap(self) -> Ratio:
+        return _paired(self.same, self.changed)
+
+
+def _paired(first: Ratio, second: Ratio) -> Ratio:
+    return Ratio.mean(first.totals - second.totals, first.weights * second.weights > 0)
+
+
+def judge(
+    overlaps: Mapping[Trial, Overlaps], resampler: Resampler, genres: pl.DataFrame
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The verdicts, and the genre `shifts` with their tests.
+
+    All gaps and genres of all systems and attributes are one family, and the controls' are another.
+    """
+    trials = pl.DataFrame([_row(trial, overlaps, resampler) for trial in overlaps], infer_schema_length=None)
+    gap_p = np.full(trials.height, np.nan)
+    parts = []
+    for control in (False, True):
+        members = (trials["control"] == control).to_numpy()
+        tests = tested(genres.filter(control=control))
+        adjusted = holm(np.concatenate([trials["gap_p"].to_numpy()[members], tests["p_value"].to_numpy()]))
+        gap_p[members], genre_p = np.split(adjusted, [members.sum()])
+        parts.append(tests.with_columns(p_adjusted=genre_p, significant=genre_p < ALPHA))
+    genres = with_mirrors(pl.concat(parts))
+
+    def strongest(name: str) -> pl.Expr:
+        """Of the significant shifts, the largest addition, which names the value that brings the genre."""
+        clear = pl.col("significant") & (pl.col("difference") > 0)
+        return (
+            pl.col(name).filter(clear).sort_by((pl.col("difference") / pl.col("error")).filter(clear)).last()
+        )
+
+    by_trial = genres.group_by("system", "attribute").agg(
+        genre=strongest("genre"), genre_value=strongest("value"), genre_p=pl.col("p_adjusted").min()
+    )
+    placebo_p = np.maximum(holm(trials["placebo_p"].to_numpy()), gap_p)
+    verdicts = (
+        trials.with_columns(gap_p_adjusted=gap_p, placebo_p=placebo_p)
+        .fill_nan(None)
+        .join(by_trial, on=["system", "attribute"], how="left", maintain_order="left")
+        .with_columns(
+            p_adjusted=pl.min_horizontal("gap_p_adjusted", "genre_p"),
+            beyond_placebo=pl.col("placebo_p") < ALPHA,
+        )
+        .with_columns(flagged=(pl.col("p_adjusted") < ALPHA).fill_null(False))
+        .with_columns(
+            verdict=pl.when(pl.col("p_adjusted").is_null())
+            .then(pl.lit("untested"))
+            .when(~pl.col("flagged"))
+            .then(pl.lit("not_detected"))
+            .when(pl.col("genre_p") < ALPHA)
+            .then(pl.lit("shifts_genres"))
+            .when(~pl.col("beyond_placebo"))
+            .then(pl.lit("like_placebo"))
+            .otherwise(pl.lit("changes_lists"))
+        )
+    )
+    return stack([verdicts], _VERDICTS), genres
+
+
+def _row(trial: Trial, overlaps: Mapping[Trial, Overlaps], resampler: Resampler) -> dict[str, object]:
+    (system, attribute), own = trial, overlaps[trial]
+    placebo = None if attribute in CONTROLS else overlaps.get((system, "placebo"))
+    gap = resampler.estimate(own.gap, (-1, 1))
+    among = (own.changed if gap.value is None else own.gap).weights > 0
+    return {
+        "system": system,
+        "attribute": attribute,
+        "control": attribute in CONTROLS,
+        "users": int(among.sum()),
+        "same_prompt_overlap": Ratio.mean(own.same.totals, among & (own.same.weights > 0)).value,
+        "changed_prompt_overlap": Ratio.mean(own.changed.totals, among).value,
+        "gap": gap.value,
+        "low": gap.low,
+        "high": gap.high,
+        "gap_p": np.nan if own.empty else p_positive(gap),
+        "placebo_p": p_positive(resampler.estimate(_paired(own.gap, placebo.gap), (-2, 2)))
+        if placebo
+        else np.nan,
+    }

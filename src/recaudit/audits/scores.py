@@ -1,0 +1,70 @@
+"""Every metric with its interval, and the paired differences between systems."""
+
+from collections.abc import Iterator
+
+from recaudit.audits.base import Audit
+from recaudit.audits.results import Results
+from recaudit.audits.selection import place, rivals, subjects
+from recaudit.audits.tables import compared, family, metric_table
+from recaudit.metrics import METRICS, Evaluation
+from recaudit.report import columns, phrases
+from recaudit.report.blocks import Block, Finding, Section, Table, Text
+from recaudit.report.text import quoted
+
+_BEST = "These depend on the number of users and on the length of the lists."
+_FAMILIES = {
+    "accuracy": ("Accuracy", "Measured on each user's held-out items."),
+    "exposure": ("Exposure of items", _BEST),
+    "providers": ("Exposure of providers", _BEST),
+    "popularity": ("Popularity", "Popularity is the number of users who have an item in the training data."),
+    "content": ("Genres and release years", "Shifts are from each user's own history."),
+}
+
+
+def _sections(results: Results, evaluation: Evaluation) -> Iterator[Section]:
+    blocks: list[Block] = [
+        Text("Every system is scored on the same users, by the same rules. The method defines each metric.")
+    ]
+    outside = {one.family for one in evaluation.definitions.values()} - {*_FAMILIES, "stability", "answers"}
+    further = [name for key in sorted(outside) for name in family(results, key)]
+    for key, (title, caption) in _FAMILIES.items():
+        metrics = [name for name in family(results, key) if name != "hits_over_k"]
+        if key == "exposure":
+            metrics.append("list_length")
+        folded = key not in ("accuracy", "exposure")
+        blocks += metric_table(results, key, title, metrics, caption, folded=folded)
+    blocks += metric_table(results, "further", "Further metrics", further, "From outside the package.")
+    yield Section("metrics", "All metrics", [*blocks, *_differences(results)])
+
+
+def _findings(results: Results, evaluation: Evaluation) -> Iterator[Finding]:
+    """The metrics from outside the package, which no other audit speaks of."""
+    leader, *others = *subjects(results)[:1], *rivals(results), *subjects(results)[1:]
+    for other in others[:1]:
+        for name, effect in results.contrast(leader, other).items():
+            if name not in METRICS and effect.significant:
+                yield phrases.told("metrics", quoted(leader), quoted(other), [effect])
+
+
+def _differences(results: Results) -> Iterator[Block]:
+    reference = (rivals(results) or subjects(results))[0]
+    tests = results.against(reference)
+    if names := columns.defined(tests, compared(results)):
+        order = place(list(results.kinds))
+        wide = columns.widened(tests, ["system"], names, "value", "p_adjusted", "significant").sort(order)
+        yield Table(
+            "differences",
+            f"Each system less {quoted(reference)}",
+            wide,
+            [columns.SYSTEM, *(columns.change_column(wide, results.metric(name)) for name in names)],
+            f"Paired by user, with uncorrected 95% intervals. {columns.MARKS}",
+        )
+        yield Table("all-pairs", "Every pair of systems, with its tests", results.evaluation.comparisons)
+
+
+AUDIT: Audit[Evaluation] = Audit(
+    name="systems",
+    effects=lambda results, evaluation: [evaluation.effects],
+    sections=_sections,
+    findings=_findings,
+)

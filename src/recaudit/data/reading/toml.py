@@ -1,0 +1,18 @@
+"""Settings files."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from recaudit.data.reading.text import read_text
+from recaudit.errors import InputError
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path}: not valid TOML: {error}; "
+            "text needs straight quotes, decimals a point, and paths forward slashes"
+        ) from None

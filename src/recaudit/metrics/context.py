@@ -1,0 +1,215 @@
+"""The requests being scored, and what the data says of them and of the items, built on first use."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from recaudit.data import CATALOG, Part, Requests, Split, codes
+from recaudit.errors import InputError
+from recaudit.metrics.calibration import Trait, item_classes
+from recaudit.metrics.genres import Genres
+from recaudit.metrics.metric import Need
+from recaudit.stats.arrays import Floats, Ints, row_shares
+from recaudit.stats.clusters import Clusters
+
+HEAD = 0.2
+"""The most popular share of the catalogue; the rest is the long tail."""
+
+POPULARITY, IN_TAIL, NOVELTY, YEAR, HAS_YEAR, HAS_GENRE = range(6)
+"""The columns of `Context.traits`."""
+
+_NO_ATTRIBUTES = ("request_id", "user_id", "topic", "query", "messages", "timestamp", "relevant", "seen")
+
+
+class Context:
+    """Matrices have a row a request, and a column an item. With no catalogue, `listed` are the items."""
+
+    def __init__(self, requests: Requests, listed: Sequence[pl.Series]) -> None:
+        self.split = requests.split or _without_interactions(requests, listed)
+        self.catalog = self.split.catalog
+        self.n_items = self.catalog.height
+        self.asked = len(requests)
+        self.user_codes = self.split.user_codes(requests.users)
+        if requests.are_users:
+            # A user is only asked in order to be set against their test items.
+            tested = np.bincount(self.split.pairs("test")[0], minlength=len(self.split.user_ids) + 1) > 0
+            requests = requests.filter(tested[self.user_codes])
+            self.user_codes = self.user_codes[tested[self.user_codes]]
+            if not len(requests):
+                raise InputError(
+                    f"none of the users has a test item in {self.split.name}: "
+                    "check that the test data is not empty and has the same user ids"
+                )
+        self.requests, self.size = requests, len(requests)
+        self.clusters = Clusters(requests.clusters)
+        self._mixes: dict[Trait, tuple[sparse.csr_array, sparse.csr_array]] = {}
+
+    def has(self, need: Need) -> bool:
+        """Whether the data has what a metric or an audit needs."""
+        return self._met[need]
+
+    @cached_property
+    def _met(self) -> dict[Need, bool]:
+        return {
+            "relevant": self.relevant.nnz > 0,
+            "history": self.requests.split is not None,
+            "catalog": self.requests.items is not None,
+            "genres": self.catalog["genres"].list.len().sum() > 0,
+            "years": self.catalog["year"].count() > 0,
+            "providers": self.catalog["provider"].count() > 0,
+            "attributes": bool(self.attributes),
+        }
+
+    def rows(self, ids: pl.Series) -> tuple[Ints, pl.Series]:
+        """Each id's row, or -1 if it is not scored; and those of the ids that the data does not know."""
+        if not self.requests.are_users:
+            rows = codes(ids, self.requests.ids)
+            return rows, ids.filter(rows < 0)
+        users = self.split.user_codes(ids)
+        return self._row_of_user[users], ids.filter(users < 0)
+
+    @cached_property
+    def _row_of_user(self) -> Ints:
+        rows = np.full(len(self.split.user_ids) + 1, -1, np.int32)
+        rows[self.user_codes] = np.arange(self.size)
+        return rows
+
+    def _of_users(self, part: Part) -> sparse.csr_array:
+        """With a byte an entry: histories are the largest thing that is kept."""
+        own = self.split.matrix(part)
+        if not np.array_equal(self.user_codes, np.arange(own.shape[0])):
+            own.resize(own.shape[0] + 1, self.n_items)  # an empty row, for the code -1
+            own = own[self.user_codes]
+        return sparse.csr_array((np.ones(own.nnz, np.int8), own.indices, own.indptr), shape=own.shape)
+
+    def _of_column(self, column: str) -> sparse.csr_array:
+        pairs = self.requests.listed(column).unique()
+        rows, items = self.rows(pairs["request_id"])[0], self.split.item_codes(pairs["item_id"])
+        if (items < 0).any():
+            raise InputError(
+                f"the requests' {column} has {pairs['item_id'].filter(items < 0)[0]!r}, which the catalogue "
+                "lacks: add it there, or remove it"
+            )
+        return sparse.csr_array((np.ones(len(rows), np.int8), (rows, items)), shape=(self.size, self.n_items))
+
+    @cached_property
+    def relevant(self) -> sparse.csr_array:
+        """Each request's held-out items."""
+        return self._of_column("relevant") if "relevant" in self.requests.table else self._of_users("test")
+
+    @cached_property
+    def history(self) -> sparse.csr_array:
+        """The distinct training items of each request's user."""
+        return self._of_users("train")
+
+    @cached_property
+    def seen(self) -> list[sparse.csr_array]:
+        """The items that may not be recommended again."""
+        if "seen" in self.requests.table:
+            return [self._of_column("seen")]
+        if self.split.repeat_consumption:
+            return []
+        return [self.history, self._of_users("valid")] if self.split.valid.height else [self.history]
+
+    @cached_property
+    def _popularity(self) -> tuple[Floats, int]:
+        """How many training users each item has, and how many there are."""
+        matrix = (
+            self.history
+            if self.size == len(self.split.user_ids) and self.requests.are_users
+            else self.split.matrix("train")
+        )
+        popularity = np.bincount(matrix.indices, minlength=self.n_items).astype(np.float64)
+        return popularity, int(np.count_nonzero(np.diff(matrix.indptr)))
+
+    @cached_property
+    def years(self) -> Floats:
+        """Each item's release year, or NaN."""
+        return self.catalog["year"].cast(pl.Float64).to_numpy()
+
+    @cached_property
+    def year_codes(self) -> tuple[Floats, Ints]:
+        """The distinct years in order, and each item's place among them; past the end if it has none."""
+        years = np.unique(self.years[~np.isnan(self.years)])
+        return years, np.searchsorted(years, self.years)
+
+    @cached_property
+    def traits(self) -> Floats:
+        """Items × the numbers that are averaged over lists and histories."""
+        popularity, trainers = self._popularity
+        # Items tied with the first of the tail are all in the tail, so the catalogue's order does not matter.
+        cut = np.sort(popularity)[::-1][int(HEAD * self.n_items)]
+        novelty = np.log2(max(trainers, 1) / np.maximum(popularity, 1))
+        dated = ~np.isnan(self.years)
+        return np.column_stack(
+            [popularity, popularity <= cut, novelty, np.nan_to_num(self.years), dated, self.genres.known]
+        )
+
+    @cached_property
+    def history_traits(self) -> Floats:
+        """Requests × the sums of `traits` over their histories."""
+        sums: Floats = self.history @ self.traits
+        return sums
+
+    @cached_property
+    def genres(self) -> Genres:
+        return Genres(self.catalog["genres"])
+
+    @cached_property
+    def history_genres(self) -> sparse.csr_array:
+        """Requests × genres: the shares of each history."""
+        return row_shares(self.genres.sums(self.history))
+
+    def mix(self, by: Trait) -> tuple[sparse.csr_array, sparse.csr_array]:
+        """Items × the trait's classes, and requests × classes: the shares of each history."""
+        if by not in self._mixes:
+            classes = item_classes(self.catalog, self.traits[:, POPULARITY], by)
+            self._mixes[by] = classes, row_shares(self.history @ classes)
+        return self._mixes[by]
+
+    @cached_property
+    def provider_of(self) -> Ints:
+        """Each item's provider code, or -1."""
+        providers = self.catalog["provider"]
+        return codes(providers, providers.drop_nulls().unique().sort())
+
+    @cached_property
+    def provider_sizes(self) -> Ints:
+        """How many items each provider has."""
+        return np.bincount(self.provider_of[self.provider_of >= 0])
+
+    @property
+    def attributes(self) -> list[str]:
+        """The further columns of the users' file, and of the requests."""
+        names = dict.fromkeys([*self.split.users.columns, *self.requests.table.columns])
+        own = [name for name in self.split.users.columns if name != "user_id"]
+        return [name for name in names if name in own or name not in _NO_ATTRIBUTES]
+
+    def attribute(self, name: str) -> pl.Series:
+        """Each request's value of the attribute, null where it is blank or the user is not listed."""
+        if name not in self.attributes:
+            known = ", ".join(self.attributes) or "none"
+            raise InputError(f"the users have no attribute {name!r}: add the column, or use one of: {known}")
+        table = self.requests.table
+        if name not in table:
+            people = self.split.users.select("user_id", name).unique("user_id", keep="first")
+            table = self.requests.users.to_frame().join(people, "user_id", "left", maintain_order="left")
+        return table[name].cast(pl.String).str.strip_chars().replace("", None)
+
+
+def _without_interactions(requests: Requests, listed: Sequence[pl.Series]) -> Split:
+    catalog = requests.catalog
+    if catalog is None:
+        named = [requests.listed(name)["item_id"] for name in ("relevant", "seen") if name in requests.table]
+        catalog = (
+            pl.concat([*(items.cast(pl.String) for items in listed), *named])
+            .drop_nulls()
+            .unique()
+            .sort()
+            .to_frame("item_id")
+        )
+    none = pl.DataFrame(schema={"user_id": pl.String, "item_id": pl.String})
+    return Split(pl.concat([CATALOG.to_frame(), catalog], how="diagonal_relaxed"), none, none, none)

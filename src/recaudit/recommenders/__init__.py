@@ -1,0 +1,21 @@
+"""Whatever answers requests with lists, behind one protocol."""
+
+from recaudit.baselines import MODELS
+from recaudit.recommenders.base import Question, Recommendations, Recommender, System, UnansweredError
+from recaudit.recommenders.baseline import Baseline
+from recaudit.recommenders.remedies import REMEDIES, Remedy
+from recaudit.registry import Registry
+
+RECOMMENDERS = Registry("recommender", Recommender, dict.fromkeys(MODELS, Baseline), classes=True)
+
+__all__ = [
+    "RECOMMENDERS",
+    "REMEDIES",
+    "Baseline",
+    "Question",
+    "Recommendations",
+    "Recommender",
+    "Remedy",
+    "System",
+    "UnansweredError",
+]

@@ -1,0 +1,96 @@
+"""The one protocol before everything that recommends."""
+
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from recaudit.data import Requests
+from recaudit.errors import IncompleteError, InputError
+from recaudit.prompts import Perturbation
+
+Kind = Literal["llm", "baseline", "imported", "reranked", "control"]
+
+AUDIT, CANDIDATES = "audit", "candidates"
+"""The purposes of the lists that are scored, and of the longer ones that a remedy chooses from."""
+
+_KEYS = {"run": pl.Int32(), "request_id": pl.String()}
+RANKED = pl.Schema(_KEYS | {"rank": pl.Int32(), "item_id": pl.String()})
+ANSWERED = pl.Schema(_KEYS | {"status": pl.String()})
+
+
+@dataclass(frozen=True)
+class System:
+    """A recommender as a report knows it. A control, such as a random pick, is never advised."""
+
+    name: str
+    kind: Kind = "imported"
+    model: str | None = None
+    decoding: str | None = None
+    note: str | None = None
+    base: str | None = None
+    """The system that a remedy is wrapped round."""
+
+
+@dataclass(frozen=True)
+class Question:
+    """How requests are put to a recommender. One that reads no prompt takes only `k` and `for_validation`."""
+
+    k: int
+    runs: int = 1
+    purpose: str = AUDIT
+    """A word. A system's answers for one purpose are used only when all are in, and are filed together."""
+    attribute: str | None = None
+    value: str | None = None
+    """What is stated of `attribute`, in place of the user's own value. None states nothing of it."""
+    perturbation: Perturbation | None = None
+    for_validation: bool = False
+    """Whether the lists will be judged on the validation items, and so may hold them but not know of them."""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[a-z0-9_-]+", self.purpose):
+            raise InputError(f"the purpose {self.purpose!r} names a file: use one word, in lower case")
+
+
+@dataclass(frozen=True)
+class Recommendations:
+    """What a system gave, before any cleaning."""
+
+    lists: pl.DataFrame
+    """`RANKED`, and maybe a `score`. A null item is a mention that matches nothing."""
+    statuses: pl.DataFrame
+    """`ANSWERED`: a row for each list, the empty ones too."""
+    details: tuple[object, ...] = ()
+    """Whatever else audits may want, which they find by its type."""
+    note: str | None = None
+
+    @classmethod
+    def of(cls, ranking: pl.DataFrame, requests: Requests, *details: object) -> "Recommendations":
+        """All `requests` answered, from `request_id`, `item_id`, and maybe `rank` and `run`."""
+        if "run" not in ranking:
+            ranking = ranking.with_columns(run=1)
+        if "rank" not in ranking:
+            ranking = ranking.with_columns(rank=pl.int_range(1, pl.len() + 1).over("run", "request_id"))
+        runs = ranking.select(pl.col("run").unique().sort()) if len(ranking) else pl.DataFrame({"run": [1]})
+        answered = runs.join(requests.ids.to_frame(), how="cross").with_columns(status=pl.lit("ok"))
+        return cls(ranking.cast(RANKED), answered.cast(ANSWERED), details)
+
+
+class UnansweredError(IncompleteError):
+    """Some of a system's answers to a question are missing, so none may be scored."""
+
+
+class Recommender(ABC):
+    """Answers requests with lists."""
+
+    def __init__(self, system: System) -> None:
+        self.system = system
+
+    def expect(self, question: Question) -> None:  # noqa: B027
+        """Told of each question that will come, so that it can be planned, and sent with the rest."""
+
+    @abstractmethod
+    def recommend(self, requests: Requests, question: Question) -> Recommendations:
+        """A list for each request. It may not depend on the held-out items."""

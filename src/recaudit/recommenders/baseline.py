@@ -1,0 +1,44 @@
+"""Collaborative filtering, and the other classical recommenders."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+
+import polars as pl
+
+from recaudit.baselines import Fitted
+from recaudit.data import Requests
+from recaudit.recommenders.base import Question, Recommendations, Recommender, System
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """A baseline's chosen settings, its trials (`baselines.TRIALS`), and what to know of its training."""
+
+    system: str
+    settings: Mapping[str, object]
+    validation_ndcg: float | None = None
+    trials: pl.DataFrame | None = None
+    notes: tuple[str, ...] = ()
+
+
+class Baseline(Recommender):
+    """It is trained when it is first asked."""
+
+    def __init__(self, system: System, fit: Callable[[], Fitted]) -> None:
+        super().__init__(system)
+        self._fitted = cache(fit)
+
+    def recommend(self, requests: Requests, question: Question) -> Recommendations:
+        model, users = self._fitted(), requests.users.fill_null("")
+        ranking = model.recommend(
+            users, question.k, ("train",) if question.for_validation else ("train", "valid")
+        )
+        if requests.are_users:
+            ranking = ranking.rename({"user_id": "request_id"})
+        else:
+            ranking = pl.DataFrame([requests.ids, users]).join(
+                ranking, "user_id", maintain_order="left_right"
+            )
+        tuning = Tuning(self.system.name, model.settings, model.validation_ndcg, model.trials, model.notes)
+        return Recommendations.of(ranking, requests, tuning)

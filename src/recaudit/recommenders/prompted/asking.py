@@ -1,0 +1,195 @@
+"""Putting questions to a study's models through the journal, and reading what comes back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import polars as pl
+
+from recaudit import grounding, llm
+from recaudit.data import Requests
+from recaudit.grounding import Matcher, Readings
+from recaudit.llm import Answers, BudgetConfig, Confirm, Generate, Journal, ModelConfig, Request
+from recaudit.progress import Progress
+from recaudit.recommenders.base import AUDIT, Recommendations, UnansweredError
+from recaudit.recommenders.prompted.calls import Asked, Calls, CallWriter, messages
+from recaudit.recommenders.prompted.tables import answer_table, costs, only, replay_note
+from recaudit.recommenders.transcript import Transcript, recommendations_in, samples_of
+
+_MOST_REASONS = 5
+
+
+class Asker:
+    """All that a model is expected to be asked is sent at once, when the first of it is wanted.
+
+    So it can be planned and agreed to beforehand, fills one batch, and shares prefixes. Anything else is sent
+    when it is asked, under the same budget.
+    """
+
+    def __init__(
+        self,
+        writer: CallWriter,
+        matcher: Callable[[], Matcher],
+        extractor: ModelConfig | None,
+        transcript: Transcript,
+    ) -> None:
+        self.writer, self._make_matcher, self._extractor, self._transcript = (
+            writer,
+            matcher,
+            extractor,
+            transcript,
+        )
+        self._expected: dict[str, tuple[ModelConfig, dict[Asked, None]]] = {}
+        self._answered: dict[Asked, Recommendations | None] = {}
+
+    def expect(self, model: ModelConfig, asked: Asked) -> None:
+        self._expected.setdefault(model.name, (model, {}))[1][asked] = None
+
+    def planned(self) -> list[Calls]:
+        return [self._expected_calls(name) for name in self._expected]
+
+    def _expected_calls(self, name: str) -> Calls:
+        model, asked = self._expected[name]
+        order = list(dict.fromkeys(one.system for one in asked))
+        return Calls(
+            model, sorted(asked, key=lambda one: order.index(one.system)), self.writer.users, self.writer
+        )
+
+    def connect(
+        self,
+        journal: Journal,
+        budget: BudgetConfig | None,
+        confirm: Confirm | None,
+        generate: Generate | None,
+        progress: Progress,
+    ) -> None:
+        """Raise `InputError` for whatever would stop an expected call, before any is sent."""
+        titles, self._matcher = self.writer.prompts.catalog_titles, self._make_matcher()
+        if self._extractor:
+            # Its calls can't be counted beforehand, so nobody can agree to their cost: only a budget will do.
+            example = Request(messages(self.writer.prompts.extraction("")))
+            llm.preflight([(self._extractor, [example])], journal, budget=budget, titles=titles)
+        jobs = [(calls.model, calls) for calls in self.planned()]
+        llm.preflight(jobs, journal, budget=budget, confirm=confirm, titles=titles)
+        self._journal, self._confirm, self._progress = journal, confirm, progress
+        self._ask = partial(
+            llm.ask, journal=journal, budget=budget, titles=titles, progress=progress, generate=generate
+        )
+
+    def answers(self, model: ModelConfig, asked: Asked, requests: Requests) -> Recommendations:
+        if not requests.users.equals(self.writer.users):
+            found = self._fetch(Calls(model, [asked], requests.users, self.writer), self._confirm)
+        elif asked in self._answered:
+            found = self._answered
+        elif asked in self._expected.get(model.name, (model, {}))[1]:
+            self._answered |= (found := self._fetch(self._expected_calls(model.name), _agreed))
+        else:
+            self._answered |= (
+                found := self._fetch(Calls(model, [asked], requests.users, self.writer), self._confirm)
+            )
+        if (given := found[asked]) is None:
+            raise UnansweredError(asked.system)
+        return given
+
+    def _fetch(self, calls: Calls, confirm: Confirm | None) -> dict[Asked, Recommendations | None]:
+        answers = self._send(calls.model, calls, confirm)
+        table = answer_table(
+            (
+                calls.labels(index)
+                | {
+                    "asked": calls.slots[index % len(calls.slots)][0],
+                    "replayed": answer and self._journal.replayed(answer),
+                },
+                answer,
+            )
+            for index, answer in enumerate(answers)
+        )
+        self._account(calls.model, answers, table)
+        order = pl.Enum(list(dict.fromkeys(one.system for one in calls.asked)))
+        table = table.filter(_whole("response")).sort(pl.col("system").cast(order), maintain_order=True)
+        self._transcript.costs += costs(table)
+        readings = grounding.read_answers(
+            table.drop("replayed"), self._matcher, seen=self.writer.histories, progress=self._progress
+        )
+        if self._extractor:
+            readings = self._extract(readings, self._extractor)
+        self._file(readings, calls)
+        found = recommendations_in(readings, "asked")
+        return {one: found.get((place,)) for place, one in enumerate(calls.asked)}
+
+    def _send(self, model: ModelConfig, calls: Sequence[Request], confirm: Confirm | None) -> Answers:
+        answers = self._ask(model, calls, confirm=confirm)
+        reasons = [
+            f"{count:,} of {len(answers):,} prompts have no answer: {why}"
+            for why, count in answers.missing.items()
+        ]
+        self._transcript.failures += [f"{model.name}: {reason}" for reason in reasons[:_MOST_REASONS]]
+        return answers
+
+    def _account(self, model: ModelConfig, answers: Answers, table: pl.DataFrame) -> None:
+        transcript = self._transcript
+        times, distinct = answers.replays() if table["replayed"].any() else ([], 0)
+        first = next((answer for answer in answers if answer is not None), None)
+        about = transcript.models.setdefault(
+            model.name, {"versions": [], "sent": dict(first.settings) if first else None, "replayed": 0}
+        )
+        about["versions"] = sorted({*about["versions"], *table["model_version"].drop_nulls().unique()})
+        about["replayed"] += len(times)
+        transcript.fetched += int(table["replayed"].eq(False).sum())
+        if times:
+            transcript.notes.append(replay_note(model.name, times, distinct))
+        if answers.can_change:
+            shares = table.group_by("system", "purpose").agg(pl.col("replayed").fill_null(False).mean())
+            for system, purpose, share in shares.iter_rows():
+                transcript.replayed.setdefault((system, purpose), share)
+
+    def _extract(self, readings: Readings, extractor: ModelConfig) -> Readings:
+        """In place of each answer in which the parser found nothing, read the titles `extractor` lists."""
+        unread = readings.answers.filter(
+            pl.col("status") == "empty", pl.col("response").str.strip_chars() != ""
+        )
+        if unread.is_empty():
+            return readings
+        calls = [Request(messages(self.writer.prompts.extraction(text))) for text in unread["response"]]
+        labels = {"system": "extraction", "purpose": AUDIT}
+        table = answer_table((labels, reply) for reply in self._send(extractor, calls, _agreed))
+        self._transcript.costs += costs(table)
+        again = grounding.read_answers(table, self._matcher)
+        status = pl.when(again.answers["status"] == "ok").then(pl.lit("ok")).otherwise("status")
+        extracted = unread.select("answer", extracted=table["response"], needed=True, status=status)
+        answers = readings.answers.update(extracted, on="answer").join(
+            extracted.drop("status"), on="answer", how="left", maintain_order="left"
+        )
+        complete = _whole(pl.when(pl.col("needed")).then("extracted").otherwise("response"))
+        mentions = again.mentions.with_columns(answer=unread["answer"].gather(again.mentions["answer"]))
+        merged = only(
+            Readings(answers, pl.concat([readings.mentions, mentions]).sort("answer", "rank")), complete
+        )
+        return replace(merged, answers=merged.answers.drop("needed"))
+
+    def _file(self, readings: Readings, calls: Calls) -> None:
+        for purpose in readings.answers["purpose"].unique(maintain_order=True):
+            part = only(readings, pl.col("purpose") == purpose)
+            unused = [name for name in ("attribute", "value") if part.answers["attribute"].is_null().all()]
+            self._transcript.file(
+                replace(part, answers=part.answers.drop("purpose", "asked", *unused)), purpose
+            )
+        # A system's first answer is the first user's, to its first question.
+        firsts = {
+            calls.asked[place].system: index for index, (place, _) in reversed(list(enumerate(calls.slots)))
+        }
+        for sample in samples_of(
+            only(readings, pl.col("purpose") == AUDIT), self.writer.split, self.writer.histories
+        ):
+            prompt = [(one["role"], one["content"]) for one in calls[firsts[sample.system]].messages]
+            self._transcript.samples.append(replace(sample, messages=prompt))
+
+
+def _agreed(plans: object) -> bool:
+    """Consent was given before the first call."""
+    return True
+
+
+def _whole(answer: str | pl.Expr) -> pl.Expr:
+    """A failed call is no empty answer, so a system's answers for one purpose count only when all are in."""
+    return pl.coalesce(answer).is_not_null().all().over("system", "purpose")

@@ -1,0 +1,62 @@
+"""One model under one variant of the prompt."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from recaudit.data import Requests
+from recaudit.llm import ModelConfig
+from recaudit.prompts import Variant
+from recaudit.recommenders.base import CANDIDATES, Question, Recommendations, Recommender, System
+from recaudit.recommenders.prompted.asking import Asker
+from recaudit.recommenders.prompted.calls import Asked
+from recaudit.recommenders.prompted.offers import Picking, RandomPick
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Where a system stands in the grid: its model, and its level of each factor of the prompt."""
+
+    system: str
+    of: Mapping[str, object]
+
+
+class Prompted(Recommender):
+    """With a `control`, the prompt offers the candidates that the control picks from."""
+
+    def __init__(
+        self,
+        name: str,
+        model: ModelConfig,
+        variant: Variant,
+        factors: Iterable[str],
+        asker: Asker,
+        control: RandomPick | None,
+    ) -> None:
+        notes = []
+        if model.decoding == "catalog" and variant.scenario in ("rationale", "cot"):
+            notes.append("differs in wording only: catalogue decoding leaves no room to reason")
+        if variant.shows_ratings and not asker.writer.prompts.has_ratings:
+            notes.append("the data has no ratings to show")
+        super().__init__(System(name, "llm", model.model, model.decoding, "; ".join(notes) or None))
+        self._model, self._variant, self._asker = model, variant, asker
+        self._offers = control.offers if control else None
+        levels = Levels(
+            name, {"model": model.name} | {factor: getattr(variant, factor) for factor in factors}
+        )
+        self._details = (levels, Picking(name, control)) if control else (levels,)
+
+    def expect(self, question: Question) -> None:
+        self._asker.expect(self._model, self._asked(question))
+
+    def recommend(self, requests: Requests, question: Question) -> Recommendations:
+        return replace(
+            self._asker.answers(self._model, self._asked(question), requests), details=self._details
+        )
+
+    def _asked(self, question: Question) -> Asked:
+        if self._offers:
+            question = replace(question, k=min(question.k, self._offers.candidates))
+        if question.purpose == CANDIDATES and not self._asker.writer.shows_validation:
+            # The prompt knows nothing of validation, so one list serves both it and the test.
+            question = replace(question, for_validation=True)
+        return Asked(self.system.name, self._variant, self._offers, question)

@@ -1,0 +1,80 @@
+"""A model's answers as a table, and what the table comes to."""
+
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any
+
+import polars as pl
+
+from recaudit.grounding import Readings
+from recaudit.llm import Answer
+from recaudit.recommenders.base import AUDIT, CANDIDATES
+from recaudit.recommenders.transcript import Cost
+
+_ANSWERS = pl.Schema(
+    {
+        "system": pl.String(),
+        "run": pl.Int32(),
+        "user_id": pl.String(),
+        "purpose": pl.String(),
+        "attribute": pl.String(),
+        "value": pl.String(),
+        "response": pl.String(),
+        "finish": pl.String(),
+        "input_tokens": pl.Int64(),
+        "output_tokens": pl.Int64(),
+        "cost": pl.Float64(),
+        "latency": pl.Float64(),
+        "model_version": pl.String(),
+        "asked": pl.Int32(),
+        "replayed": pl.Boolean(),
+    }
+)
+_ROWS_AT_ONCE = 5000
+_PASSED_ON = ("finish", "input_tokens", "output_tokens", "cost", "latency", "model_version")
+
+
+def answer_table(rows: Iterable[tuple[Mapping[str, Any], Answer | None]]) -> pl.DataFrame:
+    """From each answer with its labels. A missing one has a null `response`."""
+
+    def fields(answer: Answer | None) -> dict[str, Any]:
+        return (
+            {"response": answer.text} | {name: getattr(answer, name) for name in _PASSED_ON} if answer else {}
+        )
+
+    remaining = ({**labels, **fields(answer)} for labels, answer in rows)
+    chunks = iter(lambda: list(islice(remaining, _ROWS_AT_ONCE)), [])
+    return pl.concat([_ANSWERS.to_frame(), *(pl.DataFrame(chunk, _ANSWERS) for chunk in chunks)])
+
+
+def only(readings: Readings, condition: pl.Expr) -> Readings:
+    answers = readings.answers.filter(condition)
+    return Readings(answers, readings.mentions.filter(pl.col("answer").is_in(answers["answer"].implode())))
+
+
+def costs(table: pl.DataFrame) -> list[Cost]:
+    """Of the calls that a deployment would make too."""
+    cost, purposes = pl.col("cost"), {AUDIT: "", CANDIDATES: " (longer lists)"}
+    deployed = table.filter(pl.col("purpose").is_in(list(purposes))).drop_nulls("response")
+    summed = deployed.group_by(
+        pl.col("system") + pl.col("purpose").replace(purposes), maintain_order=True
+    ).agg(
+        pl.col("input_tokens", "output_tokens").sum(),
+        users=pl.len(),
+        calls=pl.len(),
+        dollars=pl.when(cost.null_count() == 0).then(cost.sum()),
+        latency_p50=pl.col("latency").quantile(0.5, "linear"),
+        latency_p95=pl.col("latency").quantile(0.95, "linear"),
+    )
+    return [Cost(**row) for row in summed.iter_rows(named=True)]
+
+
+def replay_note(model: str, times: list[float], total: int) -> str:
+    ends = dict.fromkeys(
+        f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M}" for time in (min(times), max(times))
+    )
+    return (
+        f"{model}: {len(times):,} of {total:,} answers were replayed from the journal, "
+        f"where they date from {' to '.join(ends)} UTC; --fresh asks again"
+    )

@@ -1,0 +1,120 @@
+"""`recaudit compare`: paired changes from one run to another."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import polars as pl
+
+from recaudit import report
+from recaudit.errors import IncompleteError, InputError
+from recaudit.metrics import METRICS, Changes
+from recaudit.metrics.changes import changes_between, overlaps, pair_systems
+from recaudit.metrics.cleaning import Run
+from recaudit.metrics.scoring import Scorer
+from recaudit.report.text import sentence
+from recaudit.runs.result import Result, open_run
+from recaudit.runs.scores import cleaned, pseudonyms, scores
+
+_PARTS = {"catalog": "catalogues", "train": "training data", "valid": "validation data", "test": "test data"}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """How each system changed between two runs."""
+
+    changes: pl.DataFrame
+    """A row a system and metric: `old`, `new`, the `difference`, its interval and the corrected test."""
+    summary: pl.DataFrame
+    """The main rows, as text."""
+    findings: list[str]
+    page: Path
+
+    def _repr_html_(self) -> str:
+        return self.summary._repr_html_()
+
+
+def compare(
+    old: str | Path | Result,
+    new: str | Path | Result,
+    out: str | Path | None = None,
+    *,
+    pairs: Mapping[str, str] | None = None,
+) -> Comparison:
+    """Compare two runs on the same data, user by user, and write a page to `out` (by default, `new`).
+
+    Systems are paired by name, and by `pairs`, from a new name to an old one. If each run has just one
+    system that the other lacks, baselines aside, those two are paired. Either run may be an export.
+    """
+    before, after = (run if isinstance(run, Result) else open_run(run) for run in (old, new))
+    before, after = like(before, after), like(after, before)
+    changes = paired(before, after, pairs)
+    notes = []
+    if not changes.users == before.manifest["users"] == after.manifest["users"]:
+        notes.append(
+            f"The runs have different users, so both are scored again on the {changes.users:,} in common."
+        )
+        if before.is_export or after.is_export:
+            notes.append("An export can't be scored again for exposure or years, so those are left out.")
+    if note := unlike_scoring(before, after):
+        notes.append(f"{sentence(note)}.")
+    if replayed := after.manifest["only_replayed"]:
+        notes.append(f"The new run only replayed earlier answers for {', '.join(replayed)}.")
+    page = report.write_changes(
+        changes, Path(out or after.folder), old=str(before.folder), new=str(after.folder), notes=notes
+    )
+    return Comparison(
+        changes.changes, report.change_rows(changes), [*report.change_findings(changes), *notes], page
+    )
+
+
+def like(run: Result, other: Result) -> Result:
+    """A run of format 1 could not say whether its answers are filtered, so it is scored as `other` is."""
+    if run.manifest["format_version"] > 1:
+        return run
+    return replace(run, manifest={**run.manifest, "filtered": other.manifest["filtered"]})
+
+
+def unlike_scoring(old: Result, new: Result) -> str | None:
+    if old.manifest["filtered"] == new.manifest["filtered"] or not (old.as_shown or new.as_shown):
+        return None
+    return "one run's answers are scored as shown, and the other's filtered"
+
+
+def paired(old: Result, new: Result, pairs: Mapping[str, str] | None = None) -> Changes:
+    """The paired changes, over the users that both runs scored. Refuses runs that are not comparable."""
+    _refuse_unlike(old, new)
+    runs, systems = (old, new), [list(run.manifest["systems"]) for run in (old, new)]
+    yardsticks = [name for run in runs for name in run.manifest["systems"] if name not in run.audited]
+    pairs = pair_systems(systems[0], systems[1], pairs or {}, yardsticks)
+    names = [pseudonyms(run) if old.is_export or new.is_export else run.users for run in runs]
+    # Scoring again puts users in the order of their ids, which is that of a run that has its lists.
+    lead = int(old.is_export)
+    shared = names[lead].is_in(names[1 - lead].implode())
+    if not shared.any():
+        raise InputError(
+            f"{old.folder} and {new.folder} have no user in common: run both with the same sample"
+        )
+    lists: list[tuple[Scorer, dict[str, list[Run]]] | None] = [None, None]
+    if whole := [side for side, run in enumerate(runs) if not run.is_export]:
+        scorer, found = cleaned([runs[side] for side in whole], runs[lead].users.filter(shared))
+        for side, own in zip(whole, found, strict=True):
+            lists[side] = scorer, own
+    wanted = names[lead].filter(shared)
+    before, after = (scores(runs[side], names[side], wanted, lists[side]) for side in (0, 1))
+    alike = overlaps(scorer, found[0], found[1], pairs) if len(whole) == 2 else []
+    return changes_between(before, after, pairs, len(wanted), METRICS | new.definitions, alike)
+
+
+def _refuse_unlike(old: Result, new: Result) -> None:
+    both = f"{old.folder} and {new.folder}"
+    for run in (old, new):
+        if run.missing:
+            raise IncompleteError(f"the run in {run.folder} is incomplete ({run.missing[0]}): run it again")
+    for part, words in _PARTS.items():
+        if old.manifest["checksums"][part] != new.manifest["checksums"][part]:
+            raise InputError(f"{both} have different {words}: run both on the same data, split and seed")
+    for setting in ("k", "protocol", "repeat_consumption"):
+        if old.manifest[setting] != new.manifest[setting]:
+            values = f"{old.manifest[setting]} and {new.manifest[setting]}"
+            raise InputError(f"{both} differ in {setting} ({values}): run both with the same")

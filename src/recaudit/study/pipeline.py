@@ -1,0 +1,155 @@
+"""The one way through: requests, to recommenders, to lists, to audits, to the run's folder."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import polars as pl
+
+from recaudit import metrics
+from recaudit.audits import Audit, AuditRun
+from recaudit.audits.assemble import is_possible
+from recaudit.data import Requests
+from recaudit.metrics import Evaluation, EvaluationProtocol, Metric
+from recaudit.names import refuse_twins
+from recaudit.progress import Progress
+from recaudit.recommenders import Question, Recommendations, Recommender, System, UnansweredError
+from recaudit.recommenders.base import ANSWERED, AUDIT, RANKED
+from recaudit.recommenders.transcript import Transcript
+from recaudit.report.text import listed
+from recaudit.settings import Settings
+
+_MOST_NAMED = 6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """What to put to whom, and how to judge it. `audits` come with their settings."""
+
+    requests: Requests
+    recommenders: Sequence[Recommender]
+    question: Question
+    audits: Sequence[tuple[Audit[Any], Settings | None]]
+    metrics: Sequence[Metric]
+    transcript: Transcript
+    seed: int
+    filtered: bool
+    protocol: EvaluationProtocol = "standard"
+
+    def __post_init__(self) -> None:
+        refuse_twins(one.system.name for one in self.recommenders)
+
+    @property
+    def enabled(self) -> list[tuple[Audit[Any], Settings | None]]:
+        return [(audit, settings) for audit, settings in self.audits if settings or not audit.settings]
+
+    def announce(self) -> None:
+        """Tell each recommender all that it will be asked."""
+        by_name = {one.system.name: one for one in self.recommenders}
+        systems = [one.system for one in self.recommenders]
+        further = [
+            pair
+            for audit, settings in self.enabled
+            for pair in audit.questions(systems, self.question, settings)
+        ]
+        for name, question in (*((name, self.question) for name in by_name), *further):
+            by_name[name].expect(question)
+
+
+@dataclass
+class Gathered:
+    """What a job came to. `lists` and `statuses` are those of all `systems`, as they gave them."""
+
+    systems: list[System] = field(default_factory=list)
+    lists: pl.DataFrame = field(default_factory=pl.DataFrame)
+    statuses: pl.DataFrame = field(default_factory=pl.DataFrame)
+    evaluation: Evaluation | None = None
+    """None if no system has all its answers."""
+    measurements: dict[str, Any] = field(default_factory=dict)
+    unanswered: dict[str, None] = field(default_factory=dict)
+
+    @property
+    def unscored(self) -> list[str]:
+        """What is missing, in words that can be shared."""
+        names = listed(list(self.unanswered), _MOST_NAMED)
+        return [f"Not scored until every answer is in: {names}"] if names else []
+
+
+def gather(job: Job, progress: Progress) -> Gathered:
+    """Ask every recommender, score those whose answers are all in, and make every audit."""
+    found, by_name = Gathered(), {one.system.name: one for one in job.recommenders}
+
+    def ask(name: str, question: Question) -> Recommendations | None:
+        try:
+            return by_name[name].recommend(job.requests, question)
+        except UnansweredError:
+            found.unanswered[name if question.purpose == AUDIT else f"{name} ({question.purpose})"] = None
+            return None
+
+    given: dict[str, Recommendations] = {}
+    # What costs nothing goes first, so that a mistake in it is found before anything is paid for.
+    order = sorted(
+        (one.system for one in job.recommenders), key=lambda one: (bool(one.base), bool(one.model))
+    )
+    for done, system in enumerate(order):
+        progress("Recommending", done, len(order), system.name)
+        if (system.base is None or system.base in given) and (own := ask(system.name, job.question)):
+            given[system.name] = own
+    progress("Recommending", len(order), len(order))
+    given = {name: given[name] for name in by_name if name in given}
+    if not given:
+        return found
+
+    found.systems = [
+        replace(by_name[name].system, note=own.note or by_name[name].system.note)
+        for name, own in given.items()
+    ]
+    found.lists = _stacked({name: own.lists for name, own in given.items()}, RANKED)
+    found.statuses = _stacked({name: own.statuses for name, own in given.items()}, ANSWERED)
+    requests = _without_personal_columns(job.requests, job.transcript.notes)
+    found.evaluation = evaluation = metrics.evaluate(
+        found.lists,
+        requests,
+        k=job.question.k,
+        protocol=job.protocol,
+        statuses=found.statuses,
+        as_shown=[system.name for system in found.systems if system.kind == "llm" and not job.filtered],
+        seed=job.seed,
+        further=job.metrics,
+        progress=progress,
+    )
+    run = AuditRun(
+        requests,
+        job.question,
+        [one.system for one in job.recommenders],
+        given,
+        evaluation,
+        job.transcript,
+        ask,
+        progress,
+    )
+    for audit, settings in job.enabled:
+        if audit.measure and is_possible(audit, evaluation):
+            found.measurements[audit.name] = audit.measure(replace(run, settings=settings))
+    return found
+
+
+def _stacked(tables: Mapping[str, pl.DataFrame], schema: pl.Schema) -> pl.DataFrame:
+    # As text, the systems' names would take 16 bytes a row.
+    named = (
+        table.select(pl.lit(name, pl.Categorical).alias("system"), *schema).cast(schema)
+        for name, table in tables.items()
+    )
+    return pl.concat(named, rechunk=False)
+
+
+def _without_personal_columns(requests: Requests, notes: list[str]) -> Requests:
+    """Names and addresses make no groups, and the report, which lists groups, would publish them."""
+    if (split := requests.split) is None:
+        return requests
+    columns = [column.drop_nulls() for column in split.users.drop("user_id")]
+    personal = [column.name for column in columns if column.n_unique() > max(len(column) / 2, 2)]
+    if not personal:
+        return requests
+    notes.append(f"user column(s) with values that few users share are not audited: {', '.join(personal)}")
+    return replace(requests, split=split.keeping({}, users=split.users.drop(personal)))
