@@ -53,10 +53,12 @@ class Registry:
         try:
             return resolve_name(name)
         except (ImportError, AttributeError, ValueError) as error:
-            raise InputError(
-                f"the {self.kind} {name!r} can't be loaded ({error}): put its file beside the study, or "
-                "install its package"
-            ) from error
+            fix = (
+                "put its file beside the study, or install it"
+                if isinstance(error, ImportError)
+                else "correct that"
+            )
+            raise InputError(f"the {self.kind} {name!r} can't be loaded ({error}): {fix}") from error
         finally:
             for path in added:
                 sys.path.remove(path)

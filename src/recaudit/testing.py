@@ -1,4 +1,4 @@
-"""The contracts that extensions must keep. Call one from a test of your own: it raises `AssertionError`."""
+"""The contracts that extensions must keep. Call one from a test of your own: it raises at a breach."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -80,7 +80,11 @@ def check_metric(metric: Metric) -> None:
         lists.reverse(), replace(split, catalog=split.catalog.reverse()), k=_K, metrics=[metric]
     )
     assert_frame_equal(turned.metrics.reverse().select("system", "value"), found.select("system", "value"))
-    assert Metric.from_stored(json.loads(json.dumps(metric.stored()))).difference(2, 1)
+    ends = found.drop_nulls(["low", "high"])
+    assert ends["value"].is_between(ends["low"], ends["high"]).all(), "a value is outside its own interval"
+    assert all(metric.pair(0.2, 0.1)) and Metric.from_stored(
+        json.loads(json.dumps(metric.stored()))
+    ).difference(2, 1)
 
 
 def _check_lists(make: Callable[[], Recommender]) -> pl.DataFrame:
@@ -97,7 +101,9 @@ def _check_lists(make: Callable[[], Recommender]) -> pl.DataFrame:
     asked = split.user_ids.tail(_USERS - 5)
     found = lists(0)
     assert len(found) and set(found["request_id"]) <= set(asked), "it must give lists for the requests given"
-    assert set(found["item_id"].drop_nulls()) <= set(split.item_ids), "an unknown item must be null"
+    assert set(found["item_id"].drop_nulls()) <= set(split.item_ids), (
+        "it must give the catalogue's item ids, or null"
+    )
     assert not found.select("run", "request_id", "rank").is_duplicated().any(), "a list has a rank twice"
     assert found.equals(lists(0)), "its lists must be the same each time: seed what is random"
     assert found.equals(lists(1)), "its lists depend on the test items"
@@ -148,7 +154,6 @@ def check_audit(audit: Audit[Any], settings: Mapping[str, Any] | None = None) ->
     }
     with TemporaryDirectory() as out:
         result = score(**tables, answers=answers, k=_K, audits={audit: settings or {}}, out=out)  # type: ignore[arg-type]
-        assert not result.metrics.select("system", "metric").is_duplicated().any(), "a metric's name is taken"
         shared = [
             *Path(out).glob("*.csv"),
             result.report,

@@ -14,7 +14,7 @@ from recaudit.report import Finding
 def in_rounds(run):
     """It announces nothing, and each question depends on the last answer."""
     k = 2
-    while k < 8 and (given := run.ask("gpt/simple", replace(run.question, k=k, purpose="rounds"))):
+    while k < 8 and (given := run.ask("gpt/simple", replace(run.question, k=k))):
         k = 2 * given.lists["rank"].max()
     return k
 

@@ -48,6 +48,12 @@ def test_accuracy_is_over_the_requests_that_have_relevant_items():
     assert values(metrics.evaluate(lists, Requests(table, catalog=catalog)))["coverage"] == 0.75
     with pytest.raises(InputError, match="'z', which the catalogue lacks"):
         metrics.evaluate(lists, Requests(table, catalog=catalog.head(3)))
+    assert (
+        values(metrics.evaluate(lists, Requests(table.to_pandas(), catalog=catalog.to_pandas())))["coverage"]
+        == 0.75
+    )
+    with pytest.raises(InputError, match="a list of ids"):
+        Requests(table.with_columns(relevant=pl.lit("b")))
     with pytest.raises(InputError, match="share one"):
         Requests(pl.concat([table, table]))
 

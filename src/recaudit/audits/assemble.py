@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,8 @@ from recaudit.audits.base import Audit, Measured
 from recaudit.audits.builtin import with_built_in
 from recaudit.audits.results import DataSummary, Method, Results
 from recaudit.errors import InputError
-from recaudit.metrics import EFFECTS, Evaluation
-from recaudit.numerals import counted
+from recaudit.metrics import EFFECTS, Estimate, Evaluation, as_effects
+from recaudit.numerals import counted, known
 from recaudit.recommenders import System
 from recaudit.report.blocks import Finding, Page
 from recaudit.report.page import REPORT, templates, write_page
@@ -58,16 +59,43 @@ class Report(Results):
                 self.skipped.append(advice)
 
     @cached_property
-    def measured(self) -> list[Measured]:
-        """The audits' rows of the metric table."""
+    def measured(self) -> dict[str, list[Measured]]:
+        """Each audit's rows of the metric table."""
+        taken = set(self.evaluation.metrics.select("system", "metric").rows())
         parts = sorted(self._parts, key=lambda part: part[0].priority)
-        return [row for audit, found in parts for row in audit.metrics(found)]
+        return {
+            audit.name: [self._checked(audit, row, taken) for row in audit.metrics(found)]
+            for audit, found in parts
+        }
+
+    def _checked(self, audit: Audit[Any], row: Measured, taken: set[tuple[str, str]]) -> Measured:
+        system, metric, estimate = row
+        value, low, high = (
+            number if known(number) else None for number in (estimate.value, estimate.low, estimate.high)
+        )
+        order = [number for number in (metric.bounds[0], value, metric.bounds[1]) if number is not None]
+        fault = None
+        if system not in self.kinds:
+            fault = "which is no system of the run"
+        elif (system, metric.name) in taken:
+            fault = "which has that metric already"
+        elif order != sorted(order) or (
+            value is not None
+            and not (-inf if low is None else low) - 1e-9 <= value <= (inf if high is None else high) + 1e-9
+        ):
+            fault = "with a value outside its bounds or its interval"
+        if fault:
+            raise InputError(
+                f"the audit {audit.name} gives {metric.name} for {system!r}, {fault}: correct it"
+            )
+        taken.add((system, metric.name))
+        return system, metric, Estimate(value, low, high)
 
     @cached_property
     def effects(self) -> pl.DataFrame:
         """Every tested difference."""
         named = (
-            table.with_columns(audit=pl.lit(audit.name))
+            as_effects(table, audit=pl.lit(audit.name))
             for audit, found in self._parts
             for table in audit.effects(self, found)
         )

@@ -71,5 +71,8 @@ class Audit(Generic[M]):
     """Tables of `EFFECTS`: every difference that it tested."""
     sections: Callable[[Results, M], Iterable[Section]] = _nothing
     findings: Callable[[Results, M], Iterable[Finding]] = _nothing
+    of_some: bool = False
+    """Whether it speaks only of some systems. Otherwise a rule on it is undecided for one that it asked, or
+    for any if it asked none, and has no figure for."""
     priority: int = 1
     """Where more findings are made than open the report, those of the lowest priority number go first."""

@@ -185,6 +185,7 @@ def _sections(results: Results, found: Sequence[Retrieval]) -> Iterator[Section]
 
 AUDIT: Audit[Sequence[Retrieval]] = Audit(
     name=_KEY,
+    of_some=True,
     if_skipped="Position bias among candidates: set [prompts] retrieval to a baseline",
     measure=_measure,
     effects=lambda results, found: [_position_effects(results, found)],

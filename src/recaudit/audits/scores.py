@@ -64,6 +64,7 @@ def _differences(results: Results) -> Iterator[Block]:
 
 AUDIT: Audit[Evaluation] = Audit(
     name="systems",
+    of_some=True,
     effects=lambda results, evaluation: [evaluation.effects],
     sections=_sections,
     findings=_findings,

@@ -58,7 +58,10 @@ def _explain(error: BaseException) -> tuple[int, str]:
     if isinstance(error, OSError):
         cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         return BAD_INPUT, f"{cause}: check the path and run again"
-    return CRASH, "this is a fault in recaudit, not a result: please report it, with the lines above"
+    return (
+        CRASH,
+        "this is a crash, not a result: unless the lines above are in your own extension, please report it",
+    )
 
 
 def _drop_unwritable_output() -> None:

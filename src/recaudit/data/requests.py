@@ -8,6 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from recaudit.data.files import as_catalog
+from recaudit.data.reading.reader import as_frame
 from recaudit.data.tables import Split, codes
 from recaudit.errors import InputError
 
@@ -28,6 +30,12 @@ class Requests:
     """Whether each request is one user with their history, and has that user's id."""
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "table", as_frame(self.table))
+        if self.catalog is not None:
+            object.__setattr__(self, "catalog", as_catalog(self.catalog, needs_titles=False))
+        for name in ("relevant", "seen"):
+            if name in self.table and self.table[name].dtype != pl.List:
+                raise InputError(f"the requests' {name} must hold a list of ids in each row")
         if "request_id" not in self.table:
             raise InputError("the requests have no request_id column: add one")
         if not self.are_users and (self.ids.has_nulls() or not self.ids.is_unique().all()):

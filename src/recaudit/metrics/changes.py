@@ -121,13 +121,15 @@ def changes_between(
     definitions: Mapping[str, Metric],
     overlaps: Iterable[tuple[str, Estimate]] = (),
 ) -> Changes:
-    """The change in each metric that both sides have. Both must have the same clusters, in order."""
+    """The change in each of `definitions` that both have. Both must have the same clusters, in order."""
     rows = []
     for system, partner in pairs.items():
         before, after = old[partner](), new[system]()
         pair = {"system": system, "old_system": partner}
         rows += [
-            pair | {"metric": name} | _change(before[name], after[name]) for name in after if name in before
+            pair | {"metric": name} | _change(before[name], after[name])
+            for name in after
+            if name in before and name in definitions
         ]
     found = pl.DataFrame(rows, infer_schema_length=None)
     return Changes(

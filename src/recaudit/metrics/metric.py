@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
+from recaudit.errors import InputError
 from recaudit.numerals import DECIMAL, Format, relative
 from recaudit.stats.arrays import Floats
 from recaudit.stats.intervals import Bounds, Estimate, Ratio
@@ -53,6 +54,11 @@ class Metric:
     """The `direction` for a higher value, and for a lower."""
 
     def __post_init__(self) -> None:
+        if self.better not in ("higher", "lower", None) or not set(self.needs) <= set(get_args(Need)):
+            raise InputError(
+                f"the metric {self.name}: better is higher, lower or None, and "
+                f"needs are among {', '.join(get_args(Need))}"
+            )
         object.__setattr__(self, "noun", self.noun or self.label[0].lower() + self.label[1:])
 
     def range(self, k: int) -> Bounds:

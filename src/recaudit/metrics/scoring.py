@@ -66,8 +66,12 @@ class Scorer:
         """`metric` for the system whose runs are `views`."""
         ratios = [self._ratio(metric, view) for view in views if metric.measure]
         found = metric.pooled(views) if metric.pooled else sum(ratios[1:], ratios[0])
-        if isinstance(found, Estimate):
+        if isinstance(found, Estimate) and not metric.by_group:
             return found
+        if not isinstance(found, Ratio):
+            raise InputError(
+                f"the metric {metric.name}: pooled must give an Estimate, or for by_group a Ratio"
+            )
         estimate = self.resampler.estimate(found, metric.range(self.k))
         if metric.by_group:
             estimate = replace(estimate, observed=found.by_row.astype(np.float32))

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+from collections import Counter
 from dataclasses import replace
 from functools import cache
 from importlib.resources import files
@@ -13,6 +14,7 @@ from markupsafe import Markup
 
 from recaudit import outputs
 from recaudit.data import write_csv
+from recaudit.errors import InputError
 from recaudit.report.blocks import Block, Chart, Facts, Page, Table
 from recaudit.report.charts import to_svg
 from recaudit.report.latex import tabular
@@ -52,6 +54,12 @@ def write_page(page: Page, path: Path) -> Path:
     """Write the page and its exports in place of an earlier page of its kind, and of nothing else."""
     page, folder = _without_gaps(page), path.parent
     blocks = [block for section in page.sections for block in section.blocks]
+    exported = Counter((block.kind, block.name) for block in blocks if isinstance(block, Table | Chart))
+    for (kind, name), uses in exported.items():
+        if uses > 1 or not re.fullmatch("[a-z0-9-]+", name):
+            raise InputError(
+                f"the {kind} {name!r} names a file: give it its own name, of a-z, digits and dashes"
+            )
     tables = {folder / f"tables/{block.name}.csv": block for block in blocks if isinstance(block, Table)}
     charts = {block.name: to_svg(block.spec) for block in blocks if isinstance(block, Chart)}
     # The page is first, so that whenever this dies it names every export that is there.

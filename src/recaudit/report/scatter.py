@@ -14,7 +14,6 @@ _FAR = [(dx, side * dy) for dy in range(20, 100, 14) for side in (1, -1) for dx 
 _MOST_INTERVALS = 24
 _LETTER_WIDTH, _LINE_HEIGHT = 5.7, 13
 _SHAPES = ("circle", "square", "diamond", "triangle-up", "cross", "triangle-down")
-_GINI_TICKS = [step / 10**power for power in range(7) for step in (1, 0.5, 0.2)]
 
 Box = tuple[float, float, float, float]
 Span = tuple[float | None, float | None]
@@ -72,21 +71,28 @@ class Axis:
         share = (value - low) / (high - low)
         return 1 - share if self.falling else share
 
-    def channel(self, field: str) -> Spec:
-        ticks = [tick for tick in self._ticks() if self.low <= tick <= self.high]
-        names = [f"{tick:.10g}" for tick in ticks]
-        places = [self.place(tick) for tick in ticks]
-        guide = {"title": self.title, "values": places, "labelFlush": False, "labelOverlap": False}
-        guide["labelExpr"] = f"{names}[indexof({places}, datum.value)]"
-        return quantity(field, scale={"domain": [0, 1]}, axis=guide)
+    def drawn(self, value: float) -> float:
+        """`value` on the scale of `channel`."""
+        return 1 - value if self.stretched else value
 
-    def _ticks(self) -> list[float]:
+    def channel(self, field: str) -> Spec:
+        scale = {"domain": sorted(map(self.drawn, (self.low, self.high))), "clamp": True, "nice": False}
+        guide = {
+            "title": self.title,
+            "tickCount": 8,
+            "labelFlush": False,
+            "labelOverlap": True,
+            "labelSeparation": 8,
+        }
         if self.stretched:
-            return [1 - tick for tick in _GINI_TICKS]
-        rough = (self.high - self.low) / 8
-        power = 10.0 ** math.floor(math.log10(rough))
-        step = next(size * power for size in (1, 2, 5, 10) if size * power >= rough)
-        return [i * step for i in range(max(0, math.ceil(self.low / step)), int(self.high / step) + 1)]
+            return quantity(
+                field,
+                scale=scale | {"type": "log"},
+                axis=guide | {"labelExpr": "format(1 - datum.value, '~f')"},
+            )
+        return quantity(
+            field, scale=scale | {"zero": False, "reverse": self.falling}, axis=guide | {"format": "~f"}
+        )
 
 
 def scatter(
@@ -99,16 +105,17 @@ def scatter(
     """`legend` has each series's name and colour."""
     place = {"x": x.channel("x"), "y": y.channel("y")}
     colours = [colour for _, colour in legend]
-    rows = [{"x": x.place(p.x), "y": y.place(p.y), "series": p.series} for p in points]
+    rows = [{"x": x.drawn(p.x), "y": p.y, "series": p.series} for p in points]
     colour = series_colours(colours, orient="top", columns=4, columnPadding=18, symbolSize=80)
     shape = colour | {"scale": colour["scale"] | {"range": list(_SHAPES[: len(legend)])}}
     ends = {"x2": {"field": "x2"}, "y2": {"field": "y2"}}
-    spans = list(_spans(points, x, y, colours)) if len(points) <= _MOST_INTERVALS else []
+    spans = list(_spans(points, x, colours)) if len(points) <= _MOST_INTERVALS else []
 
     names = list(_labels(points, x, y))
+    across, down = {"expr": "datum.dx"}, {"expr": "-datum.dy"}
 
     def trace_layer(trace: Trace) -> Spec:
-        steps = [{"x": x.place(a), "y": y.place(b), "step": i} for i, (a, b) in enumerate(trace.points)]
+        steps = [{"x": x.drawn(a), "y": b, "step": i} for i, (a, b) in enumerate(trace.points)]
         look = (
             {"color": FAINT, "strokeDash": [4, 3]}
             if trace.series is None
@@ -122,8 +129,8 @@ def scatter(
         "layer": [
             *map(trace_layer, traces),
             layer(
-                [n for n in names if "x2" in n],
-                {"type": "rule", "color": SOFT, "strokeWidth": 0.5},
+                [name for name in names if name["far"]],
+                {"type": "rule", "color": SOFT, "strokeWidth": 0.5, "x2Offset": across, "y2Offset": down},
                 **place,
                 **ends,
             ),
@@ -142,8 +149,8 @@ def scatter(
             ),
             layer(
                 names,
-                {"type": "text", "fontSize": 11, "color": INK, "dx": {"expr": "2 * datum.side"}}
-                | {"align": {"expr": "datum.side > 0 ? 'left' : 'right'"}},
+                {"type": "text", "fontSize": 11, "color": INK, "dx": across, "dy": down}
+                | {"align": {"expr": "datum.dx > 0 ? 'left' : 'right'"}},
                 **place,
                 text={"field": "text"},
             ),
@@ -151,23 +158,27 @@ def scatter(
     }
 
 
-def _spans(points: Sequence[Point], x: Axis, y: Axis, colours: Sequence[str]) -> Iterator[Spec]:
+def _spans(points: Sequence[Point], x: Axis, colours: Sequence[str]) -> Iterator[Spec]:
     for p in points:
         for x1, x2, y1, y2 in ((*p.x_span, p.y, p.y), (p.x, p.x, *p.y_span)):
             if x1 is not None and x2 is not None and y1 is not None and y2 is not None:
-                ends = {"x": x.place(x1), "x2": x.place(x2), "y": y.place(y1), "y2": y.place(y2)}
+                ends = {"x": x.drawn(min(x1, x.high)), "x2": x.drawn(min(x2, x.high)), "y": y1, "y2": y2}
                 yield ends | {"colour": colours[p.series]}
 
 
 def _labels(points: Sequence[Point], x: Axis, y: Axis) -> Iterator[Spec]:
     """Each label goes to the first free place around its point, or is left to the tooltip.
 
-    In a crowd it stands further off, and a line from (x2, y2) says whose it is.
+    In a crowd it stands further off, and a line says whose it is.
     """
     centres = [(x.place(point.x) * _WIDTH, y.place(point.y) * _HEIGHT) for point in points]
     taken: list[Box] = [(a - 5, b - 5, a + 5, b + 5) for a, b in centres]
-    named = list(dict.fromkeys((p.label, at) for p, at in zip(points, centres, strict=True) if p.label))
-    for name, (a, b) in named[: _MOST_LABELS if len(named) <= _MOST_LABELS else _LABELS_IN_A_CROWD]:
+    named = list(
+        dict.fromkeys((p.label, p.x, p.y, *at) for p, at in zip(points, centres, strict=True) if p.label)
+    )
+    for name, own_x, own_y, a, b in named[
+        : _MOST_LABELS if len(named) <= _MOST_LABELS else _LABELS_IN_A_CROWD
+    ]:
         text = line(name, 40)
         width = len(text) * _LETTER_WIDTH
         crowded = sum(math.dist((a, b), other) < 22 for other in centres) > 1
@@ -177,13 +188,8 @@ def _labels(points: Sequence[Point], x: Axis, y: Axis) -> Iterator[Spec]:
             inside = box[0] >= 0 and box[1] >= 0 and box[2] <= _WIDTH + 10 and box[3] <= _HEIGHT
             if inside and not any(_overlap(box, other) for other in taken):
                 taken.append(box)
-                label = {
-                    "x": (a + dx) / _WIDTH,
-                    "y": (b + dy) / _HEIGHT,
-                    "text": text,
-                    "side": 1 if dx > 0 else -1,
-                }
-                yield label | ({"x2": a / _WIDTH, "y2": b / _HEIGHT} if (dx, dy) in _FAR else {})
+                at = {"x": x.drawn(own_x), "x2": x.drawn(own_x), "y": own_y, "y2": own_y}
+                yield at | {"text": text, "dx": dx, "dy": dy, "far": (dx, dy) in _FAR}
                 break
 
 

@@ -11,10 +11,12 @@ from recaudit.errors import IncompleteError, InputError
 from recaudit.metrics import METRICS, Changes
 from recaudit.metrics.changes import changes_between, overlaps, pair_systems
 from recaudit.metrics.cleaning import Run
+from recaudit.metrics.schemas import stack
 from recaudit.metrics.scoring import Scorer
-from recaudit.report.text import sentence
+from recaudit.report.text import listed, sentence
 from recaudit.runs.result import Result, open_run
 from recaudit.runs.scores import cleaned, pseudonyms, scores
+from recaudit.stats.significance import against
 
 _PARTS = {"catalog": "catalogues", "train": "training data", "valid": "validation data", "test": "test data"}
 
@@ -48,8 +50,10 @@ def compare(
     """
     before, after = (run if isinstance(run, Result) else open_run(run) for run in (old, new))
     before, after = like(before, after), like(after, before)
-    changes = paired(before, after, pairs)
+    changes = _with_audits(paired(before, after, pairs), before, after)
     notes = []
+    if changed := redefined(before, after):
+        notes.append(f"Not compared, since their definition or settings differ: {listed(changed, 8)}.")
     if not changes.users == before.manifest["users"] == after.manifest["users"]:
         notes.append(
             f"The runs have different users, so both are scored again on the {changes.users:,} in common."
@@ -73,6 +77,29 @@ def like(run: Result, other: Result) -> Result:
     if run.manifest["format_version"] > 1:
         return run
     return replace(run, manifest={**run.manifest, "filtered": other.manifest["filtered"]})
+
+
+def redefined(old: Result, new: Result) -> list[str]:
+    """The metrics that have the same name in both runs, and another meaning."""
+    return [
+        name for name in new.definitions if name in old.definitions and old.meaning(name) != new.meaning(name)
+    ]
+
+
+def _with_audits(changes: Changes, old: Result, new: Result) -> Changes:
+    """The audits' metrics are not kept user by user, so their changes are tested from the two intervals."""
+    names = [name for name in new.definitions if new.audit_of(name) and name not in redefined(old, new)]
+    partners = changes.changes.select("system", "old_system").unique(maintain_order=True)
+    before = old.metrics.select("metric", old_system="system", old="value", old_low="low", old_high="high")
+    both = new.metrics.filter(pl.col("metric").is_in(names)).join(partners, "system", maintain_order="left")
+    both = both.join(before, ["old_system", "metric"], maintain_order="left").drop_nulls(["value", "old"])
+    # Whatever ties the two runs together, the truth is within this of the measured change.
+    ends = {"low": pl.col("low") - pl.col("old_high"), "high": pl.col("high") - pl.col("old_low")}
+    rows = both.select(
+        "system", "old_system", "metric", "old", new="value", value=pl.col("value") - pl.col("old"), **ends
+    )
+    tests = against(0, rows, min(old.manifest["users"], new.manifest["users"]))
+    return replace(changes, changes=stack([changes.changes, tests], changes.changes.schema))
 
 
 def unlike_scoring(old: Result, new: Result) -> str | None:
@@ -103,7 +130,8 @@ def paired(old: Result, new: Result, pairs: Mapping[str, str] | None = None) -> 
     wanted = names[lead].filter(shared)
     before, after = (scores(runs[side], names[side], wanted, lists[side]) for side in (0, 1))
     alike = overlaps(scorer, found[0], found[1], pairs) if len(whole) == 2 else []
-    return changes_between(before, after, pairs, len(wanted), METRICS | new.definitions, alike)
+    same = {name: metric for name, metric in new.definitions.items() if name not in redefined(old, new)}
+    return changes_between(before, after, pairs, len(wanted), METRICS | same, alike)
 
 
 def _refuse_unlike(old: Result, new: Result) -> None:

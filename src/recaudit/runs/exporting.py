@@ -24,6 +24,7 @@ _SHARED = (
     "only_replayed",
     "untested",
     "caveats",
+    "audits",
     "metrics",
     "findings",
     "checksums",

@@ -1,6 +1,6 @@
 """`recaudit check`: a study's thresholds, applied to a run."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -12,7 +12,7 @@ from recaudit.errors import IncompleteError, InputError
 from recaudit.metrics import Changes, describe, mirrored
 from recaudit.names import select
 from recaudit.report import Gate
-from recaudit.runs.changes import like, paired, unlike_scoring
+from recaudit.runs.changes import like, paired, redefined, unlike_scoring
 from recaudit.runs.folder import JUNIT, MARKDOWN
 from recaudit.runs.result import Result, open_run
 from recaudit.runs.rules import Case, change_cases, effect_cases, judge, level_cases
@@ -124,10 +124,18 @@ def _cases(
 
     for rule in rules:
         if rule.factor is not None:
-            yield from effect_cases(rule, _effects(rule, result), result.manifest["users"])
+            yield from _effect_cases(rule, result)
             continue
+        if rule.metric in result.effects["metric"] and rule.metric not in result.metrics["metric"]:
+            raise InputError(
+                f"{rule.metric} is the metric of an effect: give the rule its factor from effects.csv"
+            )
         metric = describe(rule.metric, result.definitions.values())
-        systems = _covered(rule, result, result.metrics.filter(metric=metric.name), "metrics.csv")
+        rows, covers = (
+            result.metrics.filter(metric=metric.name),
+            result.audit_of(metric.name).get("covers", ()),
+        )
+        systems = _covered(rule, result, rows, covers)
         for system in systems:
             yield from level_cases(rule, metric, system, result)
         if not rule.is_on_change:
@@ -138,30 +146,45 @@ def _cases(
             )
         old, changes, unlike = since(Path(against) if against is not None else base / str(rule.against))
         for system in systems:
+            if metric.name in redefined(old, result):
+                yield Case(
+                    system,
+                    metric.name,
+                    f"is compared with {old.folder}",
+                    detail="its definition or settings differ",
+                )
+                continue
             for case in change_cases(rule, metric, system, old, result, changes):
                 yield replace(case, words=f"{case.words} (though {unlike})") if unlike else case
 
 
-def _effects(rule: Threshold, result: Result) -> pl.DataFrame:
+def _effect_cases(rule: Threshold, result: Result) -> Iterator[Case]:
     effects = result.effects.filter(metric=rule.metric, factor=rule.factor)
-    if rule.level is not None:
-        turned = mirrored(effects.filter(against=rule.level)).join(
-            effects, ["system", "level", "against"], "anti", nulls_equal=True
+    if rule.level is not None or rule.factor == "system":
+        # A difference between two levels is listed one way round, and may be wanted the other.
+        turned = mirrored(effects).join(effects, ["system", "level", "against"], "anti", nulls_equal=True)
+        effects = pl.concat(
+            [effects, turned.with_columns(system="level") if rule.factor == "system" else turned]
         )
-        effects = pl.concat([effects.filter(level=rule.level), turned])
-    if rule.factor == "system":
-        effects = effects.with_columns(system="level")
-    systems = _covered(rule, result, effects, "effects.csv")
-    return effects.filter(pl.col("system").is_in(systems) | pl.col("system").is_null())
+        effects = effects if rule.level is None else effects.filter(level=rule.level)
+    covers = [
+        name for audit in effects["audit"].unique() for name in result.manifest["audits"][audit]["covers"]
+    ]
+    systems = _covered(rule, result, effects, covers)
+    own = effects.filter(pl.col("system").is_in(systems) | pl.col("system").is_null())
+    yield from effect_cases(rule, own, result.manifest["users"])
+    for system in (name for name in systems if name not in own["system"]):
+        yield Case(system, rule.metric, f"by {rule.factor}", detail="it has no such effect to judge")
 
 
-def _covered(rule: Threshold, result: Result, rows: pl.DataFrame, file: str) -> list[str]:
-    """The systems, of those that have `rows`, that `rule` is for."""
+def _covered(rule: Threshold, result: Result, rows: pl.DataFrame, covers: Iterable[str]) -> list[str]:
+    """The systems that `rule` is for, of those that have `rows` or that their audit `covers`."""
     if rows.is_empty():
+        file = "effects.csv" if rule.factor else "metrics.csv"
         raise InputError(
             f"{result.folder} did not measure {rule.metric} as the rule has it: check a row of its {file}"
         )
-    names = rows["system"].drop_nulls().unique(maintain_order=True).to_list()
+    names = list(dict.fromkeys([*rows["system"].drop_nulls(), *covers]))
     if rule.system is not None:
         return select(names, [rule.system], f"the check on {rule.metric}")
     return [name for name in names if name in result.audited] or names

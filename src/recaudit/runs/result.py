@@ -75,6 +75,15 @@ class Result:
         """The run's metrics that are not built in, without their functions."""
         return {stored["name"]: Metric.from_stored(stored) for stored in self.manifest["metrics"]}
 
+    def audit_of(self, metric: str) -> Mapping[str, Any]:
+        """What the manifest says of the audit that gave `metric`; nothing, if none did."""
+        return next((audit for audit in self.manifest["audits"].values() if metric in audit["metrics"]), {})
+
+    def meaning(self, metric: str) -> object:
+        """What must be the same in two runs for their values of `metric` to be compared."""
+        own = self.definitions.get(metric)
+        return own and (own.reading, own.bounds, self.audit_of(metric).get("settings"))
+
     @cached_property
     def users(self) -> pl.Series:
         """The ids of the users who were scored, sorted."""
@@ -141,4 +150,11 @@ def _from_version_1(manifest: dict[str, Any]) -> dict[str, Any]:
         files.append("answers.jsonl")
     if manifest.get("models"):
         files += ["answers-counterfactual.jsonl", "answers-candidates.jsonl"]
-    return manifest | {"filtered": True, "only_replayed": [], "caveats": {}, "metrics": [], "files": files}
+    return manifest | {
+        "filtered": True,
+        "only_replayed": [],
+        "caveats": {},
+        "audits": {},
+        "metrics": [],
+        "files": files,
+    }

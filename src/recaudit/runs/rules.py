@@ -13,7 +13,7 @@ from recaudit.stats.intervals import Bounds
 from recaudit.stats.limits import Claim, Difference, Figure, Outcome, Uncertain
 
 _NO_FIGURE = (
-    "there is no figure to judge: too few answers were usable, or too few users (30 a group, for a gap)"
+    "a figure or its interval is missing, as when too few users or answers count (a gap needs 30 a group)"
 )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -10,11 +11,12 @@ from recaudit import metrics
 from recaudit.audits import Audit, AuditRun
 from recaudit.audits.assemble import is_possible
 from recaudit.data import Requests
+from recaudit.errors import InputError
 from recaudit.metrics import Evaluation, EvaluationProtocol, Metric
 from recaudit.names import refuse_twins
 from recaudit.progress import Progress
 from recaudit.recommenders import Question, Recommendations, Recommender, System, UnansweredError
-from recaudit.recommenders.base import ANSWERED, AUDIT, RANKED
+from recaudit.recommenders.base import ANSWERED, AUDIT, CANDIDATES, RANKED
 from recaudit.recommenders.transcript import Transcript
 from recaudit.report.text import listed
 from recaudit.settings import Settings
@@ -43,14 +45,19 @@ class Job:
     def enabled(self) -> list[tuple[Audit[Any], Settings | None]]:
         return [(audit, settings) for audit, settings in self.audits if settings or not audit.settings]
 
+    def filed(self, question: Question, audit: Audit[Any]) -> Question:
+        """An audit's answers are kept apart from those that are scored, and from a remedy's."""
+        clashes = question != self.question and question.purpose in (AUDIT, CANDIDATES)
+        return replace(question, purpose=audit.name) if clashes else question
+
     def announce(self) -> None:
         """Tell each recommender all that it will be asked."""
         by_name = {one.system.name: one for one in self.recommenders}
         systems = [one.system for one in self.recommenders]
         further = [
-            pair
+            (name, self.filed(question, audit))
             for audit, settings in self.enabled
-            for pair in audit.questions(systems, self.question, settings)
+            for name, question in audit.questions(systems, self.question, settings)
         ]
         for name, question in (*((name, self.question) for name in by_name), *further):
             by_name[name].expect(question)
@@ -66,6 +73,8 @@ class Gathered:
     evaluation: Evaluation | None = None
     """None if no system has all its answers."""
     measurements: dict[str, Any] = field(default_factory=dict)
+    asked: dict[str, dict[str, None]] = field(default_factory=dict)
+    """The systems that each audit put further questions to."""
     unanswered: dict[str, None] = field(default_factory=dict)
 
     @property
@@ -81,10 +90,19 @@ def gather(job: Job, progress: Progress) -> Gathered:
 
     def ask(name: str, question: Question) -> Recommendations | None:
         try:
-            return by_name[name].recommend(job.requests, question)
+            own = by_name[name].recommend(job.requests, question)
         except UnansweredError:
             found.unanswered[name if question.purpose == AUDIT else f"{name} ({question.purpose})"] = None
             return None
+        if not isinstance(own, Recommendations):
+            raise InputError(
+                f"{name} returned a {type(own).__name__}: return Recommendations.of(frame, requests)"
+            )
+        return own
+
+    def ask_for(audit: Audit[Any], name: str, question: Question) -> Recommendations | None:
+        found.asked.setdefault(audit.name, {})[name] = None
+        return ask(name, job.filed(question, audit))
 
     given: dict[str, Recommendations] = {}
     # What costs nothing goes first, so that a mistake in it is found before anything is paid for.
@@ -130,7 +148,9 @@ def gather(job: Job, progress: Progress) -> Gathered:
     )
     for audit, settings in job.enabled:
         if audit.measure and is_possible(audit, evaluation):
-            found.measurements[audit.name] = audit.measure(replace(run, settings=settings))
+            found.measurements[audit.name] = audit.measure(
+                replace(run, settings=settings, ask=partial(ask_for, audit))
+            )
     return found
 
 

@@ -11,6 +11,7 @@ from polars.io.plugins import register_io_source
 
 from recaudit import data
 from recaudit.audits import assemble
+from recaudit.audits.builtin import AUDITS
 from recaudit.audits.plausibility import doubts
 from recaudit.audits.results import DataSummary, Method
 from recaudit.metrics import METRICS, Evaluation
@@ -53,7 +54,8 @@ def save(
         **found.measurements,
     )
     further = {name: metric for name, metric in evaluation.definitions.items() if name not in METRICS}
-    audited = metric_table((system, metric.name, estimate) for system, metric, estimate in report.measured)
+    measured = [row for rows in report.measured.values() for row in rows]
+    audited = metric_table((system, metric.name, estimate) for system, metric, estimate in measured)
     folder.write_figures(pl.concat([evaluation.metrics, audited]), report.effects)
     tables = {
         "summary": pl.DataFrame({"html": [assemble.summary_html(report)]}),
@@ -72,7 +74,7 @@ def save(
     _write_transcript(folder, transcript, found.measurements.get("mentions"))
     assemble.write_report(report, folder.draft)
 
-    further |= {metric.name: metric for _, metric, _ in report.measured}
+    further |= {metric.name: metric for _, metric, _ in measured}
     caveats = {system.name: doubts.caveat(report, [system.name]) for system in found.systems}
     manifest = {
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -84,6 +86,7 @@ def save(
         "repeat_consumption": split.repeat_consumption,
         "systems": report.kinds,
         "metrics": [metric.stored() for metric in further.values()],
+        "audits": _audits(job, found, report),
         "missing": [*transcript.failures, *found.unscored] if found.unscored else [],
         "only_replayed": [one.name for one in found.systems if _only_replayed(one, transcript, folder)],
         "caveats": {name: caveat for name, caveat in caveats.items() if caveat},
@@ -94,6 +97,23 @@ def save(
         "versions": method.versions,
     }
     return folder.publish(manifest | dict(about))
+
+
+def _audits(job: Job, found: Gathered, report: assemble.Report) -> dict[str, dict[str, Any]]:
+    """What a gate needs to know of each audit: its metrics, the systems it covers, and its settings."""
+    return {
+        audit.name: {
+            "metrics": list(
+                dict.fromkeys(metric.name for _, metric, _ in report.measured.get(audit.name, ()))
+            ),
+            "covers": [] if audit.of_some else list(found.asked.get(audit.name) or report.kinds),
+            # A built-in audit's settings choose its metrics, but do not change what each means.
+            "settings": settings.model_dump(mode="json")
+            if settings and audit.name not in AUDITS.built_in
+            else None,
+        }
+        for audit, settings in job.enabled
+    }
 
 
 def _only_replayed(system: System, transcript: Transcript, folder: RunFolder) -> bool:

@@ -6,6 +6,7 @@ from recaudit.audits.prompts.section import findings, sections
 
 AUDIT = Audit(
     name="factors",
+    of_some=True,
     if_skipped="What the prompt changes: give [prompts] two levels of a factor, such as roles",
     measure=measure,
     effects=lambda results, factors: [factors.effects],
