@@ -83,7 +83,7 @@ def steps(out):
     )
     yield "match", f"match {answers} --catalog catalog.csv", partial(recaudit.match, answers, "catalog.csv")
     yield "compare", f"compare {out} {out}", partial(recaudit.compare, out, out)
-    yield "check", f"check {out}", partial(recaudit.check, out)
+    yield "check", f"check {out} --allow-replay", partial(recaudit.check, out, allow_replay=True)
 
 
 def seconds(work):
