@@ -49,11 +49,12 @@ def read_answers(
     matcher: Matcher,
     *,
     seen: Mapping[str, Collection[str]] | None = None,
+    key: str = "user_id",
     progress: Progress = silent,
 ) -> Readings:
-    """Read each `response`, given its `finish` if there is such a column. `seen` is keyed by `user_id`."""
+    """Read each `response`, given its `finish` if there is such a column. `seen` is by the column `key`."""
     table = as_frame(answers, "the answers")
-    needed = ["response", "user_id"] if seen else ["response"]
+    needed = ["response", key] if seen else ["response"]
     if missing := [name for name in needed if name not in table.columns]:
         raise InputError(
             f"the answers have no {missing[0]!r} column; add it, or rename the one that holds it"
@@ -62,7 +63,7 @@ def read_answers(
         raise InputError("the answers' 'response' column is not text; give each answer as the model wrote it")
     columns = table.select(
         (pl.col(name) if name in table.columns else pl.lit(None)).cast(pl.String).alias(name)
-        for name in ("response", "finish", "user_id")
+        for name in ("response", "finish", key)
     ).with_columns(finishes(pl.col("finish")))
     statuses, rows = [], []
     for number, (response, finish, user) in enumerate(columns.iter_rows()):

@@ -30,6 +30,8 @@ class Request:
     """Under catalogue decoding, titles that the answer may not have."""
     only: tuple[str, ...] | None = None
     """Under catalogue decoding, the titles to choose from in place of the whole catalogue."""
+    fields: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """For a service, the JSON value of each placeholder in its address, headers and body."""
 
 
 @dataclass(frozen=True, slots=True)
