@@ -106,8 +106,9 @@ def read_responses(source: Source) -> tuple[list[dict[str, Any]], pl.DataFrame]:
     texts = table.collect(fields).with_columns(pl.col("response").fill_null(""))
     if "finish" in texts:
         texts = texts.with_columns(finishes(pl.col("finish")))
-    rows = table.records
-    if rows is None:
+    if table.records:
+        rows = list(table.records())
+    else:
         awkward = pl.selectors.temporal() | pl.selectors.decimal() | pl.selectors.binary()
         cells = table.collect({name: pl.col(name) for name in table.schema})
         rows = cells.with_columns(awkward.cast(pl.String)).to_dicts()

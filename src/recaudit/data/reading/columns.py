@@ -28,6 +28,8 @@ class TableKind:
     """For files with no header: a pattern for the first row, its cells joined by tabs, and the columns."""
     any_length: bool = False
     """Whether a cell may be over the limit, since one overlong answer must not refuse the others."""
+    is_log: bool = False
+    """Whether nested objects become dotted headers, and traces and saved completions are read as answers."""
 
     def renamed(self, columns: Mapping[Any, Sequence[str]]) -> "TableKind":
         """This kind with the user's names first. The file must then have them, unless files may differ."""
@@ -42,18 +44,38 @@ class TableKind:
 
     def recognise(self, headers: Sequence[str]) -> dict[str, str]:
         """Which header holds each field. A header goes to the field that ranks it highest."""
-        present = {plain(header): header for header in reversed(headers)}
+        namings = [{plain(header): header for header in reversed(headers)}]
+        if self.is_log:
+            namings.append(_by_short_name(headers))
         claims = sorted(
-            (rank, order, name, present[plain(alias)])
+            (tier, rank, order, name, alias if self.is_log and alias in headers else present[plain(alias)])
+            for tier, present in enumerate(namings)
             for order, (name, aliases) in enumerate(self.fields.items())
             for rank, alias in enumerate(aliases)
             if plain(alias) in present
         )
         found: dict[str, str] = {}
-        for _, _, name, header in claims:
+        for *_, name, header in claims:
             if name not in found and header not in found.values():
                 found[name] = header
         return {name: found[name] for name in self.fields if name in found}
+
+
+def _by_short_name(headers: Sequence[str]) -> dict[str, str]:
+    """Dotted headers by their last part, where no other has it.
+
+    A part that says too little goes by what it belongs to: `query.text` is a query and no answer,
+    `context.user.id` is a user's id, and `device.model` is no recommender.
+    """
+    named: dict[str, list[str]] = {}
+    for header in (header for header in headers if "." in header):
+        *owners, last = map(plain, header.split("."))
+        if last in ("text", "content"):
+            last = owners[-1]
+        elif last == "id" or (owners[-1] in ("device", "user") and last in ("model", "system", "createdat")):
+            last = owners[-1] + last
+        named.setdefault(last, []).append(header)
+    return {name: found[0] for name, found in named.items() if len(found) == 1}
 
 
 def _ids(*nouns: str) -> list[str]:

@@ -1,22 +1,23 @@
 """The one reader: any file or frame to a table whose columns are known."""
 
 import io
-import json
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, get_args
+from typing import TYPE_CHECKING, TypeAlias, get_args
 
 import polars as pl
 
 from recaudit.data.config import Column, FormatError
-from recaudit.data.reading import delimited, limits
+from recaudit.data.reading import delimited, limits, nested
 from recaudit.data.reading.columns import TableKind, plain
 from recaudit.data.reading.delimited import OVERFLOW
+from recaudit.data.reading.records import Record, read_records, text_columns
 from recaudit.data.reading.text import PARQUET, WORKBOOK, Content, as_utf8, read_bytes
 from recaudit.errors import InputError
 
@@ -45,10 +46,21 @@ class RawTable:
     first_line: int = 1
     is_text: bool = False
     """Whether it is delimited text, whose rows can be ragged."""
-    records: Sequence[dict[str, Any]] | None = None
-    """The rows as they were, for JSON."""
+    records: Callable[[], Iterator[Record]] | None = None
+    """Reads the rows as they were, for JSON."""
     any_length: bool = False
     """Whether a cell may be over the limit."""
+    skipped: Mapping[str, int] = field(default_factory=dict)
+    """How many of a log's records are no rows of the table, by reason. With the rows, they are all of it."""
+    origin: str = ""
+    """What a file of traces holds, such as "OpenTelemetry spans"."""
+
+    def header(self, name: str) -> str | None:
+        """The column that a user means: by its header, however spelt, or by an end that no other has."""
+        headers = self.schema.names()
+        ends = [header for header in headers if f".{_key(header)}".endswith(f".{_key(name)}")]
+        same = [header for header in headers if plain(header) == plain(name) != ""]
+        return name if name in headers else same[0] if same else ends[0] if len(ends) == 1 else None
 
     def text(self, header: str) -> pl.Expr:
         """A column as trimmed text, null where blank. Whole floats lose their `.0`."""
@@ -113,29 +125,58 @@ def without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
 def open_table(source: Source, kind: TableKind, what: str = "table") -> RawTable:
     """Find the table in `source` and its fields. `what` names a frame in messages."""
     label = label_of(source, what)
-    records, first_line = None, 1
     try:
         if isinstance(source, str | Path):
-            frame, first_line, records = _open_file(Path(source).expanduser(), kind, label)
+            table = _open_file(Path(source).expanduser(), kind, label)
         else:
             frame = source if isinstance(source, pl.LazyFrame) else as_frame(source, label).lazy()
-        schema = frame.collect_schema()
+            table = _table(frame, kind, label)
+        if kind.is_log and not table.origin:
+            table = _with_replies(table)
     except pl.exceptions.PolarsError as error:
         raise unreadable(label, error) from None
-    is_text = schema.pop(OVERFLOW, None) is not None
-    fields = kind.recognise(schema.names())
-    if not schema:
+    if not table.schema:
         raise InputError(f"{label} is empty: it needs a header and at least one row")
     for name in kind.required:
-        if name not in fields:
-            raise missing_column(label, name, schema.names(), kind)
-    for header in fields.values():
-        if f"{header} (2)" in schema:
+        if name not in table.fields:
+            raise missing_column(label, name, table.schema.names(), kind)
+    for header in table.fields.values():
+        if f"{header} (2)" in table.schema:
             raise InputError(f"{label} has two columns named {header!r}: remove or rename one")
+    return table
+
+
+def _table(frame: pl.LazyFrame, kind: TableKind, label: str, first_line: int = 1) -> RawTable:
+    if kind.is_log:
+        frame = nested.opened(frame, kind, SAMPLE)
+    schema = frame.collect_schema()
+    is_text = schema.pop(OVERFLOW, None) is not None
     frame = frame.with_row_index(_ROW)
-    if is_text:  # the fence of a table pasted from Markdown
+    if is_text and schema:  # the fence of a table pasted from Markdown
         frame = frame.filter(pl.col(schema.names()[0]).ne_missing("```"))
-    return RawTable(label, frame, schema, fields, first_line, is_text, records, kind.any_length)
+    fields = kind.recognise(schema.names())
+    return RawTable(label, frame, schema, fields, first_line, is_text, any_length=kind.any_length)
+
+
+def _with_replies(table: RawTable) -> RawTable:
+    """`table` with the text of any saved completions as `response`, and why they ended as `finish`."""
+    header = nested.reply_header(table.frame, table.fields.get("response"), SAMPLE)
+    if header is None:
+        return table
+    frame = table.frame.collect()
+    text, finish, calls_tool = nested.replies(frame[header])
+    fields = {name: found for name, found in table.fields.items() if found != header}
+    fields["response"] = header if "response" in frame else "response"
+    ended = pl.coalesce(table.text(fields["finish"]), finish) if "finish" in fields else finish
+    columns = {fields["response"]: text, fields.setdefault("finish", "finish"): ended}
+    frame = frame.drop(header).with_columns(**columns).filter(~calls_tool)
+    return replace(
+        table,
+        frame=frame.lazy(),
+        schema=frame.drop(_ROW, OVERFLOW, strict=False).schema,
+        fields=fields,
+        skipped={"completions that call a tool": int(calls_tool.sum())} if calls_tool.any() else {},
+    )
 
 
 def label_of(source: Source, what: str) -> str:
@@ -157,25 +198,39 @@ def listed(headers: Sequence[str]) -> str:
     return ", ".join(repr(header[:30]) for header in headers[:8]) + (", ..." if len(headers) > 8 else "")
 
 
-def _open_file(
-    path: Path, kind: TableKind, label: str
-) -> tuple[pl.LazyFrame, int, list[dict[str, Any]] | None]:
+def _open_file(path: Path, kind: TableKind, label: str) -> RawTable:
     content = read_bytes(label, any_length=kind.any_length)
     if content[:4] in PARQUET:
         source = content if isinstance(content, bytes) else str(path)
         limits.check_parquet(source, label, any_length=kind.any_length)
-        return pl.scan_parquet(source, glob=False), 1, None
+        return _table(pl.scan_parquet(source, glob=False), kind, label)
     if content[:4] in WORKBOOK:
         frame, names, first_line = _sheet(content[:], kind, label)
     else:
         content = as_utf8(content, label)
         if _is_json(content, path):
-            limits.check_unpacked(len(content), label)
-            records = _records(content, label)
-            return _from_records(records).lazy(), 1, records
+            return _open_json(content, kind, label)
         frame, names, first_line = delimited.scan(content, path, kind, label)
     positions = frame.collect_schema().names()
-    return frame.rename(dict(zip(positions, _distinct(names), strict=False))), first_line, None
+    frame = frame.rename(dict(zip(positions, _distinct(names), strict=False)))
+    return _table(frame, kind, label, first_line)
+
+
+def _open_json(content: Content, kind: TableKind, label: str) -> RawTable:
+    records = partial(read_records, content, label)
+    limits.check_unpacked(len(content), label)
+    columns = nested.flat_columns(records, kind) if kind.is_log else text_columns(records())
+    return replace(_table(_named(columns, kind), kind, label), records=records)
+
+
+def _named(columns: Mapping[str, pl.Series], kind: TableKind) -> pl.LazyFrame:
+    headers = _distinct(list(columns), _key if kind.is_log else plain)
+    return pl.LazyFrame(dict(zip(headers, columns.values(), strict=True)))
+
+
+def _key(header: str) -> str:
+    """`plain`, but `user.id` is not `user_id`."""
+    return ".".join(map(plain, header.split(".")))
 
 
 def _is_json(content: Content, path: Path) -> bool:
@@ -183,14 +238,14 @@ def _is_json(content: Content, path: Path) -> bool:
     return start is not None or ".json" in path.name[-9:]
 
 
-def _distinct(names: Sequence[str]) -> list[str]:
+def _distinct(names: Sequence[str], key_of: Callable[[str], str] = plain) -> list[str]:
     """Headers that polars takes: none blank, none twice, and none that reads as a pattern."""
     uses: Counter[str] = Counter()
     firsts: dict[str, str] = {}
     distinct = []
     for at, name in enumerate(names):
         name = name.strip("^*") or f"unnamed {at + 1}"
-        key = plain(name) or name
+        key = key_of(name) or name
         uses[key] += 1
         distinct.append(f"{firsts[key]} ({uses[key]})" if key in firsts else firsts.setdefault(key, name))
     return distinct
@@ -220,41 +275,6 @@ def _sheet(content: bytes, kind: TableKind, label: str) -> tuple[pl.LazyFrame, l
     frame = next(filter(suits, sheets), sheets[0])
     names, skipped = delimited.locate(cells(frame), kind, label)
     return frame.slice(skipped).lazy(), names, skipped + 1
-
-
-def _records(content: Content, label: str) -> list[dict[str, Any]]:
-    """The objects of JSON Lines, or of a JSON array."""
-    text = content[:].decode("utf-8-sig")
-    decoder, gap = json.JSONDecoder(strict=False), re.compile(r"[\s,\ufeff]*")
-    records: list[Any] = []
-    at = 0
-    while (at := gap.match(text, at).end()) < len(text):  # type: ignore[union-attr]
-        try:
-            value, at = decoder.raw_decode(text, start := at)
-        except (ValueError, RecursionError):
-            value = None
-        values = value if isinstance(value, list) else [value]
-        if not all(isinstance(record, dict) for record in values):
-            line = text.count("\n", 0, start) + 1
-            raise InputError(f"{label}, line {line} is not a whole JSON object: repair or remove the line")
-        records += values
-    return records
-
-
-def _from_records(records: Sequence[dict[str, Any]]) -> pl.DataFrame:
-    """Every value as text, so that 7 and "7" are one id and long ids keep their digits."""
-
-    def text(value: Any) -> str | None:
-        if value is None or value != value:
-            return None
-        written = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        return written if written.isascii() else written.encode(errors="replace").decode()  # half an emoji
-
-    names = list(dict.fromkeys(name for record in records for name in record))
-    return pl.DataFrame(
-        pl.Series(header, [text(record.get(name)) for record in records], pl.String)
-        for name, header in zip(names, _distinct(names), strict=True)
-    )
 
 
 def as_frame(table: "pl.DataFrame | pd.DataFrame", label: str = "the table") -> pl.DataFrame:
