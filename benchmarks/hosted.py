@@ -1,9 +1,10 @@
 """Calls a second beside Inspect, memory over a long run, and a long run through faults.
 
-    python benchmarks/hosted.py [speed] [memory] [faults]
+    python benchmarks/hosted.py [speed] [memory] [faults] [service]
 
-Every call goes through the OpenAI SDK to the tests' stand-in server, in a process of its own. Inspect runs
-from benchmarks/.peers/inspect, made from benchmarks/peers/inspect.txt, and is left out where that is missing.
+Calls go to the tests' stand-in server, in a process of its own: through the OpenAI SDK, or for `service`
+through the http provider, beside a bare aiohttp loop. Inspect runs from benchmarks/.peers/inspect, made from
+benchmarks/peers/inspect.txt, and is left out where that is missing.
 """
 
 import json
@@ -21,6 +22,8 @@ HERE = Path(__file__).resolve().parent
 INSPECT = HERE / ".peers" / "inspect" / "bin" / "python"
 IN_FLIGHT, LATENCY = 256, 0.2
 HISTORY = "; ".join(f"A Film That Was Watched {number} (19{number + 60})" for number in range(30))
+SERVICE_LOADS = [(0.2, 256, 20_000), (0.02, 32, 20_000), (0.05, 8, 2_000)]
+"""Latency, calls in flight and calls."""
 FAULTS = {
     **{"429": 0.03, "500": 0.01, "503": 0.01, "529": 0.01, "drop": 0.01, "cut": 0.005, "garbage": 0.005},
     **{"error_in_200": 0.01, "null": 0.01, "hang": 0.001, "billing": 0.0002},
@@ -35,6 +38,10 @@ def answer_to(text: str) -> str:
     return text.partition(" liked")[0] + "".join(f"\n{rank}. A Film To Watch (2001)" for rank in range(1, 11))
 
 
+def skus_for(user: int) -> list[str]:
+    return [f"sku-{user}-{rank}" for rank in range(10)]
+
+
 def serve(latency: str, faulty: str) -> None:
     if hasattr(os, "sched_setaffinity"):  # a client pinned to one core should not share it with the server
         every = set(range(os.cpu_count() or 1))
@@ -47,6 +54,9 @@ def serve(latency: str, faulty: str) -> None:
 
     fault = at_random(FAULTS) if faulty == "True" else None
     with StandIn(answer, latency=float(latency), fault=fault, record=False) as server:
+        server.shop = lambda call: {
+            "results": [{"sku": sku, "price": 9.5} for sku in skus_for(call.body["user"])]
+        }
         print(server.url, flush=True)
         sys.stdin.read()
         del server.faults[None]
@@ -74,6 +84,55 @@ def ours(url: str, calls: str) -> None:
         right = sum(answer.text == answer_to(prompt(user)) for user, answer in enumerate(answers) if answer)
         (stored,) = journal.db.execute("SELECT count(*) FROM answers").fetchone()
         report(seconds, cpu, right=right, stored=stored, runs=runs, spent=journal.spent())
+
+
+def our_service(url: str, calls: str, in_flight: str) -> None:
+    from recaudit.llm import Journal, ModelConfig, Request, ask
+
+    model = ModelConfig(
+        name="shop",
+        provider="http",
+        url=url,
+        body={"user": "{user_id}", "q": "{query}"},
+        items="results[].sku",
+        concurrency=int(in_flight),
+    )
+    requests = [
+        Request((), fields={"user_id": user, "query": "a quiet kettle"}) for user in range(int(calls))
+    ]
+    with tempfile.TemporaryDirectory() as folder, Journal(Path(folder) / "journal.sqlite") as journal:
+        ask(model, [], journal)  # imports
+        started, cpu = time.perf_counter(), time.process_time()
+        answers = ask(model, requests, journal)
+        seconds, cpu = time.perf_counter() - started, time.process_time() - cpu
+        right = sum(
+            json.loads(answer.text) == skus_for(user) for user, answer in enumerate(answers) if answer
+        )
+        report(seconds, cpu, right=right)
+
+
+def bare_service(url: str, calls: str, in_flight: str) -> None:
+    """The least that a client can do, which shows what the server and the machine allow."""
+    import asyncio
+
+    import aiohttp
+
+    users = iter(range(int(calls)))
+
+    async def work(session: aiohttp.ClientSession) -> int:
+        right = 0
+        for user in users:
+            async with session.post(url, json={"user": user, "q": "a quiet kettle"}) as response:
+                right += [result["sku"] for result in (await response.json())["results"]] == skus_for(user)
+        return right
+
+    async def send() -> int:
+        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+            return sum(await asyncio.gather(*(work(session) for _ in range(int(in_flight)))))
+
+    started, cpu = time.perf_counter(), time.process_time()
+    right = asyncio.run(send())
+    report(time.perf_counter() - started, time.process_time() - cpu, right=right)
 
 
 def inspect(url: str, calls: str, level: str) -> None:
@@ -147,6 +206,24 @@ def speed() -> None:
             print(f"| {name} | {calls:,} | {rate:,.0f} | {rate / limit:.1%} | {cpu:.2f} ms |", flush=True)
 
 
+def service() -> None:
+    print(
+        "| Latency | In flight | Client | Calls a second | Of the limit | CPU a call |\n" + "|---" * 6 + "|"
+    )
+    for latency, in_flight, calls in SERVICE_LOADS:
+        with server(latency) as served:
+            url = served["url"].removesuffix("/v1") + "/shop"
+            for name, role in (("recaudit, with journal", "our_service"), ("aiohttp alone", "bare_service")):
+                result = run(sys.executable, role, url, calls, in_flight)
+                assert result["right"] == calls
+                rate, cpu = calls / result["seconds"], 1000 * result["cpu"] / calls
+                print(
+                    f"| {1000 * latency:.0f} ms | {in_flight} | {name} | {rate:,.0f} "
+                    f"| {rate * latency / in_flight:.1%} | {cpu:.2f} ms |",
+                    flush=True,
+                )
+
+
 def memory() -> None:
     print("| Calls | Peak memory |\n|---|---|")
     with server(0) as served:
@@ -170,9 +247,9 @@ def faults() -> None:
 
 
 if __name__ == "__main__":
-    roles = {"serve": serve, "ours": ours, "inspect": inspect}
+    roles = {role.__name__: role for role in (serve, ours, inspect, our_service, bare_service)}
     if sys.argv[1:] and sys.argv[1] in roles:
         roles[sys.argv[1]](*sys.argv[2:])
     else:
-        for part in sys.argv[1:] or ("speed", "memory", "faults"):
-            {"speed": speed, "memory": memory, "faults": faults}[part]()
+        for part in sys.argv[1:] or ("speed", "memory", "faults", "service"):
+            {"speed": speed, "memory": memory, "faults": faults, "service": service}[part]()

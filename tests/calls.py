@@ -23,6 +23,16 @@ def texts(answers):
     return [answer and answer.text for answer in answers]
 
 
+def queries(*texts, **fields):
+    return [Request((), fields={"query": text, **fields}) for text in texts]
+
+
+def shop(server, path="", **settings):
+    """A service that is sent each query as `q`, and that the stand-in answers with the query as a SKU."""
+    defaults = {"body": {"q": "{query}"}} | ({} if "text" in settings else {"items": "results[].sku"})
+    return ModelConfig(name="shop", provider="http", url=f"{server.root}/shop{path}", **defaults | settings)
+
+
 def served(server, provider="openai", **settings):
     url = server.url if provider == "openai" else server.root
     return ModelConfig(**{"name": "m", "provider": provider, "model": "stand-in", "base_url": url} | settings)

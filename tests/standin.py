@@ -1,4 +1,4 @@
-"""A stand-in on loopback for the OpenAI, Anthropic and Ollama APIs. It fails on demand and keeps a bill."""
+"""A stand-in on loopback for OpenAI, Anthropic, Ollama and a shop. It fails on demand and keeps a bill."""
 
 import asyncio
 import json
@@ -10,6 +10,7 @@ import zlib
 from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from aiohttp import web
 
@@ -42,6 +43,18 @@ def echo(messages):
     return f"For {messages[-1]['content']}"
 
 
+class ShopCall(NamedTuple):
+    method: str
+    target: str
+    """The path and the query, as they were sent."""
+    headers: dict
+    body: object
+
+
+def echo_sku(call):
+    return {"results": [{"sku": call.body["q"]}]}
+
+
 def at_random(rates, seed=0):
     """A `fault` function that picks each named fault at its rate."""
     rng = random.Random(seed)
@@ -64,12 +77,15 @@ class StandIn:
 
     `version` maps the model that was asked for to the one that the reply names. `FLOOD` anywhere in a reply
     is sent as `flood_megabytes` of text, which `gzip` packs.
+
+    Any path under `/shop` is a service. There `fault` is given a `ShopCall`, and `shop` maps one to the
+    reply: JSON, or an aiohttp response.
     """
 
     def __init__(self, answer=echo, *, latency=0.0, fault=None, record=True):
         self.answer, self.latency, self.record = answer, latency, record
         self.fault = fault or in_turn()
-        self.batch_fault = in_turn()
+        self.batch_fault, self.shop = in_turn(), echo_sku
         self.hidden_prompt_tokens = 0
         self.batches_end = True
         self.version = lambda model: f"{model}-0001"
@@ -102,6 +118,7 @@ class StandIn:
         app.add_routes(
             [
                 *(web.post(path, self._chat) for path in _REPLIES),
+                web.route("*", "/shop{rest:(?s:.*)}", self._shop),
                 web.post("/v1/files", self._upload),
                 web.get("/v1/files/{id}/content", self._download),
                 web.get("/v1/messages/batches/{id}/results", self._download),
@@ -125,6 +142,8 @@ class StandIn:
         if fault in ERRORS:
             status, headers, error = ERRORS[fault]
             return status, headers, {"type": "error", "error": error}
+        if isinstance(body, ShopCall):
+            return 200, {}, self.shop(body)
         system = [{"role": "system", "content": body["system"]}] if "system" in body else []
         messages = [
             {**message, "content": _text(message["content"])} for message in system + body["messages"]
@@ -140,7 +159,13 @@ class StandIn:
         return 200, {}, reply if fault == "no_usage" else reply | usage
 
     async def _chat(self, request):
-        body = await request.json()
+        return await self._answer(request, await request.json())
+
+    async def _shop(self, request):
+        body = await request.json() if request.body_exists else None
+        return await self._answer(request, ShopCall(request.method, request.raw_path, request.headers, body))
+
+    async def _answer(self, request, body):
         if self.record:
             self.calls.append(body)
             self.headers.append(request.headers)
@@ -162,6 +187,8 @@ class StandIn:
             request.transport.close()
         if fault == "garbage":
             return web.Response(text="<html>Please sign in</html>", content_type="text/html")
+        if isinstance(reply, web.Response):
+            return reply
         return await self._send(request, json.dumps(reply), status, headers)
 
     async def _send(self, request, text, status=200, headers=None):

@@ -7,6 +7,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, ConfigDict, Field, JsonValue, PrivateAttr, model_validator
 
+from recaudit.llm.http.credentials import refuse_exposed_secrets
+from recaudit.llm.http.selection import Selection
+from recaudit.llm.http.template import CallTemplate
 from recaudit.llm.messages import Answer, Message
 from recaudit.settings import Settings
 
@@ -29,6 +32,18 @@ _TAKES = {
     "openai": {"batch", *_SERVED, *_SAMPLED},
     "anthropic": {"batch", *_SERVED},
     "ollama": {*_SERVED, *_SAMPLED},
+    "http": {
+        "url",
+        "method",
+        "body",
+        "headers",
+        "items",
+        "text",
+        "version",
+        "rate",
+        "api_key_env",
+        "timeout",
+    },
     "python": {"timeout", "price", "revision", "max_tokens", "mixed_versions"},
 }
 _OUTSIDE_TAKES = {"revision", *_SERVED, *_SAMPLED} - {"structured"}
@@ -80,9 +95,13 @@ class ModelConfig(Settings):
     name: str = Field(min_length=1)
     """The model's name in the results."""
     provider: str
-    """`local`, `openai` (also for every compatible server), `anthropic`, `ollama`, or "module:object"."""
-    model: str = Field(min_length=1)
-    """The provider's name for the model. For `local`, a Hugging Face name or a folder."""
+    """`local`, `openai` (or a compatible server), `anthropic`, `ollama`, `http`, or "module:object"."""
+    model: str = ""
+    """The provider's name for the model, except for `http`. For `local`, a Hugging Face name or a folder."""
+    system: str | None = None
+    """Your own system prompt."""
+    template: str | None = None
+    """Your own user message, with placeholders such as `{query}`."""
     decoding: Literal["catalog", "free"] = "free"
     """`catalog`, the default for a local model, holds it to the catalogue's titles."""
     max_tokens: int | None = Field(None, ge=1)
@@ -95,7 +114,7 @@ class ModelConfig(Settings):
     base_url: Annotated[str, AfterValidator(plain_address)] | None = None
     """The server's address. By default, the provider's own."""
     api_key_env: str | None = Field(None, pattern=r"^[A-Z_][A-Z0-9_]*$")
-    """The environment variable that holds the key for `base_url`."""
+    """The environment variable that holds the key for `base_url`, or a bearer token for `url`."""
     concurrency: int = Field(32, ge=1, le=4096)
     """The most calls in flight. Fewer are sent while the service limits the rate."""
     timeout: float | None = Field(None, gt=0)
@@ -110,6 +129,23 @@ class ModelConfig(Settings):
     """More fields for the request's body, such as `reasoning_effort`."""
     mixed_versions: bool = False
     """Score answers as one system though they name different models, as a router's do."""
+
+    url: str | None = None
+    """A service's address. Its path and query may have placeholders such as `{user_id}`."""
+    method: Literal["GET", "POST", "PUT"] | None = None
+    """By default POST where there is a `body`, and otherwise GET."""
+    body: dict[str, JsonValue] | None = None
+    """What a service is sent, as JSON. Its values may have placeholders."""
+    headers: dict[str, str] = Field(default_factory=dict)
+    """A service's headers. Here, in `url` and in `body`, `${NAME}` is a secret from the environment."""
+    items: str | None = None
+    """A JMESPath to the ids in a service's reply, such as `results[].sku`."""
+    text: str | None = None
+    """A JMESPath to the text in a service's reply, in place of `items`. `@` is all of a plain reply."""
+    version: str | None = None
+    """The version of a service. Its answers are replayed until this changes."""
+    rate: float | None = Field(None, gt=0)
+    """The most calls a second to a service."""
 
     device: str = "auto"
     """Where a local model runs: `auto`, `cpu`, `cuda`, `cuda:1`, `mps`."""
@@ -140,6 +176,20 @@ class ModelConfig(Settings):
         return self._function
 
     @property
+    def placeholders(self) -> list[str]:
+        """The names in a service's `url`, `headers` and `body`, which each request's `fields` must have."""
+        return self.call_template.placeholders
+
+    @property
+    def call_template(self) -> CallTemplate:
+        bearer = {"Authorization": f"Bearer ${{{self.api_key_env}}}"} if self.api_key_env else {}
+        return CallTemplate(self.url or "", self.headers | bearer, self.body)
+
+    @property
+    def selection(self) -> Selection:
+        return Selection("text", self.text or "") if self.items is None else Selection("items", self.items)
+
+    @property
     def reasons(self) -> bool:
         """Whether the model is likely to spend output tokens on hidden reasoning."""
         return bool(_REASONING_MODEL.search(self.model) or _REASONING_EXTRA & self.extra.keys())
@@ -150,9 +200,11 @@ class ModelConfig(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _local_defaults_to_catalog(cls, given: Any) -> Any:
+    def _defaults_of_the_provider(cls, given: Any) -> Any:
         if isinstance(given, dict) and given.get("provider") == "local":
             return {"decoding": "catalog", **given}
+        if isinstance(given, dict) and given.get("provider") == "http":
+            return {"model": given.get("name"), **given}
         return given
 
     @model_validator(mode="after")
@@ -161,6 +213,8 @@ class ModelConfig(Settings):
             default = type(self).model_fields[setting].get_default(call_default_factory=True)
             if getattr(self, setting) != default:
                 raise ValueError(f'provider "{self.provider}" does not take {setting}: remove it')
+        if not self.model:
+            raise ValueError("model is missing; add it")
         if self.decoding == "catalog" and self.provider != "local":
             raise ValueError('decoding = "catalog" needs provider = "local": remove it')
         options = self.extra.get("options")
@@ -171,4 +225,21 @@ class ModelConfig(Settings):
             )
         if self.provider == "anthropic" and (refused := sorted(given & _ANTHROPIC_REFUSES)):
             raise ValueError(f'provider "anthropic" does not take {refused[0]}: remove it from extra')
+        return self
+
+    @model_validator(mode="after")
+    def _service_can_be_called(self) -> Self:
+        if self.provider != "http":
+            return self
+        if not self.url:
+            raise ValueError("url is missing; add it")
+        if (self.items is None) == (self.text is None):
+            raise ValueError(
+                'say where the reply has its answer, with one of items = "results[].sku" and text = "answer"'
+            )
+        if self.api_key_env and "authorization" in map(str.lower, self.headers):
+            raise ValueError("api_key_env and headers both set Authorization: remove one")
+        self.call_template.validate()
+        refuse_exposed_secrets(self.call_template)
+        _ = self.selection
         return self

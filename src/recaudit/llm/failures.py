@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
@@ -42,6 +42,8 @@ class Failure(Exception):
     """A default of ours that the model does not take."""
     said: str = field(default="", repr=False)
     """The service's own words, where it refused the request for good."""
+    status: int | None = None
+    """The HTTP status that such a refusal amounts to."""
 
 
 _BILLING_CODE = re.compile(
@@ -64,10 +66,15 @@ _STATUS_OF_TYPE = {
 }
 
 
-def classify(status: int, headers: Mapping[str, str], body: Any) -> Failure:
-    """Read an error response. A `status` of 200 is an error inside a success, read by its own code."""
+def classify(
+    status: int, headers: Mapping[str, str], body: Any, clean: Callable[[str], str] = str
+) -> Failure:
+    """Read an error response. A `status` of 200 is an error inside a success, read by its own code.
+
+    `clean` takes out of the service's message what may not be shown.
+    """
     error = _error_object(body)
-    message = str(error.get("message") or error)
+    message = clean(str(error.get("message") or error))
     details = error.get("details")
     codes = [error.get("code"), error.get("type"), isinstance(details, dict) and details.get("error_code")]
     inside_success = status == 200
@@ -76,13 +83,13 @@ def classify(status: int, headers: Mapping[str, str], body: Any) -> Failure:
         status = next((code for code in named if isinstance(code, int) and code >= 400), 500)
     said = f"({'an error inside HTTP 200' if inside_success else f'HTTP {status}'}: {message})"
 
-    def fatal(cause: str) -> Failure:
-        return Failure(FailureKind.FATAL, f"{cause} {said}", said=said)
+    def fatal(cause: str, meaning: int) -> Failure:
+        return Failure(FailureKind.FATAL, f"{cause} {said}", said=said, status=meaning)
 
     if status == 402 or _BILLING_CODE.search(str(codes)) or (status == 400 and _BILLING_TEXT.search(message)):
-        return fatal("billing stopped the run: add credit or raise the account's limit")
+        return fatal("billing stopped the run: add credit or raise the account's limit", 402)
     if status == 401 or (status == 400 and _BAD_KEY_TEXT.search(message)):
-        return fatal("authentication failed: check the key and api_key_env")
+        return fatal("authentication failed: check the key and api_key_env", 401)
     retry = {"true": True, "false": False}.get(headers.get("x-should-retry", ""))
     if retry is None:
         retry = status in (408, 409, 429) or status >= 500
@@ -92,10 +99,11 @@ def classify(status: int, headers: Mapping[str, str], body: Any) -> Failure:
     if retry:
         return Failure(FailureKind.PASSING, f"the service failed {said}", billed, wait=_retry_after(headers))
     if status == 403 and not _MODERATED_TEXT.search(message):
-        return fatal("access was denied: check the key's permissions")
+        return fatal("access was denied: check the key's permissions", 403)
     if status in (404, 405) or 300 <= status < 400:
-        return fatal("the model was not found: check model and base_url")
-    return Failure(FailureKind.REJECTED, f"the request was rejected {said}", billed, attempts=1, said=said)
+        return fatal("the model was not found: check model and base_url", status)
+    reason = f"the request was rejected {said}"
+    return Failure(FailureKind.REJECTED, reason, billed, attempts=1, said=said, status=status)
 
 
 def _error_object(body: Any) -> Mapping[str, Any]:

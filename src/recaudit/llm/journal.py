@@ -4,7 +4,7 @@ import json
 import sqlite3
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields
 from pathlib import Path
@@ -233,6 +233,15 @@ class Journal:
     def mean_output(self, service: str) -> float | None:
         mean: float | None = self.value("SELECT avg(output_tokens) FROM answers WHERE service = ?", service)
         return mean
+
+    def has_answer(self, service: str, settings: Mapping[str, Any], besides: Sequence[str]) -> bool:
+        """Whether `service` has given any other text under these settings since the round began."""
+        query = (
+            "SELECT EXISTS (SELECT 1 FROM answers WHERE service = ? AND settings = ? "
+            "AND time >= (SELECT coalesce(max(time), 0) FROM rounds) "
+            f"AND text NOT IN ({', '.join('?' * len(besides))}))"
+        )
+        return bool(self.value(query, service, json.dumps(dict(settings)), *besides))
 
     def begin_call(
         self, key: bytes, service: str, batch: str | None, most: Tokens, cost: float | None

@@ -7,6 +7,7 @@ from recaudit.llm.failures import Failure, FailureKind
 
 _FIRST_CALL_ALONE = 5.0
 _LONGEST_WAIT = 900.0
+_TIMER_LATENESS = 0.002
 # Seconds of nothing but failure before a run ends: for a service that has not yet answered, and one that has.
 _PATIENCE = {
     FailureKind.UNREACHABLE: (3.0, 120.0),
@@ -19,11 +20,12 @@ _PATIENCE = {
 class Pace:
     """Each rate limit takes one call out of flight, and answers slowly put calls back."""
 
-    def __init__(self, concurrency: int) -> None:
+    def __init__(self, concurrency: int, rate: float | None = None) -> None:
         self._most = concurrency
         self._limit = float(concurrency)
         self._started = time.monotonic()
-        self._paused_until = 0.0
+        self._interval = 1 / rate if rate else 0.0
+        self._next_turn = self._paused_until = 0.0
         self._slowest = 0.0
         self._failing_since: float | None = None
         self._throttled_in_a_row = 0
@@ -35,6 +37,14 @@ class Pace:
         # A wrong key or parameter then costs one call, and the first answer fills the prefix cache.
         probing = not self.answers and now < self._started + _FIRST_CALL_ALONE
         return now >= self._paused_until and in_flight < (1 if probing else int(self._limit))
+
+    def until_next_turn(self) -> float:
+        """Seconds before the stated rate allows another call."""
+        return self._next_turn - time.monotonic()
+
+    def sent(self) -> None:
+        # A timer that fired late is made up for, but idle time is not saved for a burst.
+        self._next_turn = max(self._next_turn, time.monotonic() - _TIMER_LATENESS) + self._interval
 
     def timeout(self) -> float:
         """Ten times the slowest answer, and generous while there are few answers to judge by."""

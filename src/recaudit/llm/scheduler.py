@@ -22,7 +22,7 @@ class Scheduler:
     def __init__(self, caller: Caller, worklist: Worklist, ledger: Ledger) -> None:
         self._caller, self._worklist, self._ledger = caller, worklist, ledger
         self._items = worklist.in_sending_order()
-        self._pace = Pace(caller.model.concurrency)
+        self._pace = Pace(caller.model.concurrency, caller.model.rate)
         self._queue = asyncio.Lock()
         self._changed = asyncio.Event()
         self._stopping = asyncio.Event()
@@ -82,7 +82,7 @@ class Scheduler:
             try:
                 answer = await self._call(request, item.shared, factor)
             except TimeoutError:
-                reason = "no answer came in time: raise timeout if the model is slow"
+                reason = "no answer came in time: raise timeout if answers are slow"
                 failure, factor = Failure(FailureKind.PASSING, reason, billed=True, attempts=4), factor * 1.5
             except Failure as raised:
                 failure = raised
@@ -112,8 +112,12 @@ class Scheduler:
             # Yield to the event loop, so that each call is sent before the next one is built.
             await asyncio.sleep(0)
             while not self._ledger.stopped:
+                if (early := self._pace.until_next_turn()) > 0:
+                    await asyncio.sleep(min(early, _TICK))
+                    continue
                 if self._pace.admits(len(self._in_flight)):
                     if call := self._ledger.reserve(item.key, request):
+                        self._pace.sent()
                         return call
                     if not self._in_flight:
                         self._ledger.stop_at_budget()

@@ -14,6 +14,7 @@ _CLASSES = {
     "openai": "openai:OpenAI",
     "anthropic": "anthropic:Anthropic",
     "ollama": "ollama:Ollama",
+    "http": "http:Http",
     "python": "function:Function",
 }
 PROVIDERS = Registry(

@@ -12,20 +12,30 @@ _END_OF_LINE = 4096
 _BATCH_RESULTS = ("/content", "/results")
 
 
+def longest_body(status: int) -> int:
+    return LONGEST_REPLY if 200 <= status < 300 else _LONGEST_ERROR
+
+
+async def head(chunks: AsyncIterator[bytes], limit: int) -> AsyncIterator[bytes]:
+    """Up to one byte past `limit`, which shows that there was more."""
+    room = limit + 1
+    async for chunk in chunks:
+        yield chunk[:room]
+        if (room := room - len(chunk)) <= 0:
+            return
+
+
 class _Head(httpx2.AsyncByteStream):
-    """A response's unpacked body, up to one byte past `limit`, which shows that there was more."""
+    """The `head` of a response's unpacked body."""
 
     def __init__(self, response: httpx2.Response, limit: int) -> None:
         self._whole = httpx2.Response(200, headers=response.headers, stream=response.stream)
         self._limit = limit
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        room = self._limit + 1
         async with aclosing(self._whole.aiter_bytes()) as chunks:
-            async for chunk in chunks:
-                yield chunk[:room]
-                if (room := room - len(chunk)) <= 0:
-                    return
+            async for chunk in head(chunks, self._limit):
+                yield chunk
 
     async def aclose(self) -> None:
         await self._whole.aclose()
@@ -33,7 +43,7 @@ class _Head(httpx2.AsyncByteStream):
 
 async def cut_short(response: httpx2.Response) -> None:
     """A hook for the HTTP client, since the SDKs read every body whole, an error's too."""
-    limit, headers = LONGEST_REPLY if response.is_success else _LONGEST_ERROR, response.headers
+    limit, headers = longest_body(response.status_code), response.headers
     length = headers.get("content-length", "")
     if length.isdecimal() and int(length) <= limit and "content-encoding" not in headers:
         return

@@ -20,6 +20,7 @@ from recaudit.llm.failures import Failure, FailureKind, classify
 from recaudit.llm.messages import UNREAD, Answer, Request
 from recaudit.llm.providers.base import Caller
 from recaudit.llm.providers.bodies import LONGEST_REPLY, cut_short
+from recaudit.llm.providers.connections import CONNECT, KEEP_ALIVE, connection_failure
 from recaudit.replies import Finish
 
 
@@ -47,13 +48,6 @@ _NOT_TAKEN = re.compile(
     r"unsupported|not support|unknown|unrecogni[sz]ed|unexpected|not permitted|not allowed|deprecated",
     re.IGNORECASE,
 )
-_NEVER_CONNECTED = (
-    aiohttp.ClientConnectorError,
-    aiohttp.ConnectionTimeoutError,
-    aiohttp.ClientHttpProxyError,
-)
-# Seconds. Common servers close an idle connection at 5, and a call sent just then would count as billed.
-_KEEP_ALIVE = 4
 _NO_ROUTE = "handle the requested parameters"  # OpenRouter does not say which
 
 
@@ -119,7 +113,7 @@ class Served(Caller):
     async def connected(self) -> AsyncIterator[None]:
         self._key = self.endpoint.key()
         http = self.sdk.DefaultAioHttpClient(
-            limits=httpx2.Limits(max_connections=self.model.concurrency, keepalive_expiry=_KEEP_ALIVE),
+            limits=httpx2.Limits(max_connections=self.model.concurrency, keepalive_expiry=KEEP_ALIVE),
             follow_redirects=False,
             event_hooks={"response": [cut_short]},
             trust_env=not self.endpoint.is_on_this_machine,
@@ -129,7 +123,7 @@ class Served(Caller):
             api_key=self._key or "none",
             base_url=self.endpoint.url,
             max_retries=0,
-            timeout=httpx2.Timeout(None, connect=30, read=600 if self.model.batch else None),
+            timeout=httpx2.Timeout(None, connect=CONNECT, read=600 if self.model.batch else None),
             http_client=http,
         )
         self.options = {"headers": self._withheld_headers()}
@@ -179,20 +173,11 @@ class Served(Caller):
         except self.sdk.APIStatusError as error:
             failure = classify(error.response.status_code, error.response.headers, error.body)
         except (self.sdk.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError) as error:
-            failure = self._connection_failure(error)
+            failure = connection_failure(error, self.endpoint.url, "base_url")
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             reason = f"the reply is not what this provider sends: check provider and base_url ({error!r:.60})"
             failure = Failure(FailureKind.PASSING, reason, billed=True, attempts=5)
         raise self.explained(failure) from None
-
-    def _connection_failure(self, cause: BaseException) -> Failure:
-        """The SDKs' errors don't tell a connection never made, which is free, from a dropped one."""
-        while cause.__cause__ and not isinstance(cause, aiohttp.ClientError):
-            cause = cause.__cause__
-        if isinstance(cause, _NEVER_CONNECTED):
-            reason = f"{self.endpoint.url} cannot be reached: check base_url and the server ({cause})"
-            return Failure(FailureKind.UNREACHABLE, reason)
-        return Failure(FailureKind.PASSING, f"the connection was lost ({cause})", billed=True)
 
     def explained(self, failure: Failure) -> Failure:
         """Remove any key from the reason, and recognise a parameter that the model does not take."""
