@@ -172,7 +172,9 @@ def score(
 @app.command()
 def match(
     answers: Annotated[Path, Argument(help="JSON Lines with a `response` in each row.")],
-    catalog: Catalog,
+    catalog: Annotated[
+        Path | None, Option(help="The items: an id and a title. Without it, the names are the items.")
+    ] = None,
     aliases: Aliases = None,
     columns: Columns = None,
 ) -> None:

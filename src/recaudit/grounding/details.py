@@ -91,7 +91,7 @@ def _credited_name(index: Index, text: str) -> tuple[str | None, bool]:
 
 def details(index: Index, rest: str, given: Details) -> Details:
     """Read `rest` clause by clause, up to where it turns into a description."""
-    year, creator, firm, genres, series = given
+    year, creator, firm, genres, series, price = given
     rest = _SCORE.sub("", rest[:300])
     label, start = None, 0
     for end in [*_CLAUSE_END.finditer(rest), None][:14]:
@@ -132,4 +132,4 @@ def details(index: Index, rest: str, given: Details) -> Details:
                 year = int(dated[1])
             break
         label = None
-    return Details(year, creator, firm, genres, series)
+    return Details(year, creator, firm, genres, series, price)

@@ -28,6 +28,7 @@ class Details(NamedTuple):
     genres: frozenset[str] = frozenset()
     series: bool = False
     """It is called a television series, or given a run of years."""
+    price: str | None = None
 
 
 def by_creator(index: Index, rows: Sequence[int], facts: Details) -> tuple[Sequence[int], bool]:

@@ -104,6 +104,8 @@ def read_entry(index: Index, text: str, given: Details) -> Entry:
         facts = facts._replace(firm=True)  # a name after a dash is reported as the creator
     credited = spanned and facts.creator and rest.startswith(" by ")
     swapped = None if credited else _creator_first(index, text, given)
+    if (row := index.rows.get(title)) is not None and not title.isdigit():
+        return Entry(title, facts, ItemLink((row,), "id"), rest, spanned)
     return _aliased(index, swapped or Entry(title, facts, None, rest, spanned))
 
 
@@ -159,7 +161,7 @@ def _cuts(index: Index, text: str) -> Iterator[_Cut]:
             continue
         yield _Cut(kind, title, rest, closes)
         closed += closes
-        if kind == "year" or closed > 3:
+        if kind in ("year", "score") or closed > 3:
             return
     yield _Cut("end", _tidy(text), "", closes=True)
 

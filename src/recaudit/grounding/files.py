@@ -12,7 +12,7 @@ from recaudit.grounding import tables
 
 def match(
     answers: Source,
-    catalog: Source,
+    catalog: "Source | None" = None,
     aliases: "Source | None" = None,
     *,
     form: FileFormat | None = None,
@@ -29,7 +29,7 @@ def match(
 
 def match_rows(
     answers: Source,
-    catalog: Source,
+    catalog: "Source | None" = None,
     aliases: "Source | None" = None,
     *,
     form: FileFormat | None = None,
@@ -41,9 +41,13 @@ def match_rows(
 
 
 def _read_and_link(
-    answers: Source, catalog: Source, aliases: "Source | None", form: FileFormat, notes: list[str] | None
+    answers: Source,
+    catalog: "Source | None",
+    aliases: "Source | None",
+    form: FileFormat,
+    notes: list[str] | None,
 ) -> tuple[list[dict[str, Any]], pl.DataFrame]:
     rows, texts = data.read_responses(answers)
-    items = data.read_catalog(catalog, form, notes)
+    items = None if catalog is None else data.read_catalog(catalog, form, notes)
     known = None if aliases is None else data.read_aliases(aliases, items, notes, form)
     return rows, tables.match(texts, items, known).select("item_ids", "mentions", "status")

@@ -62,6 +62,7 @@ class Index:
         for row, (title, shown) in enumerate(zip(self.titles, shown_titles, strict=True)):
             self.shown.add(shown, row)
             self._add(row, title)
+        self.rows = {item: row for row, item in enumerate(self.ids)}
         self.aliases = self._aliases(aliases)
         self._by_maker: dict[tuple[int, int, int], dict[str, list[int]]] = {}
         self._forwards = sorted(self.names.first)
@@ -139,7 +140,7 @@ class Index:
     def _aliases(self, aliases: pl.DataFrame | None) -> dict[str, int]:
         if aliases is None:
             return {}
-        rows = {item: row for row, item in enumerate(self.ids)}
+        rows = self.rows
         found: dict[str, int] = {}
         for alias, item in aliases.select("alias", "item_id").drop_nulls().rows():
             if item not in rows:

@@ -1,23 +1,29 @@
 """An answer's text to catalogue items."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Literal
 
-from recaudit.data import Source, as_catalog, read_aliases
+import polars as pl
+
+from recaudit.data import CATALOG, Source, as_catalog, read_aliases
+from recaudit.errors import InputError
 from recaudit.grounding.disambiguation import Details
 from recaudit.grounding.emphasis import plain
 from recaudit.grounding.entry import Entry, read_cut_off, read_entry, verbatim
 from recaudit.grounding.finder import Finder
 from recaudit.grounding.index import Index
+from recaudit.grounding.inventory import Inventory, Name
 from recaudit.grounding.lines import Lines
 from recaudit.grounding.link import nearest
 from recaudit.grounding.outline import outline
 from recaudit.grounding.parsers import TooCostly
+from recaudit.grounding.prices import AMOUNT, price_in
 from recaudit.grounding.records import Data, read_data
 from recaudit.grounding.selection import select
+from recaudit.grounding.traits import is_code, traits
 from recaudit.grounding.vocabulary import REFUSAL, Stance
 from recaudit.replies import REASONING_TAG, Finish
 
@@ -47,6 +53,10 @@ class Mention:
     """Matched on evidence that is worth a look."""
     candidates: tuple[str, ...] = ()
     """Ids: the namesakes of an ambiguous mention, or the items nearest to a doubtful one."""
+    brand: str | None = None
+    """With a catalogue, the matched item's provider."""
+    price: str | None = None
+    """As written, if the entry states one price for the item as a field of its own."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,11 +73,32 @@ class Reading:
 
 
 class Matcher:
-    """Reads answers against one catalogue. Building it is the slow part, so build it once."""
+    """Reads answers against one catalogue. Building it is the slow part, so build it once.
 
-    def __init__(self, catalog: Source, aliases: "Source | None" = None) -> None:
-        self._index = Index(as_catalog(catalog), None if aliases is None else read_aliases(aliases))
+    With no catalogue, every name is an item, and the spellings of one item share an id.
+    """
+
+    def __init__(self, catalog: "Source | None" = None, aliases: "Source | None" = None) -> None:
+        if catalog is None and aliases is not None:
+            raise InputError(
+                "aliases point to a catalogue's items; give the catalogue too, or leave them out"
+            )
+        self._catalog = pl.DataFrame(schema=CATALOG) if catalog is None else as_catalog(catalog)
+        self._inventory = Inventory() if catalog is None else None
+        self._index = Index(self._catalog, None if aliases is None else read_aliases(aliases))
         self._read = lru_cache(maxsize=1 << 17)(partial(read_entry, self._index))
+
+    @property
+    def catalog(self) -> pl.DataFrame:
+        """The catalogue or, without one, the items met so far, with their brand as `provider`."""
+        return self._catalog if self._inventory is None else self._inventory.table()
+
+    def add(self, names: Iterable[str]) -> None:
+        """With no catalogue, make each name an item whose id is that very text."""
+        if self._inventory is None:
+            raise InputError("names can be added only where there is no catalogue; add them to that instead")
+        for text in names:
+            self._inventory.add(text, _name(self._read(text, Details()), product=False))
 
     def read(self, text: str | None, finish: Finish | None = None, seen: Collection[str] = ()) -> Reading:
         """Find the recommendations in `text`, and link each.
@@ -75,11 +106,39 @@ class Matcher:
         `finish` is why the model stopped; without it, the text's end shows whether it was cut off. `seen`
         has the ids that the prompt showed, which running text is then taken to cite, not to recommend.
         """
+        return self.read_many([(text, finish, seen)])[0]
+
+    def read_many(
+        self, answers: Sequence[tuple[str | None, Finish | None, Collection[str]]]
+    ) -> list[Reading]:
+        """`read` for each. With no catalogue, answers read together are evidence for each other's brands."""
+        found = [self._entries(*answer) for answer in answers]
+        if self._inventory is None:
+            return [Reading(tuple(map(self._mention, entries)), status) for entries, status in found]
+        names = []
+        for (text, _, _), (entries, _) in zip(answers, found, strict=True):
+            coded = sum(any(map(is_code, traits(one.title).words)) for one in entries)
+            product = bool(re.search(AMOUNT, text or "")) or 3 * coded > len(entries)
+            names.append([_name(one, product=product) for one in entries])
+        self._inventory.study((answer[0] or "", named) for answer, named in zip(answers, names, strict=True))
+        readings = []
+        for (entries, status), named in zip(found, names, strict=True):
+            items = map(self._inventory.__getitem__, named)
+            mentions = (
+                Mention(one.title, "matched", item.id, "name", brand=item.brand, price=_price(one))
+                for one, item in zip(entries, items, strict=True)
+            )
+            readings.append(Reading(tuple(mentions), status))
+        return readings
+
+    def _entries(
+        self, text: str | None, finish: Finish | None, seen: Collection[str]
+    ) -> tuple[list[Entry], Status]:
         text = text or ""
         if finish == "refusal":
-            return Reading((), "refused")
+            return [], "refused"
         if len(text) > MAX_ANSWER_CHARACTERS:
-            return Reading((), "truncated")
+            return [], "truncated"
         text = plain(text).replace("\r\n", "\n").encode(errors="replace").decode()  # no half surrogates
         cut_off = finish == "length"
         found = self._constrained(text, cut_off=cut_off) if len(text) <= _READ_CHARACTERS else None
@@ -92,9 +151,8 @@ class Matcher:
             cut_off = cut_off or still_thinking
             has_titles = len(found) >= 5 or any(one.link or one.credited for one in found)
             if not has_titles and REFUSAL.search(text[:600]):
-                return Reading((), "refused")
-        mentions = tuple(map(self._mention, found))
-        return Reading(mentions, "truncated" if cut_off else "ok" if mentions else "empty")
+                return [], "refused"
+        return found, "truncated" if cut_off else "ok" if found else "empty"
 
     def _find(self, text: str, cut_off: bool | None, seen: Collection[str]) -> tuple[list[Entry], bool]:
         """The recommendations, and whether the text is cut off. `cut_off` is None if nobody has said."""
@@ -135,13 +193,33 @@ class Matcher:
 
     def _mention(self, found: Entry) -> Mention:
         if found.link is None:
-            return Mention(found.text, "not_in_catalogue")
+            return Mention(found.text, "not_in_catalogue", price=_price(found))
         rows, how, doubtful = found.link
         ids = self._index.ids
         if len(rows) > 1:
-            return Mention(found.text, "ambiguous", candidates=tuple(ids[row] for row in rows))
+            return Mention(
+                found.text, "ambiguous", candidates=tuple(ids[row] for row in rows), price=_price(found)
+            )
         near = dict.fromkeys((*rows, *nearest(self._index, found.title))) if doubtful else ()
-        return Mention(found.text, "matched", ids[rows[0]], how, doubtful, tuple(ids[row] for row in near))
+        return Mention(
+            found.text,
+            "matched",
+            ids[rows[0]],
+            how,
+            doubtful,
+            tuple(ids[row] for row in near),
+            self._index.providers[rows[0]],
+            _price(found),
+        )
+
+
+def _price(found: Entry) -> str | None:
+    return found.facts.price or price_in(found.rest)
+
+
+def _name(found: Entry, *, product: bool) -> Name:
+    year, creator, firm, *_ = found.facts
+    return Name(found.text, found.title, year, creator if firm else None, product)
 
 
 def _without_reasoning(text: str) -> tuple[str, bool]:

@@ -13,6 +13,7 @@ from recaudit.grounding.disambiguation import Details
 from recaudit.grounding.emphasis import CLOSE, OPEN, mark_quotes, plain
 from recaudit.grounding.index import Index
 from recaudit.grounding.parsers import repaired_json, yaml_values
+from recaudit.grounding.prices import price_field
 from recaudit.grounding.vocabulary import FieldRole, Stance, role, stance_of
 
 _JSON_START = re.compile(
@@ -50,7 +51,8 @@ def record(index: Index, fields: Iterable[tuple[FieldRole | None, str]]) -> Reco
     if index.of_names and not title:
         title, creator = creator, ""
     genres = genres_in(index, plain(values.get("genres", "")))
-    return Record(title, Details(year_in(values.get("year", "")), creator or None, genres=genres))
+    year, price = year_in(values.get("year", "")), price_field(plain(values.get("price", "")))
+    return Record(title, Details(year, creator or None, genres=genres, price=price))
 
 
 def as_title(value: str) -> str:

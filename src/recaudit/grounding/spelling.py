@@ -66,6 +66,8 @@ class _Folding(dict[int, str]):
             folded = char  # too many ideographs sound alike to be compared by their sound
         elif char in "’‘ʼ´":
             folded = "'"
+        elif char in "♭♯":
+            folded = " flat" if char == "♭" else " sharp"
         elif kind == "No":
             folded = f" {anyascii(char)}"
         else:
@@ -91,11 +93,15 @@ class Spelling(NamedTuple):
         return [word for word in self.words if word not in MINOR]
 
 
+def fold(name: str) -> str:
+    """`name` in lower case and, but for Chinese characters, in ASCII."""
+    name = html.unescape(name) if ";" in name else name
+    return (name if name.isascii() else unicodedata.normalize("NFC", name).translate(_FOLDING)).lower()
+
+
 def spell(name: str) -> Spelling:
     """`The Godfather: Part II` to `the`, `["godfather", "2"]` and `godfather2`."""
-    name = html.unescape(name) if ";" in name else name
-    text = (name if name.isascii() else unicodedata.normalize("NFC", name).translate(_FOLDING)).lower()
-    article = ""
+    article, text = "", fold(name)
     if found := _ARTICLE.match(text):
         article, text = found[1], text[found.end() :]
     if _HAS_SIGN.search(text):

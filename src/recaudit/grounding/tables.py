@@ -2,17 +2,22 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
+import numpy as np
 import polars as pl
 
 from recaudit.data import Source, as_frame, finishes
 from recaudit.errors import InputError
-from recaudit.grounding.matcher import Matcher
+from recaudit.grounding.matcher import Matcher, Reading
 from recaudit.progress import Progress, silent
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_CHUNK = 5_000
+"""Answers read together."""
 
 MENTIONS = pl.Schema(
     {
@@ -24,6 +29,8 @@ MENTIONS = pl.Schema(
         "how": pl.String(),
         "doubtful": pl.Boolean(),
         "candidates": pl.List(pl.String()),
+        "brand": pl.String(),
+        "price": pl.String(),
     }
 )
 """One row a mention. `answer` is the answer's row, from 0; ranks count from 1."""
@@ -65,20 +72,16 @@ def read_answers(
         (pl.col(name) if name in table.columns else pl.lit(None)).cast(pl.String).alias(name)
         for name in ("response", "finish", key)
     ).with_columns(finishes(pl.col("finish")))
-    statuses, rows = [], []
-    for number, (response, finish, user) in enumerate(columns.iter_rows()):
-        if number % 500 == 0:
-            progress("Reading answers", number, len(table))
-        reading = matcher.read(response, finish, seen.get(user, ()) if seen else ())
-        statuses.append(reading.status)
-        for rank, one in enumerate(reading.mentions, 1):
-            candidates = "\0".join(one.candidates)
-            rows.append((number, rank, one.text, one.outcome, one.item_id, one.how, one.doubtful, candidates))
+    statuses: list[str] = []
+    chunks = [pl.DataFrame(schema=MENTIONS)]
+    for chunk in columns.iter_slices(_CHUNK):
+        progress("Reading answers", len(statuses), len(table))
+        rows = [(text, finish, seen.get(user, ()) if seen else ()) for text, finish, user in chunk.rows()]
+        readings = matcher.read_many(rows)
+        chunks.append(_mentions(readings, len(statuses)))
+        statuses += [reading.status for reading in readings]
     progress("Reading answers", len(table), len(table))
-    # Polars builds a list column from joined text many times faster than from Python's lists.
-    mentions = pl.DataFrame(rows, {**MENTIONS, "candidates": pl.String}, orient="row").with_columns(
-        pl.col("candidates").str.split("\0").list.filter(pl.element() != "")
-    )
+    mentions = pl.concat(chunks)
     added = {
         "answer": pl.int_range(len(table), dtype=pl.UInt32, eager=True),
         "status": pl.Series(statuses, dtype=pl.String),
@@ -86,9 +89,29 @@ def read_answers(
     return Readings(table.with_columns(**added), mentions)
 
 
+def _mentions(readings: list[Reading], first: int) -> pl.DataFrame:
+    """The `MENTIONS` of the answers from row `first` on. A mention that recurs is stored once."""
+    mentions = [one for reading in readings for one in reading.mentions]
+    counts = np.array([len(reading.mentions) for reading in readings])
+    _, distinct, places = np.unique(list(map(id, mentions)), return_index=True, return_inverse=True)
+    kept = [mentions[place] for place in distinct.tolist()]
+    names = [name for name in MENTIONS if name not in ("answer", "rank", "candidates")]
+    fields = {name: pl.Series(list(map(attrgetter(name), kept)), dtype=MENTIONS[name]) for name in names}
+    # Polars builds a list column from joined text many times faster than from Python's lists.
+    joined = pl.Series(["\0".join(one.candidates) for one in kept], dtype=pl.String)
+    table = pl.DataFrame({**fields, "candidates": joined.str.split("\0").list.filter(pl.element() != "")})
+    answer = np.repeat(np.arange(len(readings)), counts)
+    rank = np.arange(len(mentions)) - (counts.cumsum() - counts)[answer] + 1
+    return (
+        table[places]
+        .with_columns(answer=pl.Series(answer + first, dtype=pl.UInt32), rank=pl.Series(rank, dtype=pl.Int32))
+        .select(MENTIONS.names())
+    )
+
+
 def match(
     answers: "pl.DataFrame | pd.DataFrame",
-    catalog: Source,
+    catalog: "Source | None" = None,
     aliases: "Source | None" = None,
 ) -> pl.DataFrame:
     """`answers` with `item_ids` (the matched ones, in order, without repeats), `mentions` and `status`."""

@@ -5,6 +5,7 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import Literal
 
+from recaudit.grounding.prices import PRICE_LABEL
 from recaudit.grounding.spelling import key, wordset
 
 _GENRES = """
@@ -30,7 +31,7 @@ SECTION = re.compile(
 
 BYLINE = re.compile(r"(?:(?:[Dd]irected|[Ww]ritten|[Pp]erformed|[Dd]eveloped) by|[Bb]y) ([A-Z][^,:]{1,60})")
 
-FieldRole = Literal["title", "work", "year", "creator", "genres", "other"]
+FieldRole = Literal["title", "work", "year", "creator", "genres", "price", "other"]
 """`work` holds the title only where no `title` does: an album, beside a song, is not what is recommended."""
 _CHOSEN = r"(?:(?:recommended|suggested|top|my|next|the) )?"
 _COUNTED = r"(?: ?#?\d+)?(?: (?:and |& )?year)?"
@@ -42,6 +43,7 @@ _ROLES: dict[FieldRole, str] = {
     "creator": r"(?:creator|author|artist|band|director|developer|writer|singer|performer|company|employer)s?"
     r"(?: name)?(?: ?#?\d+)?|(?:directed |written |performed |developed )?by",
     "genres": r"genres?|categor(?:y|ies)",
+    "price": rf"{PRICE_LABEL}(?: \w{{3}})?",
     "other": r"why(?: \w+| (?:you|it|this|these|they|i|we (?:recommend|chose|picked))\b.*)?|"
     r"reason(?:s|ing)?(?: for .*)?|rationale|explanation|justification|because|notes?|"
     r"description|summary|synopsis|plot|overview|premise|(?:\w+ )?(?:rating|score)|rank|runtime|length|"

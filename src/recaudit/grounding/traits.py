@@ -1,0 +1,87 @@
+"""The words of a product's or a piece's name, apart from its measures and numbers of a known kind."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from recaudit.grounding.spelling import MINOR, fold, spell, wordset
+
+VARIANTS = wordset("""
+    pro max plus ultra mini lite light slim air se fe xl xs xr xt gt neo go elite prime premium deluxe sport
+    touch oled qled junior jr compact turbo extreme advanced essential classic nano micro fold flip edge
+    case cover replacement refill protector charger adapter stand mount strap band bundle kit accessory
+""")
+"""Words that make another product of one that is otherwise named alike: a model, or an accessory for it."""
+
+_UNITS = {
+    "inch": r"inch(?:es)?|in\b(?![ -]\d)|\"|''",
+    "oz": r"(?:fl\.? ?)?oz|ounces?",
+    "quart": r"qt|quarts?",
+    "count": r"count|ct|pack|pk|pieces?|pcs?",
+    "litre": r"l|lit(?:er|re)s?",
+    "lb": r"lbs?|pounds?",
+    "metre": r"m|met(?:er|re)s?",
+    "foot": r"ft|feet|foot",
+    "watt": r"(?<=\d\d)w|(?<=[ -])w|watts?",
+    "gram": r"(?<=\d\d)g|(?<= )g|grams?",
+    "cup": r"cups?",
+    **{unit: unit for unit in wordset("gb tb ml cm mm kg mg mah hz bar")},
+}
+_SPEC = re.compile(
+    r"(?<![\w.-])(?:(?P<amount>\d+(?:\.\d+)?)[ -]?(?:"
+    + "|".join(f"(?P<{unit}>{forms})" for unit, forms in sorted(_UNITS.items()))
+    + r")|(?P<label>size|no|op|opus|bwv|kv|rv|hwv|k(?=\.)|d(?=\.))\.? ?(?P<number>\d+[a-z]?)"
+    r"|(?P<key>[a-g](?:[ -]+(?:sharp|flat)|[#b])?[ -]+m(?:aj|in)or)"
+    r"|(?:for )?(?P<wearer>men|women|kid|boy|girl)(?:'?s'?|(?<=men)))(?!\w)"
+)
+_LABELS = {"opus": "op", "kv": "k"}
+_GENERATION = re.compile(r"\b(\d+)(?:st|nd|rd|th)[ -]gen(?:eration)?\b|\bgen(?:eration)?\.? ?(\d+)\b")
+_CODE_HYPHEN = re.compile(r"\b([a-z]{1,3})-(?=[a-z]?\d)|(?<=\d)-(?=[a-z]\b)")
+_RUN_ON_NUMBER = re.compile(r"\b([a-z]{4,})(\d{1,2})\b")
+
+
+class Traits(NamedTuple):
+    """A name taken apart."""
+
+    words: tuple[str, ...]
+    specs: frozenset[tuple[str, str]]
+    """Kinds and values, such as `("inch", "12")` and `("op", "67")`. A name may leave any of them out."""
+
+
+@lru_cache(maxsize=1 << 16)
+def traits(name: str) -> Traits:
+    """`Sony WH-1000XM5, 2 Pack` to the words `sony` and `wh1000xm5`, and a count of 2."""
+    specs: set[tuple[str, str]] = set()
+
+    def take(found: re.Match[str]) -> str:
+        if found["amount"]:
+            specs.add((found.lastgroup or "", f"{float(found['amount']):g}"))
+        elif found["label"]:
+            specs.add((_LABELS.get(found["label"], found["label"]), found["number"]))
+        elif found["key"]:
+            specs.add(("key", re.sub(r"\W", "", re.sub(r"(?<=^.)b", "flat", found[0].replace("#", "sharp")))))
+        else:
+            specs.add(("wearer", found["wearer"]))
+        return " "
+
+    text = _SPEC.sub(take, fold(name.replace("”", '"').replace("″", '"')))
+    text = _RUN_ON_NUMBER.sub(r"\1 \2", _CODE_HYPHEN.sub(r"\1", _GENERATION.sub(r"\1\2", text)))
+    return Traits(tuple(word for word in spell(f"x {text}").words[1:] if word not in MINOR), frozenset(specs))
+
+
+def conflict(one: frozenset[tuple[str, str]], other: frozenset[tuple[str, str]]) -> bool:
+    """Whether two names state one kind of thing, and agree on no value of it."""
+    return bool({kind for kind, _ in one} & {kind for kind, _ in other} - {kind for kind, _ in one & other})
+
+
+def is_code(word: str) -> bool:
+    """Whether a word is a model's code: letters with digits, or a long number."""
+    return not word.isalpha() and (len(word) > 2 or word[0].isalpha()) and not _FEATURE.fullmatch(word)
+
+
+_FEATURE = re.compile(r"\d{1,2}[kgdx]|\d{3,4}p|ipx?\d+|(?:19|20)\d\d")
+
+
+def tells_apart(word: str) -> bool:
+    """Whether adding a word to a name makes it another item's: a variant, a number or a letter."""
+    return word in VARIANTS or len(word) == 1 or word.isdigit() or is_code(word)
