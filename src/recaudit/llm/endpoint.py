@@ -28,7 +28,8 @@ _DEFAULT_URL = {
     "ollama": "http://localhost:11434",
 }
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD")
-_KEY_SHAPE = re.compile(r"\bsk-[\w*.-]{6,}")
+_KEY_SHAPE = re.compile(r"\bsk-[\w*.-]{6,}|(?<=://)[^\s/@]+(?=@)")
+"""An API key, or the login in an address such as a proxy's."""
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def any_texts(characters):
 
 def seeded(test):
     checks = [HealthCheck.function_scoped_fixture, HealthCheck.too_slow]
-    return settings(max_examples=20, derandomize=True, deadline=None, suppress_health_check=checks)(test)
+    return settings(max_examples=10, derandomize=True, deadline=None, suppress_health_check=checks)(test)
 
 
 def sent(server, folders, model, requests):

@@ -111,6 +111,8 @@ def test_text_is_the_selected_string_or_lines(server, journal, path, reply, text
         ({}, (b"[" * 10**5, "application/json"), ["not JSON"]),
         ({}, {"results": [], "error": "Index down."}, ["inside HTTP 200: Index down."]),
         ({}, {"data": None, "errors": [{"message": "No such field."}]}, ["inside HTTP 200: No such field."]),
+        ({}, {"results": [], "error": True, "message": "Index down."}, ["Index down."]),
+        ({}, {"results": [{f"a_long_key_{n}": 1 for n in range(50)}], "took": 1}, ["keys results, took"]),
         ({}, {"error": {"code": 404, "message": "Gone."}}, ["check url"]),
     ],
 )
@@ -160,6 +162,18 @@ def test_refused_ids_fail_alone_in_this_run_and_the_next_and_are_not_named(serve
         assert answers.stopped is None and len(server.calls) == calls
         ((reason, count),) = answers.missing.items()
         assert count == 36 and reason.endswith(f"(HTTP {status}: No user '{{query}}'.)")
+
+
+def test_quick_refusals_do_not_stop_the_run_while_lists_are_on_their_way(server, journal):
+    server.latency = 0.2
+    server.fault = in_turn((200, {}, {"results": []}), None, *["404"] * 10)
+    answers = ask(shop(server), numbered(60), journal)
+    assert answers.stopped is None and sum(answers.missing.values()) == 10
+
+
+def test_a_wrong_path_stops_the_run_with_many_calls_in_flight(server, journal):
+    server.shop, server.fault = replying({"hits": []}), in_turn((200, {}, {"results": []}))
+    assert ask(shop(server, concurrency=8), numbered(200), journal).stopped and len(server.calls) < 30
 
 
 def test_earlier_answers_vouch_neither_for_other_settings_nor_for_a_fresh_round(server, journal):

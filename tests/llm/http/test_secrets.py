@@ -87,6 +87,14 @@ def test_a_proxy_is_used_for_other_machines_only(server, journal, monkeypatch):
     assert [call.body["q"] for call in proxy.calls] == ["there"]
 
 
+def test_a_proxys_login_is_not_shown(server, journal, monkeypatch):
+    monkeypatch.setitem(pace._PATIENCE, pace.FailureKind.UNREACHABLE, (0, 0))
+    monkeypatch.setenv("https_proxy", server.root.replace("//", "//me:hunter2@"))
+    monkeypatch.setenv("no_proxy", "nothing.test")
+    answers = ask(shop(SimpleNamespace(root="https://shop.test")), queries("a"), journal)
+    assert "cannot be reached" in answers.stopped and "hunter2" not in answers.stopped
+
+
 @pytest.mark.parametrize(
     "pasted",
     [

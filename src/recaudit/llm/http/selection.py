@@ -59,9 +59,7 @@ class Selection:
             selected = self._search(reply)
             return _items(selected) if self.setting == "items" else _text(selected)
         except SelectionError as error:
-            raise SelectionError(
-                f'{self.setting} = "{self.path}" {error} (the reply is {describe(reply)})'
-            ) from None
+            raise SelectionError(f'{self.setting} = "{self.path}" {error}') from None
 
     def _search(self, reply: object) -> object:
         try:

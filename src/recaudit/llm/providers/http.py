@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from functools import partial
 from typing import Any
 from urllib.request import getproxies, proxy_bypass
@@ -18,7 +17,8 @@ from recaudit.llm.cost import FREE, Tokens
 from recaudit.llm.endpoint import Endpoint
 from recaudit.llm.failures import Failure, FailureKind, classify
 from recaudit.llm.http.echoes import Echoes
-from recaudit.llm.http.selection import SelectionError
+from recaudit.llm.http.selection import SelectionError, describe
+from recaudit.llm.http.trial import Trial
 from recaudit.llm.journal import Journal
 from recaudit.llm.messages import LONGEST_ANSWER, Answer, Request
 from recaudit.llm.providers.base import Caller
@@ -27,10 +27,7 @@ from recaudit.llm.providers.connections import CONNECT, KEEP_ALIVE, connection_f
 
 _Clean = Callable[[str], str]
 
-_TRIAL = 5
-"""When this many requests have failed before any had a list, the study's settings are taken to be wrong."""
 _UNREADABLE_ATTEMPTS = 3
-"""Outages are tried more often than this, and say nothing of the settings."""
 _EMPTY = ("", "[]")
 _WEB_PAGE = re.compile(r"\s*<(!doctype html|html)", re.IGNORECASE)
 # What stops a model's run may be about one user here, as a 404 is for an id that the service does not know.
@@ -58,11 +55,9 @@ class Http(Caller):
         self._stated["version"] = self.own_version
         # These reach the manifest, so they are the template and no request's values.
         self._settings = self._stated | {"url": model.url, "headers": model.headers, "body": model.body}
-        self._works = False
-        self._failed_on_trial: set[str] = set()
 
     def consult(self, journal: Journal) -> None:
-        self._journal = journal
+        self._trial = Trial(partial(journal.has_answer, self.service, self._settings, besides=_EMPTY))
 
     def identity(self, request: Request) -> dict[str, Any]:
         for name in self._template.placeholders:
@@ -112,13 +107,17 @@ class Http(Caller):
     async def call(self, request: Request, shared: int) -> Answer:
         clean = partial(self._echoes.removed_from, values=request.fields)
         try:
-            response, content = await self._send(request)
+            with self._trial.call():
+                response, content = await self._send(request)
             text = self._read(response, content, clean)
         except aiohttp.ClientError as error:
             raise connection_failure(error, self._origin, "url", clean) from None
         except Failure as failure:
-            raise self._judged(failure, request) from None
-        self._works = self._works or text not in _EMPTY
+            # Outages and rate limits are tried more often than this, and say nothing of the settings.
+            if failure.attempts <= _UNREADABLE_ATTEMPTS and self._trial.is_lost_with(request):
+                failure.kind = FailureKind.FATAL
+            raise
+        self._trial.passed |= text not in _EMPTY
         return Answer(text, "stop", 0, 0, 0.0, self.own_version, settings=self._settings)
 
     async def _send(self, request: Request) -> tuple[aiohttp.ClientResponse, bytes]:
@@ -143,18 +142,18 @@ class Http(Caller):
         if len(content) > LONGEST_REPLY:
             raise _rejected(f"the reply is over {LONGEST_REPLY // 2**20} MiB: ask the service for less")
         reply = self._parse(response, content, clean)
-        error = isinstance(reply, dict) and (reply.get("error") or reply.get("errors"))
+        error = _error_beside_the_list(reply)
         try:
             text = self._selection.answer(reply)
         except SelectionError as missed:
             if not error:
-                raise _rejected(clean(str(missed))) from None
+                raise _rejected(f"{clean(str(missed))} (the reply is {clean(describe(reply))})") from None
             text = ""
         if error and text in _EMPTY:
-            failure = _refusal(
-                200, response, {"error": error[0] if isinstance(error, list) else error}, clean
-            )
-            raise replace(failure, attempts=min(failure.attempts, _UNREADABLE_ATTEMPTS))
+            failure = _refusal(200, response, error, clean)
+            if failure.kind is FailureKind.PASSING:
+                failure.attempts = _UNREADABLE_ATTEMPTS
+            raise failure
         narrow = f"select less with {self._selection.setting}"
         if len(text) > LONGEST_ANSWER:
             raise _rejected(f"the answer is over {LONGEST_ANSWER:,} characters: {narrow}")
@@ -183,16 +182,6 @@ class Http(Caller):
         reason = f"the reply is not JSON: {advice} ({about})"
         raise Failure(FailureKind.PASSING, reason, attempts=_UNREADABLE_ATTEMPTS)
 
-    def _judged(self, failure: Failure, request: Request) -> Failure:
-        """A failure is one request's own, unless the settings have never been seen to work."""
-        if self._works or failure.attempts > _UNREADABLE_ATTEMPTS:
-            return failure
-        self._failed_on_trial.add(repr(request))
-        if len(self._failed_on_trial) < _TRIAL:
-            return failure
-        self._works = self._journal.has_answer(self.service, self._settings, besides=_EMPTY)
-        return failure if self._works else replace(failure, kind=FailureKind.FATAL)
-
 
 def _rejected(reason: str) -> Failure:
     return Failure(FailureKind.REJECTED, reason, attempts=1)
@@ -204,6 +193,13 @@ def _refusal(status: int, response: aiohttp.ClientResponse, body: object, clean:
         return failure
     kind, advice = _REFUSALS[failure.status]
     return Failure(kind, f"{advice} {failure.said}", attempts=1)
+
+
+def _error_beside_the_list(reply: object) -> object:
+    if not isinstance(reply, dict):
+        return None
+    error = reply.get("error") or reply.get("errors")
+    return reply.get("message") or error if error is True else error
 
 
 def _error_in(content: bytes) -> object:
