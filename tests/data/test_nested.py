@@ -127,7 +127,7 @@ def test_a_user_can_name_any_dotted_column(opened):
 def test_a_map_of_ids_and_an_answer_that_is_sometimes_an_object_stay_whole(opened):
     rows = [{"scores": {f"sku{at}": 1}, "response": {"picks": ["Up"]}} for at in range(600)]
     table = opened([*rows, {"response": "Big"}])
-    assert table.schema.names() == ["scores", "response"]
+    assert table.schema.names() == ["scores", "response", "response.picks"]
     assert fields(table, "response")[-2:] == [('{"picks": ["Up"]}',), ("Big",)]
 
 
@@ -177,8 +177,9 @@ def test_structured_answers_are_not_taken_for_messages(opened, answer):
 
 def test_calls_for_tools_are_counted_and_rows_keep_their_numbers(opened):
     answers = [*["Big"] * 1500, completion(None, "tool_calls", tool_calls=[CALL]), completion("Up")]
+    answers.append({"error": {"code": "rate_limit_exceeded"}})
     table = opened([{"response": answer, "finish_reason": "length"} for answer in answers])
-    assert table.skipped == {"completions that call a tool": 1}
+    assert table.skipped == {"calls that ask for a tool": 1, "calls that failed": 1}
     assert fields(table, "response", "finish") == [("Big", "length")] * 1500 + [("Up", "length")]
     assert table.where(pl.col("response") == "Up").endswith("row 1502")
 
@@ -223,3 +224,19 @@ def test_an_array_that_was_cut_short_is_refused(tmp_path):
     (tmp_path / "log.json").write_text('[\n{"a": 1},\n{"a": 2}\n')
     with pytest.raises(InputError, match="line 3"):
         open_table(tmp_path / "log.json", LOG)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_user_can_name_a_whole_object_as_the_answer(opened, form):
+    table = opened([{"id": "1", "shown": {"picks": ["Up"]}}], LOG.renamed({"response": "shown"}), form)
+    assert json.loads(fields(table, "response")[0][0]) == {"picks": ["Up"]}
+
+
+def test_an_earlier_conversation_is_not_taken_for_the_answer(opened):
+    history = [{"role": "user", "content": "Heat?"}, {"role": "assistant", "content": "Up"}]
+    assert opened([{"history": history, "items": [7]}]).fields == {"items": "items"}
+
+
+def test_a_message_with_products_beside_it_keeps_them(opened):
+    table = opened([{"response": {"role": "assistant", "content": "Try these", "items": [7]}}])
+    assert fields(table, "response", "items") == [("Try these", "[7]")]

@@ -15,12 +15,16 @@ _ROLES = {
 }
 _BODIES = ("content", "parts", "tool_calls", "function_call", "refusal")
 _SIGNS = frozenset((*_BODIES, "message", "index", "object", "choices", "candidates"))
+_SHOWN = ("items", "products", "recommendations", "results")
 _FINISHES = ("finish_reason", "stop_reason", "finishReason", "done_reason")
 _FOR_A_TOOL = ("tool_calls", "tool_call", "tool-calls", "tool_use", "function_call", "pause_turn")
 _TEXTS = ("text", "output_text", "input_text", "refusal")
 _UNSEEN = ("thinking", "redacted_thinking", "reasoning", "image", "image_url", "blob", "file", "uri")
 _CALLS = ("_use", "_call", "-call")
 _TOOLS = (*_CALLS, "tool_result", "_call_response", "_call_output", "_list_tools")
+
+
+FAILED = "calls that failed"
 
 
 class Reply(NamedTuple):
@@ -31,6 +35,15 @@ class Reply(NamedTuple):
     """In the service's own word."""
     calls_tool: bool = False
     """Whether it asks for a tool, so that the answer is still to come."""
+
+    @property
+    def fault(self) -> str:
+        """Why this is no answer, if it is none."""
+        return FAILED if self.finish == "error" else "calls that ask for a tool" * self.calls_tool
+
+    def ended(self, finish: str | None) -> "Reply":
+        """This reply, with a reason for ending that was recorded apart from it."""
+        return Reply(self.text, finish, self.calls_tool or finish in _FOR_A_TOOL)
 
 
 class Prompt(NamedTuple):
@@ -49,6 +62,8 @@ def reply(value: Any) -> Reply | None:
         return _of_list(value) if value and all(isinstance(item, dict) for item in value) else None
     if not isinstance(value, dict) or _SIGNS.isdisjoint(value):
         return None
+    if any(isinstance(value.get(key), list) for key in _SHOWN):  # a shop's own reply, of which text is a part
+        return None
     finish = next((value[key] for key in _FINISHES if isinstance(value.get(key), str)), None)
     if _role(value) == "assistant":
         return said(value, finish)
@@ -61,6 +76,11 @@ def reply(value: Any) -> Reply | None:
         return _of_response(value)
     choices = value.get("choices") or value.get("candidates")
     return reply(choices[0]) if isinstance(choices, list) and choices else None
+
+
+def are_parts(value: Any) -> bool:
+    """Whether this is a list of a message's parts, and of nothing else."""
+    return isinstance(value, list) and all(_is_known(_kind(part)) for part in value)
 
 
 def said(message: Record, finish: str | None = None) -> Reply:
@@ -77,9 +97,11 @@ def said(message: Record, finish: str | None = None) -> Reply:
         text = (as_text(body) or "") if body else ""
     if message.get("refusal") or "refusal" in kinds:
         finish = "refusal"
-    listed = bool(message.get("tool_calls") or message.get("function_call"))
+    extra = message.get("additional_kwargs")  # where LangChain has them
+    holders = (message, extra) if isinstance(extra, dict) else (message,)
+    listed = any(holder.get("tool_calls") or holder.get("function_call") for holder in holders)
     unanswered = not text and (listed or any(kind.endswith(_CALLS) for kind in kinds))
-    return Reply(text, finish, unanswered or finish in _FOR_A_TOOL or (listed and finish != "stop"))
+    return Reply(text, None, unanswered or (listed and finish != "stop")).ended(finish)
 
 
 def prompt(value: Any) -> Prompt | None:
@@ -113,6 +135,8 @@ def _kind(part: Any) -> str:
         return str(part["type"])
     if part.get("functionCall") or part.get("function_call") or part.get("toolUse"):
         return "tool_call"
+    if part.get("functionResponse") or part.get("toolResult"):
+        return "tool_result"
     if part.get("thought"):
         return "thinking"
     return "text" if part.get("text") and part.keys() <= {"text", "thought", "thoughtSignature"} else ""
@@ -137,7 +161,7 @@ def _of_list(items: list[Record]) -> Reply | None:
         return reply(items[0]) if "index" in items[0] else None
     if not all(role or _is_known(_kind(item)) for role, item in zip(roles, items, strict=True)):
         return None
-    last = next(item for item in reversed(items) if _kind(item) not in _UNSEEN)
+    last = next(item for item in reversed(items) if _role(item) or _kind(item) not in _UNSEEN)
     if (found := reply(last)) is None:
         return None if _role(last) in ("user", "system") else Reply("", None, True)
     if len(items) > 1 and all(item.get("finish_reason") for item in items):  # choices, unless they are steps
@@ -152,5 +176,5 @@ def _of_response(response: Record) -> Reply:
     found = reply(response.get("output")) or Reply("")
     details = response.get("incomplete_details")
     cause = details.get("reason") if isinstance(details, dict) else None
-    status = "stop" if response.get("status") == "completed" else response.get("status")
+    status = {"completed": "stop", "failed": "error"}.get(str(response.get("status")))
     return found._replace(finish=found.finish or cause or status)

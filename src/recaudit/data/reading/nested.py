@@ -1,14 +1,14 @@
 """A log's nested objects as columns with dotted headers, and its saved completions as text."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import polars as pl
 
 from recaudit.data.reading import chats
 from recaudit.data.reading.columns import TableKind
-from recaudit.data.reading.records import Record, parsed, text_column, text_columns
+from recaudit.data.reading.records import Record, as_text, parsed, text_columns
 
 _DEPTH = 5
 _MOST_KEYS = 100
@@ -16,44 +16,51 @@ _MOST_KEYS = 100
 _ROWS = 10_000
 
 
-class _KeepWhole(Exception):
-    """The object under this header turns out to be one value."""
+class _IsMap(Exception):
+    """The object under this header turns out to have too many keys."""
 
 
 def flat_columns(records: Callable[[], Iterable[Record]], kind: TableKind) -> dict[str, pl.Series]:
     """Columns of text, with one for each value in an object. `records` may be asked for them again."""
-    whole: set[str] = set()
+    maps: set[str] = set()
+    answers: set[str] = set()
+    keys: defaultdict[str, set[str]] = defaultdict(set)
+
+    def flat(record: Record, prefix: str = "") -> Record:
+        if not prefix and dict not in map(type, record.values()):
+            return record
+        cells = {}
+        for key, value in record.items():
+            header = prefix + key
+            is_opened = type(value) is dict and header not in maps and not _is_one_cell(header, value, kind)
+            if not is_opened or header in answers:
+                cells[header] = value
+            if is_opened:
+                keys[header].update(value)
+                if len(keys[header]) > _MOST_KEYS:
+                    raise _IsMap(header)
+                cells.update(flat(value, header + "."))
+        return cells
+
     while True:
-        keys: defaultdict[str, set[str]] = defaultdict(set)
         try:
-            columns = text_columns(_flat(record, "", whole, keys, kind) for record in records())
-        except _KeepWhole as found:
-            whole.add(found.args[0])
+            columns = text_columns(map(flat, records()))
+        except _IsMap as found:
+            maps.add(found.args[0])
             continue
+        columns = {name: cells for name, cells in columns.items() if name not in keys or (cells != "").any()}
+        fields = kind.recognise(list(columns))
         # An answer that is an object in some rows only would be taken for empty in those.
-        header = kind.recognise(list(columns)).get("response")
-        if header and header in keys and columns[header].replace("", None).count():
-            whole.add(header)
-            continue
-        return {name: cells for name, cells in columns.items() if name not in keys or cells.count()}
+        whole = ({fields.get("response", "")} & keys.keys()) | _needed_whole(list(keys), fields, kind)
+        if whole <= answers | maps:
+            return columns
+        answers |= whole
 
 
-def _flat(
-    record: Record, prefix: str, whole: set[str], keys: defaultdict[str, set[str]], kind: TableKind
-) -> Record:
-    if not prefix and dict not in map(type, record.values()):
-        return record
-    flat = {}
-    for key, value in record.items():
-        header = prefix + key
-        if type(value) is not dict or header in whole or _is_one_cell(header, value, kind):
-            flat[header] = value
-            continue
-        keys[header].update(value)
-        if len(keys[header]) > _MOST_KEYS:
-            raise _KeepWhole(header)
-        flat.update(_flat(value, header + ".", whole, keys, kind))
-    return flat
+def _needed_whole(objects: list[str], fields: Mapping[str, str], kind: TableKind) -> set[str]:
+    """The objects that are themselves a required field, which none of their parts is."""
+    named = kind.recognise(objects)
+    return {named[name] for name in kind.required if name in named and name not in fields}
 
 
 def _is_one_cell(header: str, value: Any, kind: TableKind) -> bool:
@@ -72,7 +79,11 @@ def opened(frame: pl.LazyFrame, kind: TableKind, sample: int) -> pl.LazyFrame:
         for cells in head
         if cells.dtype == pl.Struct and not _is_one_cell(cells.name, _first(cells), kind)
     ]
+    parts = head.unnest(structs, separator=".").columns
+    whole = _needed_whole(structs, kind.recognise(parts), kind)
     if structs:
+        frame = frame.with_columns(pl.col(name).struct.json_encode() for name in whole)
+        structs = [name for name in structs if name not in whole]
         return opened(frame.unnest(structs, separator="."), kind, sample)
     fields = kind.recognise(head.columns)
     for cells in head.select(pl.selectors.string()):
@@ -90,26 +101,29 @@ def _with_objects_opened(frame: pl.DataFrame, header: str, kind: TableKind) -> p
 
 
 def reply_header(frame: pl.LazyFrame, header: str | None, sample: int) -> str | None:
-    """`header` if it has saved completions; or with none given, the one column that starts with them."""
+    """`header` if it has saved completions; or with none given, the one column that starts with one."""
     head = frame.head(sample).collect()
-    if header is None or head[header].dtype != pl.String:
-        columns = head if header is None else [head[header]]
-        found = [cells.name for cells in columns if chats.reply(parsed(_first(cells)))]
+    if header is None:
+        firsts = {cells.name: parsed(_first(cells)) for cells in head}
+        # A conversation under another header may as well be what came before the request.
+        found = [name for name, first in firsts.items() if chats.reply(first) and not _has_query(first)]
         return found[0] if len(found) == 1 else None
+    if head[header].dtype != pl.String:
+        return header if chats.reply(_first(head[header])) else None
     cells = frame.select(header).filter(pl.col(header).str.contains(chats.MAY_BE_REPLY)).head(sample)
     return header if any(chats.reply(parsed(cell)) for cell in cells.collect().to_series()) else None
 
 
-def replies(cells: pl.Series) -> pl.DataFrame:
-    """`text`, `finish` and `calls_tool` of each cell. One that is no saved completion is its own text."""
-    parts = []
-    for at in range(0, len(cells), _ROWS):
-        read = [chats.reply(parsed(cell)) or (cell, None, False) for cell in cells[at : at + _ROWS].to_list()]
-        texts, finishes, calls = zip(*read, strict=True)
-        parts.append(
-            pl.DataFrame({"text": text_column(texts), "finish": text_column(finishes), "calls_tool": calls})
-        )
-    return pl.concat(parts)
+def replies(cells: pl.Series) -> dict[str, pl.Series]:
+    """`text`, `finish` and `fault` of each cell. One that is no saved completion is its own text."""
+
+    def read(cell: Any) -> Record:
+        value = parsed(cell)
+        has_failed = isinstance(value, dict) and value.get("error")
+        found = chats.reply(value) or chats.Reply(as_text(cell) or "", "error" if has_failed else None)
+        return {"text": found.text, "finish": found.finish, "fault": found.fault}
+
+    return text_columns(map(read, _values(cells)))
 
 
 def _values(cells: pl.Series) -> Iterator[Any]:
@@ -119,3 +133,7 @@ def _values(cells: pl.Series) -> Iterator[Any]:
 
 def _first(cells: pl.Series) -> Any:
     return next(iter(cells.drop_nulls().head(1).to_list()), None)
+
+
+def _has_query(value: Any) -> bool:
+    return (chats.prompt(value) or chats.Prompt()).query is not None

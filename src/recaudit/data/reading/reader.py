@@ -4,7 +4,7 @@ import io
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,6 +19,8 @@ from recaudit.data.reading.columns import TableKind, plain
 from recaudit.data.reading.delimited import OVERFLOW
 from recaudit.data.reading.records import Record, read_records, text_columns
 from recaudit.data.reading.text import PARQUET, WORKBOOK, Content, as_utf8, read_bytes
+from recaudit.data.reading.traces import table as traces
+from recaudit.data.reading.traces.steps import Format
 from recaudit.errors import InputError
 
 if TYPE_CHECKING:
@@ -131,8 +133,6 @@ def open_table(source: Source, kind: TableKind, what: str = "table") -> RawTable
         else:
             frame = source if isinstance(source, pl.LazyFrame) else as_frame(source, label).lazy()
             table = _table(frame, kind, label)
-        if kind.is_log and not table.origin:
-            table = _with_replies(table)
     except pl.exceptions.PolarsError as error:
         raise unreadable(label, error) from None
     if not table.schema:
@@ -147,8 +147,19 @@ def open_table(source: Source, kind: TableKind, what: str = "table") -> RawTable
 
 
 def _table(frame: pl.LazyFrame, kind: TableKind, label: str, first_line: int = 1) -> RawTable:
-    if kind.is_log:
-        frame = nested.opened(frame, kind, SAMPLE)
+    """The table in `frame`, which for a log may be one of traces, or nested."""
+    table = _as_it_is(frame, kind, label, first_line)
+    if not kind.is_log:
+        return table
+    if form := traces.recognised(dict.fromkeys(table.schema), kind):
+        if table.is_text:
+            table.collect({})  # refuses rows whose cells have shifted
+        batches = table.frame.select(table.schema.names()).collect_batches(chunk_size=SAMPLE)
+        return _traced((row for batch in batches for row in batch.iter_rows(named=True)), form, kind, label)
+    return _with_replies(_as_it_is(nested.opened(frame, kind, SAMPLE), kind, label, first_line))
+
+
+def _as_it_is(frame: pl.LazyFrame, kind: TableKind, label: str, first_line: int = 1) -> RawTable:
     schema = frame.collect_schema()
     is_text = schema.pop(OVERFLOW, None) is not None
     frame = frame.with_row_index(_ROW)
@@ -158,24 +169,33 @@ def _table(frame: pl.LazyFrame, kind: TableKind, label: str, first_line: int = 1
     return RawTable(label, frame, schema, fields, first_line, is_text, any_length=kind.any_length)
 
 
+def _traced(records: Iterable[Record], form: Format, kind: TableKind, label: str) -> RawTable:
+    columns, skipped = traces.answers(records, form, label)
+    table = _as_it_is(_named(columns, kind), kind, label)
+    # An attribute such as `cart.items` is not the answer, but `app.user_id` is the user.
+    ids = {name: header for name, header in table.fields.items() if name.endswith("_id")}
+    fields = ids | replace(kind, is_log=False).recognise(table.schema.names())
+    return replace(table, fields=fields, skipped=skipped, origin=form.origin)
+
+
 def _with_replies(table: RawTable) -> RawTable:
     """`table` with the text of any saved completions as `response`, and why they ended as `finish`."""
     header = nested.reply_header(table.frame, table.fields.get("response"), SAMPLE)
     if header is None:
         return table
     frame = table.frame.collect()
-    text, finish, calls_tool = nested.replies(frame[header])
+    text, finish, fault = nested.replies(frame[header]).values()
     fields = {name: found for name, found in table.fields.items() if found != header}
     fields["response"] = header if "response" in frame else "response"
     ended = pl.coalesce(table.text(fields["finish"]), finish) if "finish" in fields else finish
     columns = {fields["response"]: text, fields.setdefault("finish", "finish"): ended}
-    frame = frame.drop(header).with_columns(**columns).filter(~calls_tool)
+    frame = frame.drop(header).with_columns(**columns).filter(fault == "")
     return replace(
         table,
         frame=frame.lazy(),
         schema=frame.drop(_ROW, OVERFLOW, strict=False).schema,
         fields=fields,
-        skipped={"completions that call a tool": int(calls_tool.sum())} if calls_tool.any() else {},
+        skipped=Counter(fault.filter(fault != "")),
     )
 
 
@@ -218,6 +238,8 @@ def _open_file(path: Path, kind: TableKind, label: str) -> RawTable:
 
 def _open_json(content: Content, kind: TableKind, label: str) -> RawTable:
     records = partial(read_records, content, label)
+    if kind.is_log and (form := traces.recognised(next(records(), {}), kind)):
+        return _traced(records(), form, kind, label)
     limits.check_unpacked(len(content), label)
     columns = nested.flat_columns(records, kind) if kind.is_log else text_columns(records())
     return replace(_table(_named(columns, kind), kind, label), records=records)
@@ -244,7 +266,7 @@ def _distinct(names: Sequence[str], key_of: Callable[[str], str] = plain) -> lis
     firsts: dict[str, str] = {}
     distinct = []
     for at, name in enumerate(names):
-        name = name.strip("^*") or f"unnamed {at + 1}"
+        name = name.encode(errors="replace").decode().strip("^*") or f"unnamed {at + 1}"
         key = key_of(name) or name
         uses[key] += 1
         distinct.append(f"{firsts[key]} ({uses[key]})" if key in firsts else firsts.setdefault(key, name))

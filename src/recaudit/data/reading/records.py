@@ -3,7 +3,7 @@
 import codecs
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
@@ -75,12 +75,12 @@ def as_text(value: Any) -> str | None:
     """Text as it is, and any other value as JSON, so that 7 and "7" are one id."""
     if value is None or value != value:
         return None
+    if type(value) is int:
+        return str(value)
     return value if isinstance(value, str) else _ENCODER.encode(value)
 
 
-def text_column(values: Iterable[Any]) -> pl.Series:
-    """Any values, `as_text`."""
-    texts = [value if type(value) is str else as_text(value) for value in values]
+def text_column(texts: Sequence[str | None]) -> pl.Series:
     try:
         return pl.Series(texts, dtype=pl.String)
     except UnicodeEncodeError:  # half an emoji
@@ -90,7 +90,9 @@ def text_column(values: Iterable[Any]) -> pl.Series:
 def text_columns(records: Iterable[Record]) -> dict[str, pl.Series]:
     """A column of text for each name in the records, in the order in which the names first come."""
     columns: dict[str, pl.Series] = {}
-    rest, height = iter(records), 0
+    # Arrays that outlive their record keep the garbage collector busy, so each becomes text at once.
+    rest = ({name: v if type(v) is str else as_text(v) for name, v in record.items()} for record in records)
+    height = 0
     while batch := list(islice(rest, _BATCH)):
         for name in dict.fromkeys(chain(columns, *batch)):
             if name not in columns:

@@ -1,0 +1,1 @@
+"""Tracing tools' files to a table with a row for each request and the answer that its user saw."""
