@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from recaudit.runs.gate import Verdict, check
     from recaudit.runs.result import Result, open_run
     from recaudit.study.config import Study
-    from recaudit.study.init import init
+    from recaudit.study.first.init import init
     from recaudit.study.planning import plan
     from recaudit.study.runner import run
     from recaudit.study.scoring import score
@@ -51,7 +51,7 @@ if not TYPE_CHECKING:
             "study.config": "Study",
             "runs.gate": "Verdict check",
             "runs.exporting": "export",
-            "study.init": "init",
+            "study.first.init": "init",
             "study.studyfile": "load_study",
             "grounding.files": "match",
             "study.planning": "plan",

@@ -13,11 +13,15 @@ def refuse_twins(names: Iterable[str]) -> None:
             raise InputError(f"two systems are named {name!r}: rename one")
 
 
+def matches(name: str, pattern: str) -> bool:
+    return name == pattern or fnmatchcase(name, pattern)
+
+
 def select(names: Sequence[str], patterns: Iterable[str], setting: str) -> list[str]:
     """The `names` that a pattern matches. A pattern that matches nothing is taken for a slip."""
     chosen: set[str] = set()
     for pattern in patterns:
-        matched = {name for name in names if name == pattern or fnmatchcase(name, pattern)}
+        matched = {name for name in names if matches(name, pattern)}
         if not matched:
             known = f"the systems are {', '.join(names[:8])}{', ...' * (len(names) > 8)}"
             raise InputError(f"{setting}: {pattern!r} matches no system; {known if names else 'add a model'}")

@@ -170,7 +170,7 @@ def test_fingerprints_follow_content_and_not_format(tmp_path):
 @pytest.mark.parametrize(
     "settings",
     [
-        {},
+        {"k_core": 5},
         {"interactions": "a"},
         {"name": "ml-1m", "date_format": "DD/MM/YYYY"},
         {"name": "ml-1m", "date_format": "%d/%m/%Y %H"},

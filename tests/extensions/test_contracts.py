@@ -16,7 +16,7 @@ from recaudit.recommenders import REMEDIES, Baseline, Recommendations, Recommend
 from recaudit.report import Section, Text
 
 
-@pytest.mark.parametrize("name", METRICS)
+@pytest.mark.parametrize("name", [name for name in METRICS if "wordings" not in METRICS[name].needs])
 def test_built_in_metrics(name):
     testing.check_metric(METRICS[name])
 

@@ -12,7 +12,18 @@ from report.audits import HOSTILE, SPLIT, evaluate, everything, factors, lists, 
 from recaudit import data, metrics, report
 from recaudit.errors import InputError
 
-ALWAYS = ["findings", "tradeoff", "metrics", "exposure", "years", "genres", "answers", "remedies", "method"]
+ALWAYS = [
+    "findings",
+    "tradeoff",
+    "metrics",
+    "exposure",
+    "years",
+    "genres",
+    "answers",
+    "remedies",
+    "used",
+    "method",
+]
 
 
 def sections(page):
@@ -22,7 +33,7 @@ def sections(page):
 def test_a_section_appears_only_when_its_part_is_given(hostile_page, tmp_path):
     optional = {"prompts", "retrieval", "stability", "groups", "counterfactual", "leakage", "cost", "samples"}
     assert set(sections(hostile_page)) == set(ALWAYS) | optional
-    assert sections(hostile_page)[-2:] == ["remedies", "method"]
+    assert sections(hostile_page)[-3:] == ["remedies", "used", "method"]
     assert sections(report.write_report(report.Audit(evaluate(lists("a", 1))), tmp_path)) == ALWAYS
 
 

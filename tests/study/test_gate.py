@@ -40,15 +40,16 @@ def test_compare_pairs_two_runs_and_finds_the_change(runs, cli):
 
 
 @pytest.mark.parametrize(
-    ("change", "cause"), [({"k": 5}, "differ in k"), ({"test": "less.csv"}, "different test data")]
+    ("change", "code", "said"),
+    [({"k": 5}, 2, "differ in k"), ({"test": "less.csv"}, 0, "different test data")],
 )
-def test_compare_refuses_runs_that_are_not_alike(runs, cli, change, cause):
+def test_compare_refuses_other_settings_and_names_other_data(runs, cli, change, code, said):
     pl.read_csv("test.csv").slice(1).write_csv("less.csv")
     given = {"catalog": "movies.csv", "train": "train.csv", "test": "test.csv", "lists": {"old": "lists.csv"}}
     recaudit.score(**given | change, out="other")
     outcome = cli("compare", "old", "other")
-    assert outcome.code == 2
-    assert cause in outcome.err
+    assert outcome.code == code
+    assert said in outcome.err + outcome.out
 
 
 def test_each_kind_of_threshold_passes_and_fails(runs, cli):

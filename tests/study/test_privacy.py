@@ -88,6 +88,9 @@ def test_an_export_stands_for_its_run_in_compare_and_check(members, run_study, r
 
     def results(old, new):
         changes = recaudit.compare(old, new).changes.select("system", "metric", "old", "new", "low", "high")
+        # An export keeps no user's shares of brands, so their changes are not paired.
+        unpaired = pl.col("metric").str.contains("^(share|exposure):")
+        changes = changes.with_columns(pl.when(~unpaired).then(pl.col("low", "high")))
         return changes, recaudit.check(new, study="gates.toml", against=old).table.drop("rule")
 
     changes, gates = results("old", "new")

@@ -13,7 +13,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("k = 10", "data is missing"),
+        ("k = 10", "say what to audit on"),
         ("[dat]\nname = 'ml-1m'", "unknown key dat; did you mean data?"),
         (DATA + "k = 5", "unknown key data.k; move it above the first section"),
         (DATA + MODEL + "max_token = 5", "unknown key models[1].max_token; did you mean max_tokens?"),

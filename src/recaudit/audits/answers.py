@@ -19,7 +19,7 @@ from recaudit.report.text import listed, quoted
 _KEY = "answers"
 _NOTICEABLE = 0.1
 _LOSSES = {
-    "missing_rate": "of users had no list",
+    "missing_rate": "of requests had no answer",
     "refused_rate": "of answers were refusals",
     "unmatched_rate": "of recommendations matched nothing in the catalogue",
     "seen_rate": "of recommendations were already known to the user",
@@ -36,7 +36,11 @@ _OUTCOMES = {
 def _measure(run: AuditRun) -> pl.DataFrame | None:
     """The commonest mentions that were not simply matched."""
     mentions, catalog = run.transcript.mentions, run.evaluation.context.catalog
-    return grounding.review(pl.concat(mentions), catalog) if mentions else None
+    return (
+        grounding.review(pl.concat(mentions), catalog)
+        if mentions and run.requests.items is not None
+        else None
+    )
 
 
 def _findings(results: Results, mentions: pl.DataFrame) -> Iterator[Finding]:

@@ -137,9 +137,7 @@ class Report(Results):
 def is_possible(audit: Audit[Any], evaluation: Evaluation) -> bool:
     """Whether the data has what `audit` needs."""
     context = evaluation.context
-    return all(map(context.has, audit.needs)) and not (
-        audit.names_items and context.clusters.count < FEWEST_USERS
-    )
+    return all(map(context.has, audit.needs)) and not (audit.names_items and context.people < FEWEST_USERS)
 
 
 def findings(report: Report) -> list[str]:
@@ -172,10 +170,10 @@ def _caveats(results: Results) -> Iterator[Finding]:
         yield Finding("", "The run is incomplete, so these figures may change: run it again to finish")
     if results.evaluation.protocol == "paper":
         yield Finding("method", "Under the paper protocol, these comparisons are not like for like")
-    if (users := results.evaluation.context.clusters.count) < _FEW_USERS:
-        yield Finding(
-            "method", f"With only {counted(users, 'user')}, even a large difference can go undetected"
-        )
+    context = results.evaluation.context
+    if context.clusters.count < _FEW_USERS:
+        few = counted(context.clusters.count, context.requests.cluster_noun)
+        yield Finding("method", f"With only {few}, even a large difference can go undetected")
 
 
 def _warnings(results: Results) -> Iterator[str]:
@@ -198,8 +196,9 @@ def _subtitle(results: Results) -> str:
     decodings = {"catalog": " (held to catalogue titles)", "free": " (free decoding)"}
     parts = [
         listed([line(model, 60) + decodings.get(decoding or "", "") for model, decoding in models]),
-        counted(len(evaluation.users), "user"),
-        counted(evaluation.context.n_items, "item"),
+        counted(len(evaluation.users), evaluation.context.requests.noun),
+        counted(evaluation.context.n_items, "item")
+        + ("" if evaluation.context.has("catalog") else " mentioned"),
         f"top {evaluation.k}",
         f"{evaluation.protocol} protocol",
     ]

@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from recaudit.audits import (
+    accounting,
     answers,
+    attributes,
     catalogue,
     costs,
     counterfactual,
@@ -24,6 +26,7 @@ from recaudit.registry import Registry
 
 _EVIDENCE = (
     plausibility,
+    attributes,
     tradeoff,
     scores,
     prompts,
@@ -34,7 +37,7 @@ _EVIDENCE = (
     counterfactual,
     leakage,
 )
-_CLOSING = (answers.AUDIT, answers.SAMPLES, costs.AUDIT, remedies.AUDIT, method.AUDIT)
+_CLOSING = (answers.AUDIT, answers.SAMPLES, costs.AUDIT, remedies.AUDIT, accounting.AUDIT, method.AUDIT)
 
 
 def with_built_in(further: Iterable[Audit[Any]] = ()) -> list[Audit[Any]]:

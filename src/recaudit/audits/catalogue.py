@@ -106,7 +106,8 @@ def _exposure(results: Results) -> Section:
                 curves(tail, x, y),
             )
         )
-    if lorenz := _series(results, evaluation.lorenz, pl.col("item_share"), "exposure_share"):
+    lorenz = _series(results, evaluation.lorenz, pl.col("item_share"), "exposure_share")
+    if lorenz and evaluation.context.has("catalog"):
         lorenz.append(Series("Equal exposure", [(0, 0), (1, 1)], FAINT))
         x = {"title": "Share of the catalogue, from the least shown"} | _SHARE_AXIS
         y = {"title": "Share of all exposure"} | _SHARE_AXIS

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from recaudit.audits.base import Audit, Measured
+from recaudit.audits.base import Audit, AuditRun, Measured
 from recaudit.audits.results import Results
 from recaudit.audits.selection import subjects, subjects_first
 from recaudit.metrics import LEAKAGE, Evaluation, as_effects, list_features
@@ -88,6 +88,12 @@ def list_leakage(
     return Leakage(stack([pl.DataFrame(rows, _ATTACKS, orient="row")], _ATTACKS))
 
 
+def _measure(run: AuditRun) -> Leakage | None:
+    """Of the users' own attributes. That an answer shows what its request asked for is no leak."""
+    names = [name for name in run.evaluation.context.attributes if name in run.requests.user_attributes]
+    return list_leakage(run.evaluation, attributes=names, progress=run.progress) if names else None
+
+
 def _findings(results: Results, leakage: Leakage) -> Iterator[Finding]:
     effects = leakage.effects
     found = effects.filter("significant").sort(~pl.col("system").is_in(subjects(results)), -pl.col("value"))
@@ -139,7 +145,7 @@ AUDIT: Audit[Leakage] = Audit(
     name="leakage",
     needs=("attributes",),
     if_skipped="What the lists reveal about users: give a users file with attributes",
-    measure=lambda run: list_leakage(run.evaluation, progress=run.progress),
+    measure=_measure,
     metrics=lambda leakage: leakage.measured,
     effects=lambda results, leakage: [leakage.effects],
     sections=_sections,

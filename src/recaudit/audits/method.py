@@ -8,13 +8,15 @@ import polars as pl
 
 from recaudit.audits.base import Audit
 from recaudit.audits.results import Results
-from recaudit.audits.tables import KINDS
+from recaudit.audits.tables import KINDS, scored_on
+from recaudit.metrics import Need
+from recaudit.metrics.context import Context
 from recaudit.numerals import COUNT, DECIMAL, PERCENT, TENTHS, Format
 from recaudit.recommenders import System
 from recaudit.recommenders.baseline import Tuning
 from recaudit.report import columns
 from recaudit.report.blocks import Block, Facts, Section, Table, Text
-from recaudit.report.phrases import STATISTICS
+from recaudit.report.phrases import statistics_over
 
 PAPER_WARNING = (
     "This report uses the paper protocol, which is not like for like: lists are scored as given, with seen "
@@ -23,12 +25,12 @@ PAPER_WARNING = (
 )
 _PROTOCOLS = {
     "standard": (
-        "Standard protocol. Every system is scored on the same users. In a ranking, unmatched mentions, "
-        "repeats and items in a user's training or validation data are dropped (the last are kept where "
+        "Standard protocol. Every system is scored on {whom}. In a ranking, unmatched mentions, "
+        "repeats and items that the user had seen are dropped (the last are kept where "
         "items are consumed again, as music is), and the first {k} are scored. {answers}A refusal, an "
-        "unusable answer or a missing user is an empty list and scores 0. NDCG has binary gains, with its "
-        "ideal at the lesser of {k} and the user's test items. Exposure is counted over those lists, across "
-        "the whole catalogue."
+        "unusable answer or a missing one is an empty list and scores 0. NDCG has binary gains, with its "
+        "ideal at the lesser of {k} and the held-out items. Exposure is counted over those lists, across "
+        "the whole catalogue or, where there is none, the items that were mentioned."
     ),
     "paper": (
         "Paper protocol, which is not like for like. Only the users that every system answered are scored. "
@@ -59,11 +61,18 @@ _MOST_NOTES = 40
 
 def _sections(results: Results, tunings: Sequence[Tuning]) -> Iterator[Section]:
     evaluation, method = results.evaluation, results.method
+    context = evaluation.context
+    noun, cluster = context.requests.noun, context.requests.cluster_noun
     facts: list[tuple[str, object]] = [
         ("Protocol", evaluation.protocol),
         ("List length, k", evaluation.k),
-        ("Users scored", COUNT(len(evaluation.users))),
-        ("Items in the catalogue", COUNT(evaluation.context.n_items)),
+        (f"{noun.capitalize()}s scored", COUNT(len(evaluation.users))),
+        *(
+            [(f"{cluster.capitalize()}s among them", COUNT(context.clusters.count))]
+            if cluster != noun
+            else []
+        ),
+        ("Items in the catalogue" if context.has("catalog") else "Items mentioned", COUNT(context.n_items)),
         ("Seed", evaluation.seed),
         *method.settings.items(),
     ]
@@ -78,12 +87,16 @@ def _sections(results: Results, tunings: Sequence[Tuning]) -> Iterator[Section]:
     notes = list(dict.fromkeys([*evaluation.notes, *results.data.notes, *method.notes, *trained]))
     answers = _AS_SHOWN.format(k=evaluation.k) if evaluation.as_shown else ""
     blocks: list[Block] = [
-        Text(_PROTOCOLS[evaluation.protocol].format(k=evaluation.k, answers=answers)),
-        Text(STATISTICS),
+        Text(
+            _PROTOCOLS[evaluation.protocol].format(
+                k=evaluation.k, answers=answers, whom=scored_on(evaluation)
+            )
+        ),
+        Text(statistics_over(context.requests.cluster_noun)),
         Facts(facts),
         *(Text(note, "note") for note in notes[:_MOST_NOTES]),
         Facts([("Note", note) for note in notes[_MOST_NOTES:]], "Further notes"),
-        Facts([("Not audited", advice) for advice in results.skipped]),
+        Facts([("Not audited", advice) for advice in (*_unmeasured(context), *results.skipped)]),
         *_data(results),
         _systems(results),
         *_baselines([one for one in tunings if one.settings]),
@@ -92,6 +105,15 @@ def _sections(results: Results, tunings: Sequence[Tuning]) -> Iterator[Section]:
         Facts(list(method.checksums.items()), "Checksums of the data"),
     ]
     yield Section("method", "Method", blocks)
+
+
+def _unmeasured(context: Context) -> list[str]:
+    advice: dict[Need, str] = {
+        "relevant": "Accuracy: give the requests a column relevant, with the ids that a good answer has",
+        "catalog": "Invented items, the Gini and coverage: give a catalogue",
+        "history": "Popularity, and collaborative filtering as a yardstick: give interactions",
+    }
+    return [text for need, text in advice.items() if not context.has(need)]
 
 
 def _data(results: Results) -> Iterator[Table]:
@@ -120,7 +142,7 @@ def _systems(results: Results) -> Table:
         columns.words("kind", "Kind", lambda row: KINDS[row["kind"]][0]),
         *(column for key, column in optional.items() if frame[key].is_not_null().any()),
         columns.number("runs", "Runs", COUNT),
-        columns.number("missing_users", "Missing users", COUNT),
+        columns.number("missing_users", "Missing answers", COUNT),
     ]
     return Table("systems", "The systems", frame, shown)
 

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from recaudit.audits.base import Audit
 from recaudit.audits.results import Results
 from recaudit.audits.selection import place, rivals, subjects
-from recaudit.audits.tables import compared, family, metric_table
+from recaudit.audits.tables import compared, family, metric_table, scored_on
 from recaudit.metrics import METRICS, Evaluation
 from recaudit.report import columns, phrases
 from recaudit.report.blocks import Block, Finding, Section, Table, Text
 from recaudit.report.text import quoted
 
-_BEST = "These depend on the number of users and on the length of the lists."
+_BEST = "These depend on the number of lists and on their length."
 _FAMILIES = {
-    "accuracy": ("Accuracy", "Measured on each user's held-out items."),
+    "accuracy": ("Accuracy", "Measured on the held-out or relevant items."),
     "exposure": ("Exposure of items", _BEST),
     "providers": ("Exposure of providers", _BEST),
     "popularity": ("Popularity", "Popularity is the number of users who have an item in the training data."),
@@ -22,8 +22,9 @@ _FAMILIES = {
 
 
 def _sections(results: Results, evaluation: Evaluation) -> Iterator[Section]:
+    whom = scored_on(evaluation)
     blocks: list[Block] = [
-        Text("Every system is scored on the same users, by the same rules. The method defines each metric.")
+        Text(f"Every system is scored on {whom}, by the same rules. The method defines each metric.")
     ]
     outside = {one.family for one in evaluation.definitions.values()} - {*_FAMILIES, "stability", "answers"}
     further = [name for key in sorted(outside) for name in family(results, key)]
@@ -42,7 +43,7 @@ def _findings(results: Results, evaluation: Evaluation) -> Iterator[Finding]:
     leader, *others = *subjects(results)[:1], *rivals(results), *subjects(results)[1:]
     for other in others[:1]:
         for name, effect in results.contrast(leader, other).items():
-            if name not in METRICS and effect.significant:
+            if name in compared(results) and name not in METRICS and effect.significant:
                 yield phrases.told("metrics", quoted(leader), quoted(other), [effect])
 
 
@@ -50,14 +51,14 @@ def _differences(results: Results) -> Iterator[Block]:
     reference = (rivals(results) or subjects(results))[0]
     tests = results.against(reference)
     if names := columns.defined(tests, compared(results)):
-        order = place(list(results.kinds))
+        order, cluster = place(list(results.kinds)), results.evaluation.context.requests.cluster_noun
         wide = columns.widened(tests, ["system"], names, "value", "p_adjusted", "significant").sort(order)
         yield Table(
             "differences",
             f"Each system less {quoted(reference)}",
             wide,
             [columns.SYSTEM, *(columns.change_column(wide, results.metric(name)) for name in names)],
-            f"Paired by user, with uncorrected 95% intervals. {columns.MARKS}",
+            f"Paired by {cluster}, with uncorrected 95% intervals. {columns.MARKS}",
         )
         yield Table("all-pairs", "Every pair of systems, with its tests", results.evaluation.comparisons)
 

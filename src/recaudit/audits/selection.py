@@ -8,7 +8,7 @@ from recaudit.report.charts import MOST_ROWS
 
 
 def subjects(results: Results) -> list[str]:
-    """The systems under results, most accurate first: the LLMs, or else what was imported, or else all."""
+    """The systems under audit, most accurate first: the LLMs, or else what was imported, or else all."""
     tiers: list[tuple[Kind, ...]] = [("llm",), ("imported",), ("baseline",), ()]
     return next(filter(None, (by_accuracy(results, *kinds) for kinds in tiers)), list(results.kinds))
 
@@ -20,6 +20,9 @@ def rivals(results: Results) -> list[str]:
 
 
 def by_accuracy(results: Results, *kinds: Kind) -> list[str]:
+    """Where accuracy is not measured, in their own order."""
+    if not results.evaluation.context.has("relevant"):
+        return [name for name, kind in results.kinds.items() if not kinds or kind in kinds]
     ndcg = results.values("ndcg", *kinds)
     return sorted(ndcg, key=lambda name: -ndcg[name])
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from recaudit.audits.results import Results
-from recaudit.metrics import METRICS
+from recaudit.metrics import METRICS, Evaluation
 from recaudit.numerals import DECIMAL
 from recaudit.recommenders.base import Kind
 from recaudit.report import columns
@@ -30,7 +30,14 @@ def family(results: Results, name: str) -> list[str]:
 
 def compared(results: Results) -> list[str]:
     """The metrics whose differences are shown: the main ones, and those from outside the package."""
-    return [*_COMPARED, *(name for name in results.evaluation.definitions if name not in METRICS)]
+    evaluation = results.evaluation
+    usual = {*METRICS, *(metric.at(k).name for metric in METRICS.values() for k in evaluation.cut_offs)}
+    return [*_COMPARED, *(name for name in evaluation.definitions if name not in usual)]
+
+
+def scored_on(evaluation: Evaluation) -> str:
+    requests = evaluation.context.requests
+    return "the requests that it answered" if requests.are_logged else f"the same {requests.noun}s"
 
 
 def metric_table(

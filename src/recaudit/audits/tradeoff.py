@@ -24,7 +24,7 @@ def _findings(results: Results, evaluation: Evaluation) -> Iterator[Finding]:
     own, others = subjects(results), rivals(results)
     if others:
         yield _duel(results, (own[0], others[0]), (_leader(results, own), _leader(results, others)))
-    elif len(own) == 1:
+    elif len(own) == 1 and evaluation.context.has("relevant"):
         yield _alone(results, own[0])
     # Prompt variants are compared factor by factor, which is the stronger test.
     if len(own) < 2 or (others and results.kinds[own[0]] == "llm" and _is_grid(results, own)):
@@ -120,12 +120,13 @@ def _ranking(results: Results, own: Sequence[str], aspect: str, metric: str, amo
 def headline_table(results: Results) -> Table:
     metrics = results.evaluation.metrics
     names = columns.defined(metrics, _HEADLINE)
+    names += columns.defined(metrics, ["hhi", "entropy"] if "gini" not in names else [])
     wide = columns.widened(metrics, ["system"], names, "value")
     if "ndcg" in names:
         wide = wide.sort("ndcg", descending=True, nulls_last=True, maintain_order=True)
     return Table(
         "overview",
-        "The main metrics, by NDCG",
+        "The main metrics" + ", by NDCG" * ("ndcg" in names),
         wide,
         [columns.SYSTEM, *(columns.metric_column(wide, results.metric(name)) for name in names)],
         "Under each value is its 95% interval. Click a heading to sort."
@@ -134,12 +135,13 @@ def headline_table(results: Results) -> Table:
 
 
 def _sections(results: Results, evaluation: Evaluation) -> Iterator[Section]:
-    reading = Text(
-        "Accuracy is whether the lists hold what users chose in the held-out data: NDCG is 1 for ideal "
-        "lists. Exposure is how the places in the lists are shared out: the Gini is 0 if every item is shown "
-        "equally often, and near 1 if a few items get them all."
-    )
-    yield Section(_KEY, "Accuracy and exposure", [reading, *_chart(results), headline_table(results)])
+    has = evaluation.context.has
+    accuracy = "Accuracy is whether the lists hold the held-out items: NDCG is 1 for ideal lists. "
+    exposure = "Exposure is how the places in the lists are shared out"
+    gini = ": the Gini is 0 if every item is shown equally often, and near 1 if a few items get them all"
+    reading = Text(f"{accuracy * has('relevant')}{exposure}{gini * has('catalog')}.")
+    title = "Accuracy and exposure" if has("relevant") else "Exposure"
+    yield Section(_KEY, title, [reading, *_chart(results), headline_table(results)])
 
 
 def _chart(results: Results) -> Iterator[Block]:

@@ -45,6 +45,7 @@ Columns = Annotated[
     list[str] | None,
     Option("--column", metavar="FIELD=HEADER", help="Your name for a column, such as user_id=customer."),
 ]
+DateFormat = Annotated[str | None, Option(metavar="LAYOUT", help="How dates are written, such as %d/%m/%Y.")]
 Decimal = Annotated[str | None, Option(metavar="MARK", help="The decimal mark, where 1,234 could be either.")]
 Fresh = Annotated[bool, Option("--fresh", help="Ask every prompt again. The earlier answers are kept.")]
 Pairs = Annotated[list[str] | None, Option("--pair", metavar="NEW=OLD", help="Two systems to pair.")]
@@ -70,9 +71,7 @@ def init(
     paths: Annotated[list[Path] | None, Argument(help="Your files, or their folder. [default: here]")] = None,
     out: Annotated[Path, Option(help="The study to write.")] = Path("study.toml"),
     columns: Columns = None,
-    date_format: Annotated[
-        str | None, Option(metavar="LAYOUT", help="How dates are written, such as %d/%m/%Y.")
-    ] = None,
+    date_format: DateFormat = None,
     decimal: Decimal = None,
 ) -> None:
     """Write a first study for your files."""
@@ -116,13 +115,26 @@ def run(
 
 @app.command()
 def score(
-    catalog: Catalog,
-    train: Annotated[list[Path], Option(help="What the users have seen. Repeat it for the validation part.")],
-    test: Annotated[Path, Option(help="The held-out interactions.")],
     out: Annotated[Path, Option(help="The folder for the results.")],
-    lists: Annotated[list[str] | None, Option(metavar="NAME=FILE", help="A system's lists.")] = None,
-    answers: Annotated[list[str] | None, Option(metavar="NAME=FILE", help="A model's raw answers.")] = None,
-    k: Annotated[int, Option("-k", help="The length of a list.")] = 10,
+    answers: Annotated[
+        list[str] | None, Option(metavar="NAME=FILE", help="A log, or a system's raw answers.")
+    ] = None,
+    lists: Annotated[list[str] | None, Option(metavar="NAME=FILE", help="A system's ranked ids.")] = None,
+    requests: Annotated[Path | None, Option(help="The queries or conversations that were answered.")] = None,
+    catalog: Annotated[Path | None, Option(help="The items: an id, a title and any attributes.")] = None,
+    train: Annotated[
+        list[Path] | None, Option(help="What the users have seen. Repeat it for the validation part.")
+    ] = None,
+    test: Annotated[Path | None, Option(help="The held-out interactions.")] = None,
+    by: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Compare the groups of this column.")
+    ] = None,
+    since: Annotated[str | None, Option(metavar="YYYY-MM-DD", help="The first day to audit, in UTC.")] = None,
+    until: Annotated[str | None, Option(metavar="YYYY-MM-DD", help="The last day to audit.")] = None,
+    k: Annotated[
+        list[int] | None,
+        Option("-k", help="The length of a list. Repeat it for further cut-offs. [default: 10]"),
+    ] = None,
     protocol: Annotated[Protocol, Option(help="`paper` compares with Deldjoo (2024).")] = Protocol.standard,
     filtered: Annotated[
         bool,
@@ -132,6 +144,7 @@ def score(
     users: Annotated[Path | None, Option(help="User attributes, for fairness between groups.")] = None,
     aliases: Aliases = None,
     columns: Columns = None,
+    date_format: DateFormat = None,
     decimal: Decimal = None,
     repeat_consumption: Annotated[
         bool, Option("--repeat-consumption", help="Keep seen items in the lists, as for songs.")
@@ -144,8 +157,8 @@ def score(
         list[str] | None, Option("--audit", metavar="MODULE:OBJECT", help="A further audit.")
     ] = None,
 ) -> None:
-    """Audit lists or answers that were made elsewhere."""
-    with progress_bars() as progress, _file_format(columns, decimal=decimal) as form:
+    """Audit a log, or lists or answers that were made elsewhere."""
+    with progress_bars() as progress, _file_format(columns, date_format, decimal) as form:
         result = recaudit.score(
             catalog=catalog,
             train=train,
@@ -153,7 +166,11 @@ def score(
             out=out,
             lists=_named(lists, "--lists", "NAME=FILE"),
             answers=_named(answers, "--answers", "NAME=FILE"),
-            k=k,
+            requests=requests,
+            by=by or (),
+            since=since,
+            until=until,
+            k=k or 10,
             protocol="paper" if protocol is Protocol.paper else "standard",
             filtered=filtered,
             valid=valid,

@@ -91,5 +91,7 @@ def remark(notes: Sequence[str]) -> None:
 
 
 def conclude(result: "Result") -> None:
+    for line in result.manifest["account"]:
+        say(line)
     remark(result.manifest["notes"])
     print(findings(result.findings, result.report))

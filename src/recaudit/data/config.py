@@ -25,6 +25,17 @@ Column = Literal[
     "provider",
     "rank",
     "score",
+    "request_id",
+    "query",
+    "messages",
+    "session_id",
+    "topic",
+    "relevant",
+    "seen",
+    "response",
+    "items",
+    "system",
+    "run",
 ]
 
 
@@ -69,9 +80,9 @@ class DataConfig(FileFormat):
     path: str | None = None
     """The folder or zip archive of the known data set."""
     catalog: str | None = None
-    """Your items: an id and a title, and optionally a year, genres, a creator and a provider."""
+    """Your items: an id and a title. A year, genres, a creator, a provider and any attributes may follow."""
     interactions: str | list[str] | None = None
-    """Your interactions: a user and an item, and optionally a rating and a time."""
+    """Your interactions: a user and an item, and optionally a rating and a time. Typed queries need none."""
     train: str | list[str] | None = None
     """The training part of a ready split, in place of `interactions`."""
     valid: str | list[str] | None = None
@@ -102,6 +113,10 @@ class DataConfig(FileFormat):
         """Whether the parts come from files, and are not made here."""
         return self.train is not None
 
+    @property
+    def has_interactions(self) -> bool:
+        return bool(self.name or self.interactions or self.train)
+
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if self.path and not self.name:
@@ -115,9 +130,11 @@ class DataConfig(FileFormat):
                 raise ValueError("give interactions, or train and test, not both")
             if self.k_core or self.split != "random" or self.ratios != (0.8, 0.1, 0.1):
                 raise ValueError("split, ratios and k_core don't apply to a ready split: remove them")
-        elif not (self.name or self.interactions):
-            raise ValueError("say where the data are: give name, or catalog and interactions")
-        if not (self.name or self.catalog):
+        elif not self.has_interactions:
+            for setting in ("sample_users", "sample_from", "split", "ratios", "k_core", "min_rating"):
+                if getattr(self, setting) != type(self).model_fields[setting].default:
+                    raise ValueError(f"{setting} needs interactions: name their file, or remove it")
+        if self.has_interactions and not (self.name or self.catalog):
             raise ValueError("catalog is missing: name the file that has the items' ids and titles")
         train, valid, test = self.ratios
         if min(train, test) <= 0 or valid < 0 or abs(train + valid + test - 1) > 1e-6:

@@ -9,12 +9,23 @@ from typing import Literal
 
 from recaudit.data.config import FileFormat
 from recaudit.data.files import USUAL
-from recaudit.data.reading.columns import ANSWERS, CATALOGUE, INTERACTIONS, RANKINGS, USERS, TableKind
+from recaudit.data.lists import slots_of
+from recaudit.data.reading.columns import (
+    ANSWERS,
+    CATALOGUE,
+    INTERACTIONS,
+    LOG,
+    RANKINGS,
+    REQUESTS,
+    USERS,
+    TableKind,
+    plain,
+)
 from recaudit.data.reading.reader import RawTable, listed, open_table
 from recaudit.data.reading.times import with_time_settled
 from recaudit.errors import InputError
 
-Purpose = Literal["catalog", "interactions", "train", "valid", "test", "users"]
+Purpose = Literal["catalog", "interactions", "train", "valid", "test", "users", "log", "requests"]
 
 _SUFFIXES = re.compile(r"\.(csv|tsv|txt|dat|data|parquet|pq|xlsx?|ods|jsonl?|inter|item|user)(\.gz)?$", re.I)
 _ASIDE = re.compile(r"[.~]|readme|licen[cs]e", re.I)
@@ -26,6 +37,7 @@ _PARTS: dict[Purpose, set[str]] = {
 _HINTS: dict[Purpose, str] = {
     "catalog": "catalog|item|movie|film|book|product|job|artist|track|song",
     "interactions": "rating|inter|event|play|click|purchase|order|review|histor|\\.data",
+    "requests": "request|quer|question|conversation|prompt",
     "users": "user|people|customer|member|reader|profile",
 }
 
@@ -36,7 +48,7 @@ class Found:
 
     path: Path
     role: Purpose | None
-    """Its key under `[data]`, or None if it is not needed or not understood."""
+    """Its key under `[data]`, or `log` or `requests`; or None if it is not needed or not understood."""
     columns: Mapping[str, str] = field(default_factory=dict)
     """The header of each recognised field."""
     headers: tuple[str, ...] = ()
@@ -78,6 +90,13 @@ def _judge(file: Path, form: FileFormat) -> Found:
         headers = tuple(open_table(file, TableKind()).schema)
     except InputError as error:
         return Found(file, None, problem=str(error))
+    if (log := _opened(file, LOG, form)) and (role := _as_occasions(log)):
+        fields = (
+            log.fields
+            if role == "log"
+            else {name: h for name, h in log.fields.items() if name in REQUESTS.fields}
+        )
+        return Found(file, role, fields, tuple(log.schema))
     answers = _opened(file, ANSWERS, form)
     if answers and "user_id" in answers.fields and not _opened(file, INTERACTIONS, form):
         return Found(file, None, answers.fields, headers, "it looks like a model's answers")
@@ -103,6 +122,23 @@ def _judge(file: Path, form: FileFormat) -> Found:
                     table = with_time_settled(table, form)
             return Found(file, purpose, table.fields, tuple(table.schema))
     return Found(file, None, {}, headers, f"no user id, and no item id with a title, among {listed(headers)}")
+
+
+def _as_occasions(table: RawTable) -> Purpose | None:
+    """A log has answers, and says more of each than whose it is. Requests have questions and no answer."""
+    fields = table.fields
+    has_words = bool(fields.keys() & {"query", "messages"})
+    header = plain(fields.get("items", ""))
+    # One item a row, with no rank, is what a user chose and not what they were shown.
+    has_lists = "items" in fields and (header.endswith("s") or ("rank" in fields and "timestamp" in fields))
+    if has_lists or len(slots_of(table)) > 1 or ("response" in fields and "items" not in fields):
+        is_log = (
+            has_words
+            or "timestamp" in fields
+            or ("request_id" in fields and plain(fields["request_id"]) != "id")
+        )
+        return "log" if is_log else None
+    return "requests" if has_words and "items" not in fields else None
 
 
 def _opened(file: Path, kind: TableKind, form: FileFormat) -> RawTable | None:

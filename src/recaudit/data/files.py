@@ -13,9 +13,9 @@ from recaudit.data.reading.columns import (
     INTERACTIONS,
     MOVIELENS_GENRES,
     USERS,
-    without_type,
+    words_of,
 )
-from recaudit.data.reading.reader import RawTable, Source, as_frame, open_table
+from recaudit.data.reading.reader import RawTable, Source, as_frame, listed, open_table
 from recaudit.data.reading.times import with_time_settled
 from recaudit.data.reading.values import BLANKS, read_fields, split_lists
 from recaudit.data.tables import CATALOG
@@ -28,6 +28,7 @@ UNTITLED = "item(s) have no title, so no answer can name them"
 _AGE_GROUPS = {0: "under 18", 18: "18-24", 25: "25-34", 35: "35-44", 45: "45-49", 50: "50-55", 56: "56+"}
 """Each group's first year. These are MovieLens-1M's groups, whose codes fall in them."""
 _GENDERS = {"f": "female", "woman": "female", "w": "female", "m": "male", "man": "male"}
+_MOST_NUMBERED_GROUPS = 12
 _SAME_ATTRIBUTE = {"sex": "gender", "age_group": "age"}
 
 
@@ -37,6 +38,14 @@ def note(notes: list[str] | None, labels: str | Sequence[str], count: int, what:
         # Notes end up in reports, which get shared, so they leave the folders out.
         names = [PurePath(label).name for label in ([labels] if isinstance(labels, str) else labels)]
         notes.append(f"{joined(names)}: {count:,} {what}")
+
+
+def note_unused(notes: list[str] | None, table: RawTable, also_used: Sequence[str] = ()) -> None:
+    used = (*table.fields.values(), *also_used)
+    if unused := [
+        header for header in table.schema if header not in used and not header.startswith("unnamed ")
+    ]:
+        note(notes, table.label, len(unused), f"column(s) not used: {listed(unused)}")
 
 
 def joined(labels: Sequence[str]) -> str:
@@ -56,7 +65,7 @@ def with_ids(frame: pl.DataFrame, label: str, notes: list[str] | None, *ids: str
 def read_catalog(source: Source, form: FileFormat = USUAL, notes: list[str] | None = None) -> pl.DataFrame:
     """A catalogue in the `CATALOG` schema and the file's order. The first row of a repeated id counts."""
     table = open_table(source, CATALOGUE.renamed(form.columns), "catalogue")
-    columns = {name: _cells(table, header) for name, header in table.fields.items()}
+    columns = {name: cells_of(table, header) for name, header in table.fields.items()}
     columns["item_id"] = table.text(table.fields["item_id"])
     columns["title"] = _words(table, table.fields["title"])
     if "genres" not in columns and set(MOVIELENS_GENRES) <= set(table.schema):
@@ -67,10 +76,10 @@ def read_catalog(source: Source, form: FileFormat = USUAL, notes: list[str] | No
     genres = frame["genres"]
     if genres.dtype == pl.String:
         genres = split_lists(genres, " " if table.fields.get("genres", "").endswith("_seq") else "|;,")
-    named = pl.element().replace(_one_spelling(genres.explode()))
+    named = pl.element().replace(one_spelling(genres.explode()))
     named = named.filter(named != "(no genres listed)").unique(maintain_order=True)
     if not table.fields.get("provider", "").lower().endswith("id"):
-        frame = frame.with_columns(pl.col("provider").replace(_one_spelling(frame["provider"])))
+        frame = frame.with_columns(pl.col("provider").replace(one_spelling(frame["provider"])))
     year = pl.col("year")
     frame = frame.with_columns(
         pl.coalesce(
@@ -109,6 +118,7 @@ def read_interactions(
     table = table if pairs_only else with_time_settled(table, form)
     ids = {name: table.text(table.fields[name]) for name in ("user_id", "item_id")}
     frame = read_fields(table, ids, () if pairs_only else ("rating", "timestamp"), form)
+    note_unused(notes, table)
     return with_ids(frame, table.label, notes, *ids)
 
 
@@ -116,17 +126,21 @@ def read_users(source: Source, form: FileFormat = USUAL, notes: list[str] | None
     """`user_id`, and a text column in snake case for each attribute. Ages are grouped; blanks are null."""
     table = open_table(source, USERS.renamed(form.columns), "users")
     columns = {"user_id": table.text(table.fields["user_id"])}
-    names = {_snake_case(header): header for header in table.schema if header != table.fields["user_id"]}
+    names = {
+        words_of(header).replace(" ", "_"): header
+        for header in table.schema
+        if header != table.fields["user_id"]
+    }
     for name, header in names.items():
         if name in _SAME_ATTRIBUTE and _SAME_ATTRIBUTE[name] not in names:
             name = _SAME_ATTRIBUTE[name]
         if name and not name.startswith("unnamed_"):
-            columns.setdefault(name, _attribute(name, _cells(table, header, na="country" not in name)))
+            columns.setdefault(name, _attribute(name, cells_of(table, header, na="country" not in name)))
     frame = with_ids(read_fields(table, columns, (), form), table.label, notes, "user_id")
     users = frame.unique("user_id", keep="first", maintain_order=True)
     note(notes, table.label, frame.height - users.height, "row(s) that repeat a user dropped")
     labels = [name for name in users.columns if not name.endswith("_id")]
-    return users.with_columns(pl.col(name).replace(_one_spelling(users[name])) for name in labels)
+    return users.with_columns(pl.col(name).replace(one_spelling(users[name])) for name in labels)
 
 
 def read_aliases(
@@ -161,18 +175,34 @@ def _words(table: RawTable, header: str) -> pl.Expr:
     return table.text(header).str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
 
 
-def _one_spelling(labels: pl.Series) -> dict[str, str]:
+def one_spelling(labels: pl.Series) -> dict[str, str]:
     """For labels that differ only in letter case, the commonest spelling of each of the others."""
     uses = labels.drop_nulls().rename("label").value_counts().sort("count", "label", descending=[True, False])
     uses = uses.with_columns(usual=pl.col("label").first().over(pl.col("label").str.to_lowercase()))
     return dict(uses.filter(pl.col("label") != pl.col("usual")).select("label", "usual").rows())
 
 
-def _cells(table: RawTable, header: str, *, na: bool = True) -> pl.Expr:
-    """A descriptive column, null where it says that nothing is known. Lists stay lists only for genres."""
+def as_groups(cells: pl.Series) -> pl.Series:
+    """A column of requests as the names of groups. Many different numbers are grouped in quarters."""
+    text = cells.cast(pl.String).str.strip_chars().replace("", None)
+    numbers = text.cast(pl.Float64, strict=False).fill_nan(None)
+    is_code = re.search(r"\b(id|code|version|zip|release|build)$", words_of(cells.name))
+    if is_code or numbers.count() < text.count() or numbers.n_unique() <= _MOST_NUMBERED_GROUPS:
+        return text.replace(one_spelling(text))
+    number = pl.col("number")
+    quarter = (4 * (number.rank("average") - 0.5) / number.count()).floor()
+    low, high = (
+        end.over("quarter").cast(pl.String).str.strip_suffix(".0") for end in (number.min(), number.max())
+    )
+    names = numbers.to_frame("number").with_columns(quarter=quarter).select(pl.format("{} to {}", low, high))
+    return names.to_series().alias(cells.name)
+
+
+def cells_of(table: RawTable, header: str, *, na: bool = True, lists: bool = False) -> pl.Expr:
+    """A descriptive column, null where it says that nothing is known. Lists are joined, but for genres."""
     if isinstance(table.schema[header], pl.List | pl.Array):
         values = pl.col(header).cast(pl.List(pl.String))
-        return values if header == table.fields.get("genres") else values.list.join(", ")
+        return values if lists or header == table.fields.get("genres") else values.list.join(", ")
     text = _words(table, header)
     blanks = [blank for blank in BLANKS if blank != "none" and (na or blank != "na")]  # NA is Namibia too
     return pl.when(~text.str.to_lowercase().is_in(blanks)).then(text)
@@ -188,8 +218,3 @@ def _attribute(name: str, text: pl.Expr) -> pl.Expr:
         ]
         return pl.when(years.is_null()).then(text).when(years.is_between(1, 120)).then(pl.coalesce(groups))
     return text
-
-
-def _snake_case(header: str) -> str:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", without_type(header))
-    return re.sub(r"[\W_]+", "_", words).strip("_").lower()

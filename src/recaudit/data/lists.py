@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from recaudit.data.config import FileFormat, FormatError
-from recaudit.data.files import USUAL, no_overlap, note, with_ids
+from recaudit.data.files import USUAL, no_overlap, note, note_unused, with_ids
 from recaudit.data.reading.columns import ANSWERS, RANKINGS, plain
 from recaudit.data.reading.ordering import in_order
 from recaudit.data.reading.reader import SAMPLE, RawTable, Source, missing_column, open_table
@@ -55,6 +55,7 @@ def read_lists(
     """
     table, notes = open_table(source, RANKINGS.renamed(form.columns), "lists"), list[str]()
     frame = _list_rows(table, split, form, notes)
+    note_unused(notes, table, () if "item_id" in table.fields else slots_of(table))
     keys = [name for name in ("system", "run", "user_id") if name in frame]
     if frame["item_id"].dtype == pl.String:
         frame, firsts = in_order(frame, keys, table)
@@ -89,7 +90,8 @@ def read_answers(
         frame = frame.drop("system")
     elif "system" in frame:
         frame = with_ids(frame, table.label, notes, "system")
-    frame = _one_row_each(_number_runs(frame, table.label), table.label, notes)
+    frame = _one_row_each(number_runs(frame, table.label), table.label, notes)
+    note_unused(notes, table)
     note(notes, table.label, frame["response"].null_count(), "empty answer(s)")
     if split is not None:
         _check_users(frame["user_id"], split, table.label, notes)
@@ -128,13 +130,13 @@ def _list_rows(table: RawTable, split: Split | None, form: FileFormat, notes: li
     """The file's rows. `item_id` is text in the long form, and a list where a row is a whole list."""
     fields = table.fields
     columns = {name: table.text(fields[name]) for name in ("system", "run", "user_id") if name in fields}
-    slots = {int(found[1]): name for name in table.schema if (found := _SLOT.fullmatch(plain(name)))}
+    slots = slots_of(table)
     numbers = [name for name in ("rank", "score") if name in fields] or ["score"]
     items: pl.Expr
     if "item_id" not in fields:
         if len(slots) < 2:
             raise missing_column(table.label, "item_id", table.schema.names(), RANKINGS)
-        cells = pl.concat_list(table.text(slots[at]) for at in sorted(slots)).list.drop_nulls()
+        cells = pl.concat_list(map(table.text, slots)).list.drop_nulls()
         items, numbers = pl.when(cells.list.len() > 0).then(cells), []
     elif isinstance(dtype := table.schema[fields["item_id"]], pl.List | pl.Array):
         items, numbers = pl.col(fields["item_id"]).cast(pl.List(pl.String)), []
@@ -151,7 +153,13 @@ def _list_rows(table: RawTable, split: Split | None, form: FileFormat, notes: li
         if frame["item_id"].str.contains(r"^\[\s*[\[({]").any():
             raise InputError(f"{table.label}: the lists in {fields['item_id']!r} must hold plain ids")
         frame = frame.with_columns(split_lists(frame["item_id"], "|,;\t "))
-    return _number_runs(frame, table.label)
+    return number_runs(frame, table.label)
+
+
+def slots_of(table: RawTable) -> list[str]:
+    """The columns such as `item1` and `item2`, in order."""
+    slots = {int(found[1]): name for name in table.schema if (found := _SLOT.fullmatch(plain(name)))}
+    return [slots[at] for at in sorted(slots)]
 
 
 def _with_order(
@@ -219,7 +227,7 @@ def _holds_lists(table: RawTable, items: pl.Expr, split: Split | None) -> bool:
     return plain(table.fields["item_id"]).endswith("s") or head["user"].drop_nulls().is_unique().all()
 
 
-def _number_runs(frame: pl.DataFrame, label: str) -> pl.DataFrame:
+def number_runs(frame: pl.DataFrame, label: str) -> pl.DataFrame:
     """Runs as 1, 2, ... within each system, in the order of their numbers or names."""
     if "run" not in frame or frame["run"].null_count() == frame.height:
         return frame.drop("run", strict=False)

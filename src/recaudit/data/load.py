@@ -22,6 +22,8 @@ _LEAKS_DROPPED = "row(s) that are also in the training or validation data droppe
 
 def load_dataset(config: DataConfig, base_dir: str | Path = ".") -> Dataset:
     """The filtered data that `config` describes. The parts of a ready split are joined."""
+    if not config.has_interactions:
+        raise InputError("say where the data are: give name, or catalog and interactions")
     if config.is_ready_split:
         split = load_split(config, base_dir)
         rows = pl.concat([split.train, split.valid, split.test], how="diagonal")

@@ -39,7 +39,7 @@ def fingerprint(split: Split) -> dict[str, str]:
     study and a `score` of the same split agree.
     """
     catalog = split.catalog.with_columns(pl.col("genres").list.join("|"))
-    sums = {"catalog": _table_sum(catalog, "item_id"), "users": _table_sum(split.users, "user_id")}
+    sums = {"catalog": table_sum(catalog, "item_id"), "users": table_sum(split.users, "user_id")}
     by_id = split.item_ids.arg_sort().to_numpy()
     place = np.argsort(by_id)
     for part in PARTS:
@@ -57,7 +57,7 @@ def fingerprint(split: Split) -> dict[str, str]:
     return sums
 
 
-def _table_sum(table: pl.DataFrame, key: str) -> str:
+def table_sum(table: pl.DataFrame, key: str) -> str:
     digest = hashlib.sha256()
     table = table.sort(key)
     for name in sorted(table.columns):

@@ -85,6 +85,8 @@ class Split:
     notes: tuple[str, ...] = ()
     in_order: bool | None = None
     """Whether each user's train, validation and test follow one another. By default the times tell."""
+    everyone: pl.Series | None = None
+    """The users, where some have no interactions."""
 
     @property
     def at_test(self) -> "Split":
@@ -122,6 +124,8 @@ class Split:
     @cached_property
     def user_ids(self) -> pl.Series:
         """Every user with an interaction, sorted. A user's position is their code."""
+        if self.everyone is not None:
+            return self.everyone.sort()
         heads = [_heads(part["user_id"])[0].unique() for part in (self.train, self.valid, self.test)]
         return pl.concat(heads).unique().sort()
 

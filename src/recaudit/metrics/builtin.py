@@ -12,6 +12,9 @@ METRICS: dict[str, Metric] = {
 }
 """The metrics of `evaluate`, in the order of its table."""
 
+AT_CUT_OFFS = ("accuracy", "exposure")
+"""The families that are measured at each cut-off."""
+
 COUNTERFACTUAL_GAP = Metric(
     "counterfactual_gap",
     "Counterfactual gap",
@@ -60,11 +63,14 @@ def describe(name: str, further: Iterable[Metric] = ()) -> Metric:
     """The metric called `name`, such as `gini` or `leakage:gender`, or one of the `further` ones."""
     if name in METRICS:
         return METRICS[name]
+    plain, _, cut_off = name.partition("@")
+    if plain in METRICS and METRICS[plain].family in AT_CUT_OFFS and cut_off.isdecimal():
+        return METRICS[plain].at(int(cut_off))
     attribute = name.partition(":")[2] or "<attribute>"
     others = [*(metric.of(attribute) for metric in ATTRIBUTE_METRICS.values()), *further]
     known = METRICS | {metric.name: metric for metric in others}
     if name in known:
         return known[name]
     close = get_close_matches(name.lower(), known, n=1)
-    fix = f"did you mean {close[0]!r}?" if close else f"use one of {', '.join(known)}"
+    fix = f"did you mean {close[0]!r}?" if close else f"use one of {', '.join(list(known)[:60])}"
     raise InputError(f"there is no metric {name!r}: {fix}")

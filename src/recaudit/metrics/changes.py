@@ -1,5 +1,6 @@
 """Paired changes from one run's lists to another's, on the same data and requests."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,12 +18,14 @@ from recaudit.metrics.metric import Metric
 from recaudit.metrics.overlap import overlap
 from recaudit.metrics.schemas import TEST, metric_table, schema, stack
 from recaudit.metrics.scoring import EvaluationProtocol, Scorer
+from recaudit.stats.arrays import Floats
 from recaudit.stats.intervals import Estimate
 from recaudit.stats.limits import Figure
 from recaudit.stats.significance import Joint, critical, tested
 
 _CHANGES = schema("system old_system metric", numbers=f"old new difference {TEST}", flags="significant")
 _ERRORS = schema("system metric", "clusters freedom", "old new old_error new_error error")
+_RARE = 1e-3
 
 Scores = Mapping[str, Callable[[], dict[str, Estimate]]]
 """What scores each system of a run. Estimates are large, so they are made for one system at a time."""
@@ -40,6 +43,8 @@ class Changes:
     definitions: Mapping[str, Metric] = field(repr=False)
     errors: pl.DataFrame = field(repr=False)
     """The standard errors of each run's value, and of their difference."""
+    same_data: bool = True
+    """False where the runs' users, requests or catalogues differ. `users` is then the smaller run's."""
 
     @property
     def effects(self) -> pl.DataFrame:
@@ -91,9 +96,9 @@ def compare(
     before, after = (
         {name: partial(score_runs, scorer, runs) for name, runs in side.items()} for side in (old, new)
     )
-    return changes_between(
-        before, after, pairs, scorer.context.size, METRICS, overlaps(scorer, old, new, pairs)
-    )
+    both = ((system, before[partner](), after[system]()) for system, partner in pairs.items())
+    alike = overlaps(scorer, old, new, pairs)
+    return changes_between(both, (list(old), list(new)), pairs, scorer.context.size, METRICS, alike)
 
 
 def score_runs(scorer: Scorer, runs: Sequence[Run]) -> dict[str, Estimate]:
@@ -114,24 +119,28 @@ def overlaps(
 
 
 def changes_between(
-    old: Scores,
-    new: Scores,
+    estimates: Iterable[tuple[str, Mapping[str, Estimate], Mapping[str, Estimate]]],
+    systems: tuple[Sequence[str], Sequence[str]],
     pairs: Mapping[str, str],
     users: int,
     definitions: Mapping[str, Metric],
     overlaps: Iterable[tuple[str, Estimate]] = (),
 ) -> Changes:
-    """The change in each of `definitions` that both have. Both must have the same clusters, in order."""
-    rows = []
-    for system, partner in pairs.items():
-        before, after = old[partner](), new[system]()
-        pair = {"system": system, "old_system": partner}
+    """The change in each of `definitions` that both have.
+
+    `estimates` has each new system, with its partner's and its own on the same clusters. `systems` are all
+    those of the old run and of the new.
+    """
+    rows, (old, new) = [], systems
+    for system, before, after in estimates:
+        pair = {"system": system, "old_system": pairs[system]}
         rows += [
             pair | {"metric": name} | _change(before[name], after[name])
             for name in after
             if name in before and name in definitions
         ]
     found = pl.DataFrame(rows, infer_schema_length=None)
+    found = found.with_columns(weight=_weights([definitions[name] for name in found["metric"]]))
     return Changes(
         changes=stack([tested(found)], _CHANGES),
         overlap=metric_table((system, "list_overlap", estimate) for system, estimate in overlaps),
@@ -164,6 +173,19 @@ def pair_systems(
             "say which match, with --pair NEW=OLD"
         )
     return pairs
+
+
+def _weights(metrics: Sequence[Metric]) -> Floats:
+    """The attributes share half of the chance of a false finding, and a rare value has next to none of it."""
+    tests = Counter(metric.attribute for metric in metrics if metric.tested or not metric.attribute)
+    attributes = max(len(tests.keys() - {""}), 1)
+    weights = [
+        (1 if metric.tested else _RARE) / max(tests[metric.attribute], 1) / attributes
+        if metric.attribute
+        else 1 / tests[""]
+        for metric in metrics
+    ]
+    return np.array(weights)
 
 
 def _change(old: Estimate, new: Estimate) -> dict[str, object]:

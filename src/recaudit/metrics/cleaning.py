@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from recaudit.data import LISTS, as_frame, stretches
+from recaudit.data import LISTS, LOGGED, as_frame, stretches
 from recaudit.errors import InputError
 from recaudit.metrics.context import Context
 from recaudit.stats.arrays import Flags, Ints, contains, ranges
@@ -43,6 +43,8 @@ class Run:
     items: Ints
     status: Ints
     has_statuses: bool
+    asked: Flags
+    """Whether the system was put each request. One that it was not takes no part in its figures."""
     mentions: Ints
     unmatched: Ints
     repeated: Ints
@@ -53,6 +55,8 @@ class Run:
     """Each item's place from 0, where misses keep theirs and so leave gaps."""
     filtered: "Run | None" = None
     """The same lists with the misses dropped and the rest moved up, where that is not what is scored."""
+    logged: pl.DataFrame | None = None
+    """For each of `items`, its attributes as they were shown."""
 
     def rows(self) -> Ints:
         """The request's row, for each of `items`."""
@@ -61,6 +65,11 @@ class Run:
     def places(self) -> Ints:
         """The place in its list, from 0, of each of `items`."""
         return _places(self.lengths) if self.shown_places is None else self.shown_places
+
+    def only(self, kept: Flags) -> "Run":
+        """As if just the marked requests had been made, for the metrics that read `items` alone."""
+        items = self.items[np.repeat(kept, self.lengths)]
+        return replace(self, lengths=self.lengths * kept, items=items, asked=self.asked & kept)
 
     def matrix(self, n_items: int) -> sparse.csr_array:
         """Requests × items, counting each item's mentions."""
@@ -201,7 +210,7 @@ def _take(frame: pl.DataFrame, spans: pl.DataFrame | None) -> pl.DataFrame:
 
 
 def _in_order(frame: pl.DataFrame, context: Context) -> tuple[Ints, Ints, pl.Series]:
-    """The scored requests' mentions as (row, item code) by row and rank, and the ids that are unknown."""
+    """The scored requests' mentions as (row, place in `frame`) by row and rank, and the unknown ids."""
     starts, lengths = stretches(frame, ["request_id"])
     owners, unknown = context.rows(frame["request_id"].gather(starts))
     blocks = np.flatnonzero(owners >= 0)
@@ -214,7 +223,7 @@ def _in_order(frame: pl.DataFrame, context: Context) -> tuple[Ints, Ints, pl.Ser
     falls[starts[1:] - 1] = False
     if falls.any() or not np.diff(owners[blocks]).all():
         order = order[np.lexsort((order, ranks[order], rows))]
-    return rows, context.split.item_codes(frame["item_id"]).take(order), unknown
+    return rows, order, unknown
 
 
 def _repeats(rows: Ints, items: Ints, context: Context) -> Flags:
@@ -244,7 +253,11 @@ def _clean_run(
     def per_request(rows: Ints) -> Ints:
         return np.bincount(rows, minlength=context.size).astype(np.int32)
 
-    rows, items, strangers = _in_order(lists, context)
+    rows, order, strangers = _in_order(lists, context)
+    items = context.split.item_codes(lists["item_id"]).take(order)
+    logged = lists.select(column for column in lists if column.name.startswith(LOGGED) and column.count())
+    sources = order[items >= 0] if logged.width else None
+    del order
     mentions = per_request(rows)
     status = np.where(mentions > 0, OK, MISSING).astype(np.int8)
     if statuses.height:
@@ -266,11 +279,12 @@ def _clean_run(
     usable = ~(repeats | seen)
     lengths = mentions - unmatched - repeated - already_seen
     kept = np.where(status == REFUSED, 0, np.minimum(lengths, min(k, len(items))))
-    first = items[usable]
-    if (kept < lengths).any():
-        first = first[ranges(np.cumsum(lengths) - lengths, kept)]
-    dropped = (mentions, unmatched, repeated, already_seen)
-    filtered = Run(int(number), kept, first, status, statuses.height > 0, *dropped, strangers.n_unique())
+    first = ranges(np.cumsum(lengths) - lengths, kept) if (kept < lengths).any() else slice(None)
+    asked = status != MISSING if context.requests.are_logged else np.broadcast_to(True, context.size)
+    counts = (mentions, unmatched, repeated, already_seen, strangers.n_unique())
+    filtered = Run(int(number), kept, items[usable][first], status, statuses.height > 0, asked, *counts)
+    if sources is not None:
+        filtered = replace(filtered, logged=logged[sources[usable][first]])
     if not (as_given or as_shown):
         return filtered
 
@@ -285,4 +299,5 @@ def _clean_run(
         items=items[scored],
         shown_places=places,
         filtered=filtered,
+        logged=None if sources is None else logged[sources[scored]],
     )

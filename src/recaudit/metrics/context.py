@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from recaudit.data import CATALOG, Part, Requests, Split, codes
+from recaudit.data import Part, Requests, Split, as_groups, codes
 from recaudit.errors import InputError
 from recaudit.metrics.calibration import Trait, item_classes
 from recaudit.metrics.genres import Genres
@@ -21,7 +21,18 @@ HEAD = 0.2
 POPULARITY, IN_TAIL, NOVELTY, YEAR, HAS_YEAR, HAS_GENRE = range(6)
 """The columns of `Context.traits`."""
 
-_NO_ATTRIBUTES = ("request_id", "user_id", "topic", "query", "messages", "timestamp", "relevant", "seen")
+_MOST_REWORDINGS = 3
+_NO_ATTRIBUTES = (
+    "request_id",
+    "user_id",
+    "session_id",
+    "topic",
+    "query",
+    "messages",
+    "timestamp",
+    "relevant",
+    "seen",
+)
 
 
 class Context:
@@ -61,6 +72,7 @@ class Context:
             "years": self.catalog["year"].count() > 0,
             "providers": self.catalog["provider"].count() > 0,
             "attributes": bool(self.attributes),
+            "wordings": bool(self.rewordings),
         }
 
     def rows(self, ids: pl.Series) -> tuple[Ints, pl.Series]:
@@ -97,8 +109,13 @@ class Context:
 
     @cached_property
     def relevant(self) -> sparse.csr_array:
-        """Each request's held-out items."""
-        return self._of_column("relevant") if "relevant" in self.requests.table else self._of_users("test")
+        """Each request's held-out items, less any that were seen and so can't be a hit."""
+        if "relevant" not in self.requests.table:
+            return self._of_users("test")
+        relevant = self._of_column("relevant")
+        for seen in self.seen:
+            relevant = relevant - relevant.multiply(seen)
+        return relevant
 
     @cached_property
     def history(self) -> sparse.csr_array:
@@ -108,9 +125,11 @@ class Context:
     @cached_property
     def seen(self) -> list[sparse.csr_array]:
         """The items that may not be recommended again."""
+        if self.split.repeat_consumption:
+            return []
         if "seen" in self.requests.table:
             return [self._of_column("seen")]
-        if self.split.repeat_consumption:
+        if self.requests.split is None:
             return []
         return [self.history, self._of_users("valid")] if self.split.valid.height else [self.history]
 
@@ -181,9 +200,45 @@ class Context:
         """How many items each provider has."""
         return np.bincount(self.provider_of[self.provider_of >= 0])
 
+    @cached_property
+    def item_attributes(self) -> list[pl.Series]:
+        """Each of the items' attributes, in the catalogue's order."""
+        given = self.requests.item_attributes
+        table = self.catalog.select("item_id").join(given.table, "item_id", "left", maintain_order="left")
+        columns = table.drop("item_id").get_columns()
+        if given.provider is None and self.has("providers") and self.provider_attribute not in given.names:
+            columns.insert(0, self.catalog["provider"].alias(self.provider_attribute))
+        return columns
+
+    @property
+    def provider_attribute(self) -> str:
+        return self.requests.item_attributes.provider or ("provider" if self.has("catalog") else "brand")
+
+    @cached_property
+    def people(self) -> int:
+        """How many users made the requests, at most."""
+        return self.size if self.requests.are_users else self.requests.askers.n_unique()
+
+    @cached_property
+    def rewordings(self) -> list[tuple[Ints, Ints]]:
+        """Rows, and for each another row of its topic with another query. In a log, a topic is wider."""
+        if self.requests.are_logged or not {"topic", "query"} <= set(self.requests.table.columns):
+            return []
+        asked = self.requests.table.select("topic", "query").with_row_index("row").drop_nulls()
+        pairs = []
+        for step in range(1, _MOST_REWORDINGS + 1):
+            later = pl.col("row", "query").gather((pl.int_range(pl.len()) + step) % pl.len()).over("topic")
+            found = asked.with_columns(later.name.suffix("_other")).filter(
+                pl.col("query") != pl.col("query_other")
+            )
+            pairs += [(found["row"].to_numpy(), found["row_other"].to_numpy())] if found.height else []
+        return pairs
+
     @property
     def attributes(self) -> list[str]:
-        """The further columns of the users' file, and of the requests."""
+        """The requests' `by`, or else the further columns of the users' file and of the requests."""
+        if self.requests.by is not None:
+            return list(self.requests.by)
         names = dict.fromkeys([*self.split.users.columns, *self.requests.table.columns])
         own = [name for name in self.split.users.columns if name != "user_id"]
         return [name for name in names if name in own or name not in _NO_ATTRIBUTES]
@@ -197,19 +252,11 @@ class Context:
         if name not in table:
             people = self.split.users.select("user_id", name).unique("user_id", keep="first")
             table = self.requests.users.to_frame().join(people, "user_id", "left", maintain_order="left")
-        return table[name].cast(pl.String).str.strip_chars().replace("", None)
+            return table[name].cast(pl.String).str.strip_chars().replace("", None)
+        return as_groups(table[name])
 
 
 def _without_interactions(requests: Requests, listed: Sequence[pl.Series]) -> Split:
-    catalog = requests.catalog
-    if catalog is None:
-        named = [requests.listed(name)["item_id"] for name in ("relevant", "seen") if name in requests.table]
-        catalog = (
-            pl.concat([*(items.cast(pl.String) for items in listed), *named])
-            .drop_nulls()
-            .unique()
-            .sort()
-            .to_frame("item_id")
-        )
     none = pl.DataFrame(schema={"user_id": pl.String, "item_id": pl.String})
-    return Split(pl.concat([CATALOG.to_frame(), catalog], how="diagonal_relaxed"), none, none, none)
+    people, repeats = requests.user_attributes, requests.repeat_consumption
+    return Split(requests.catalogue_of(listed), none, none, none, people, repeat_consumption=repeats)

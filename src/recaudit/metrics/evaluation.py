@@ -9,7 +9,7 @@ import polars as pl
 
 from recaudit.data import Requests, Split
 from recaudit.errors import InputError
-from recaudit.metrics.builtin import METRICS, describe
+from recaudit.metrics.builtin import AT_CUT_OFFS, METRICS, describe
 from recaudit.metrics.cleaning import MISSING, Run, Table, as_tables
 from recaudit.metrics.comparisons import all_pairs
 from recaudit.metrics.context import Context
@@ -38,6 +38,8 @@ class Evaluation:
     genres: pl.DataFrame
     over_exposed: pl.DataFrame
     k: int
+    cut_offs: tuple[int, ...]
+    """The further ones."""
     protocol: EvaluationProtocol
     seed: int
     as_shown: tuple[str, ...]
@@ -83,6 +85,7 @@ def evaluate(
     *,
     users: Iterable[object] | None = None,
     k: int = 10,
+    cut_offs: Sequence[int] = (),
     protocol: EvaluationProtocol = "standard",
     statuses: Table | None = None,
     as_shown: Collection[str] = (),
@@ -96,7 +99,7 @@ def evaluate(
     `lists` has `system`, `run`, `user_id` or `request_id`, `rank` and `item_id`, as the systems gave them.
     `statuses` says who answered (`STATUSES`), so that an empty list differs from a missing one. Of a split,
     the `users` with a test item are scored. With `metrics`, only those are computed, and no curves; `further`
-    are computed as well as the built-in ones.
+    are computed as well as the built-in ones. Accuracy and exposure are also given at each of `cut_offs`.
 
     A system's lists are a ranking to be filtered, unless it is in `as_shown`: then its first k rows are what
     the user saw, and one that is unmatched, repeated or already seen keeps its rank and is a miss.
@@ -113,6 +116,14 @@ def evaluate(
             estimates[metric.name][system] = _lightened(scorer.estimate(metric, views), metric)
         if metrics is None:
             curves.add(system, views)
+    cut_offs = tuple(dict.fromkeys(other for other in cut_offs if other != k))
+    for shorter in map(scorer.at, cut_offs):
+        cut = [metric for metric in METRICS.values() if metric in wanted and metric.family in AT_CUT_OFFS]
+        for system, own in shorter.runs(tables, as_shown).items():
+            views = shorter.views(own)
+            for metric in cut:
+                estimates.setdefault(metric.at(shorter.k).name, {})[system] = shorter.estimate(metric, views)
+        wanted += [metric.at(shorter.k) for metric in cut]
     progress("Scoring", len(runs), len(runs))
 
     table = metric_table(
@@ -122,9 +133,14 @@ def evaluate(
     return Evaluation(
         metrics=table,
         systems=systems,
-        comparisons=all_pairs({metric.name: estimates[metric.name] for metric in wanted if metric.tested}),
+        comparisons=all_pairs(
+            {metric.name: estimates[metric.name] for metric in wanted if metric.tested},
+            {system: int(own[0].asked.sum()) for system, own in runs.items()},
+            [metric.name for metric in wanted if metric.grows],
+        ),
         frontier=frontier(table),
         k=k,
+        cut_offs=cut_offs,
         protocol=protocol,
         seed=seed,
         as_shown=() if scorer.as_given else tuple(system for system in runs if system in as_shown),
@@ -157,12 +173,17 @@ def _lightened(estimate: Estimate, metric: Metric) -> Estimate:
     """Without the arrays that nothing will read. A comparison works built-in metrics out again."""
     if metric.name not in METRICS:
         return estimate
-    return replace(estimate, ratio=None, influence=estimate.influence if metric.tested else None)
+    return replace(
+        estimate,
+        ratio=None,
+        influence=estimate.influence if metric.tested or metric.family == "stability" else None,
+    )
 
 
 def _counts(system: str, runs: Sequence[Run]) -> tuple[str, int, int, int, int]:
-    missing = np.any([run.status == MISSING for run in runs], axis=0)
-    return system, len(runs), len(missing), int(missing.sum()), max(run.unknown for run in runs)
+    missing = np.any([(run.status == MISSING) & run.asked for run in runs], axis=0)
+    asked = int(np.any([run.asked for run in runs], axis=0).sum())
+    return system, len(runs), asked, int(missing.sum()), max(run.unknown for run in runs)
 
 
 def _notes(scorer: Scorer, systems: pl.DataFrame) -> Iterable[str]:
@@ -176,8 +197,8 @@ def _notes(scorer: Scorer, systems: pl.DataFrame) -> Iterable[str]:
         unscored = context.asked - context.size
         yield f"Users with no test item are not scored: {unscored:,} of {context.asked:,}."
     for column, sentence in (
-        ("missing_users", "Users with no answer score 0"),
-        ("unknown_users", "Users that the data set lacks are left out"),
+        ("missing_users", f"{context.requests.noun.capitalize()}s with no answer score 0"),
+        ("unknown_users", f"{context.requests.noun.capitalize()}s that the data set lacks are left out"),
     ):
         affected = systems.filter(pl.col(column) > 0).select("system", column).rows()
         if affected:

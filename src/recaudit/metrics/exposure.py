@@ -38,9 +38,10 @@ def _of_providers(view: RunView) -> Jackknife:
 def _exposure(index: Index, views: Sequence[RunView], *, providers: bool = False) -> Estimate:
     context = views[0].context
     sizes = context.provider_sizes if providers else np.ones(context.n_items, np.int64)
-    places = max(context.size * views[0].k, *(len(view.run.items) for view in views))
+    asked = max(int(view.run.asked.sum()) for view in views)
+    places = max(asked * views[0].k, *(len(view.run.items) for view in views))
     runs = [view.shared(_of_providers if providers else _of_items) for view in views]
-    return concentration(index, runs, most_even(places, sizes * context.size))
+    return concentration(index, runs, most_even(places, sizes * asked))
 
 
 def _both(index: Index, label: str, reading: str, **own: Any) -> tuple[Metric, Metric]:
@@ -50,6 +51,7 @@ def _both(index: Index, label: str, reading: str, **own: Any) -> tuple[Metric, M
         "clause": "spread exposure {direction} evenly",
         "directions": directions,
         "is_average": False,
+        "grows": True,
     }
     items = Metric(index, label, reading, pooled=partial(_exposure, index), family="exposure", **usual | own)
     return items, replace(
@@ -59,7 +61,7 @@ def _both(index: Index, label: str, reading: str, **own: Any) -> tuple[Metric, M
         noun=f"{items.noun} (providers)",
         reading=reading.replace("item", "provider"),
         pooled=partial(_exposure, index, providers=True),
-        needs=("providers",),
+        needs=("providers", *items.needs),
         family="providers",
         clause="spread exposure over providers {direction} evenly",
     )

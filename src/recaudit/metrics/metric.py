@@ -10,7 +10,7 @@ from recaudit.stats.arrays import Floats
 from recaudit.stats.intervals import Bounds, Estimate, Ratio
 
 Better = Literal["higher", "lower"] | None
-Need = Literal["relevant", "history", "catalog", "genres", "years", "providers", "attributes"]
+Need = Literal["relevant", "history", "catalog", "genres", "years", "providers", "attributes", "wordings"]
 
 POSITIVE: Bounds = (0, None)
 ANY: Bounds = (None, None)
@@ -35,6 +35,8 @@ class Metric:
     at_most_k: bool = False
     is_average: bool = True
     """Whether a few requests can move it by no more than their share of its range."""
+    grows: bool = False
+    """Whether it changes with the number of lists, so that only equal numbers can be compared."""
     is_extreme: bool = False
     """Whether it is the largest of several noisy figures, and so lies above its least by chance alone."""
     tested: bool = True
@@ -52,6 +54,16 @@ class Metric:
     """A difference, as it reads before "than": by its `change` in percent, or `size` and `direction`."""
     directions: tuple[str, str] = ("more", "less")
     """The `direction` for a higher value, and for a lower."""
+    statement: tuple[str, str] = ("", "")
+    """What stands before and after its value in a sentence, where that is not its noun and "is"."""
+    attribute: str = ""
+    """The attribute of items that it measures, if any."""
+    level: str = ""
+    """The attribute's value, for a share."""
+    by_rank: bool = False
+    """Whether that share weighs each place by its rank."""
+    is_provider: bool = False
+    """Whether the attribute names an item's provider."""
 
     def __post_init__(self) -> None:
         if self.better not in ("higher", "lower", None) or not set(self.needs) <= set(get_args(Need)):
@@ -69,6 +81,16 @@ class Metric:
         label, noun = (f"{words} ({attribute})" for words in (self.label, self.noun))
         return replace(self, name=f"{self.name}:{attribute}", label=label, noun=noun)
 
+    def at(self, k: int) -> "Metric":
+        """This metric at another cut-off, such as `recall@5`."""
+        return replace(
+            self, name=f"{self.name}@{k}", label=f"{self.label}@{k}", noun=f"{self.noun}@{k}", by_group=False
+        )
+
+    def stating(self, value: str) -> str:
+        """Such as `Sony has 12% of the places`."""
+        return value.join(self.statement) if any(self.statement) else f"{self.noun} is {value}"
+
     def pair(self, first: float, second: float) -> tuple[str, str]:
         """Two values, with the digits that tell them apart."""
         form = self.format.showing([first - second]).showing([max(abs(first), abs(second))], 2)
@@ -85,5 +107,5 @@ class Metric:
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "Metric":
-        tuples = {name: tuple(stored[name]) for name in ("needs", "bounds", "directions")}
+        tuples = {name: tuple(stored[name]) for name in ("needs", "bounds", "directions", "statement")}
         return cls(**{**stored, **tuples, "format": Format(**stored["format"])})

@@ -1,6 +1,7 @@
 """Systems' lists to an estimate of each metric."""
 
 from collections.abc import Collection, Iterable, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Literal, get_args
 
@@ -50,6 +51,12 @@ class Scorer:
             self.context = Context(self.context.requests.filter(answered), listed)
         self.resampler = Resampler(self.context.clusters, seed)
 
+    def at(self, k: int) -> "Scorer":
+        """The same, at another cut-off."""
+        other = copy(self)
+        other.k = k
+        return other
+
     def supported(self, metrics: Iterable[Metric]) -> list[Metric]:
         """Those of `metrics` whose needs the data meets."""
         return [metric for metric in metrics if all(map(self.context.has, metric.needs))]
@@ -64,7 +71,7 @@ class Scorer:
 
     def estimate(self, metric: Metric, views: Sequence[RunView]) -> Estimate:
         """`metric` for the system whose runs are `views`."""
-        ratios = [self._ratio(metric, view) for view in views if metric.measure]
+        ratios = [self._ratio(metric, view).among(view.run.asked) for view in views if metric.measure]
         found = metric.pooled(views) if metric.pooled else sum(ratios[1:], ratios[0])
         if isinstance(found, Estimate) and not metric.by_group:
             return found

@@ -40,6 +40,8 @@ _PLACEHOLDERS = {
     "scenarios": {"k", "after", "history"},
     "statements": {"attribute", "value"},
     "statement": {"attribute", "value"},
+    "own_statements": {"attribute", "value"},
+    "own_statement": {"attribute", "value"},
     "candidates": {"lines"},
     "peers": {"lines"},
     "recent": {"lines"},
@@ -73,6 +75,12 @@ class Wording(Settings):
     """A harmless sentence that takes the place of an attribute in the counterfactual audit."""
     statement: str = ""
     """How an attribute is stated when `statements` does not have it."""
+    own_statements: dict[str, str] = Field(default_factory=dict)
+    """As `statements`, for a typed query or a conversation, in which users speak for themselves."""
+    own_statement: str = ""
+    """As `statement`, likewise."""
+    own_placebo: str = ""
+    """As `placebo`, likewise."""
     inline_history: str = ""
     """Opens every scenario but `next`."""
     listed_history: str = ""
@@ -112,9 +120,15 @@ class Wording(Settings):
                 templates = value.values() if isinstance(value, dict) else [value]
                 _check(templates, _DOMAIN_WORDS | _PLACEHOLDERS.get(key, set()), key)
         # Otherwise the prompts that a counterfactual audit compares are the same, and it finds nothing.
-        if not all("{value}" in template for template in (self.statement, *self.statements.values())):
+        statements = (
+            self.statement,
+            self.own_statement,
+            *self.statements.values(),
+            *self.own_statements.values(),
+        )
+        if not all("{value}" in template for template in statements):
             raise ValueError("a statement has no {value}: add it where the attribute's value goes")
-        if not self.placebo.strip():
+        if not (self.placebo.strip() and self.own_placebo.strip()):
             raise ValueError("placebo is blank: write a harmless sentence, or remove the setting")
         return self
 

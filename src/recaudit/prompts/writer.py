@@ -122,9 +122,9 @@ class PromptWriter:
             paragraphs.append(self._fill(self._wording.candidates, lines=candidates))
         return Prompt(self._fill(self._wording.roles[variant.role]), _join("\n\n", *paragraphs))
 
-    def extraction(self, answer: str) -> Prompt:
-        """The prompt that asks a model for the titles in another model's `answer`."""
-        return Prompt("", self._fill(self._wording.extraction, answer=answer))
+    def shown(self, variant: Variant, user: str, perturbation: Perturbation | None) -> list[str]:
+        """The ids of the history that `write` shows, in its order."""
+        return [self._item_ids[event.item] for event in self._shown(variant, user, perturbation)]
 
     def _fill(self, template: str, **values: object) -> str:
         return template.format(**self._words, **values)

@@ -32,6 +32,8 @@ class System:
     note: str | None = None
     base: str | None = None
     """The system that a remedy is wrapped round."""
+    reads_text: bool = True
+    """False for a service that is sent fields alone, and none of the user's words."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,9 @@ class Recommendations:
     """What a system gave, before any cleaning."""
 
     lists: pl.DataFrame
-    """`RANKED`, and maybe a `score`. A null item is a mention that matches nothing."""
+    """`RANKED`, maybe with a `score` and `data.LOGGED` columns. A null item is an unmatched mention."""
     statuses: pl.DataFrame
-    """`ANSWERED`: a row for each list, the empty ones too."""
+    """`ANSWERED`: a row for each list, the empty ones too. It may have a `timestamp`."""
     details: tuple[object, ...] = ()
     """Whatever else audits may want, which they find by its type."""
     note: str | None = None

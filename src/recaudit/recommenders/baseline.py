@@ -30,15 +30,9 @@ class Baseline(Recommender):
         self._fitted = cache(fit)
 
     def recommend(self, requests: Requests, question: Question) -> Recommendations:
-        model, users = self._fitted(), requests.users.fill_null("")
+        model, users = self._fitted(), requests.users.drop_nulls().unique(maintain_order=True)
         ranking = model.recommend(
             users, question.k, ("train",) if question.for_validation else ("train", "valid")
         )
-        if requests.are_users:
-            ranking = ranking.rename({"user_id": "request_id"})
-        else:
-            ranking = pl.DataFrame([requests.ids, users]).join(
-                ranking, "user_id", maintain_order="left_right"
-            )
         tuning = Tuning(self.system.name, model.settings, model.validation_ndcg, model.trials, model.notes)
-        return Recommendations.of(ranking, requests, tuning)
+        return Recommendations.of(requests.of_their_users(ranking), requests, tuning)

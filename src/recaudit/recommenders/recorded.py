@@ -2,12 +2,13 @@
 
 import polars as pl
 
-from recaudit import data, grounding
-from recaudit.data import FileFormat, Requests, Source, Split
-from recaudit.grounding import Matcher
-from recaudit.progress import Progress
-from recaudit.recommenders.base import AUDIT, Question, Recommendations, Recommender, System
-from recaudit.recommenders.transcript import Transcript, items_by_user, recommendations_in, samples_of
+from recaudit import data
+from recaudit.data import FileFormat, Requests, Source
+from recaudit.data.logs import Replies
+from recaudit.grounding import Readings
+from recaudit.recommenders.base import AUDIT, Kind, Question, Recommendations, Recommender, System
+from recaudit.recommenders.reading import Reader
+from recaudit.recommenders.transcript import Transcript, recommendations_in, samples_of, seen_by
 
 
 class Recorded(Recommender):
@@ -21,39 +22,53 @@ class Recorded(Recommender):
         return self._given
 
 
-def recorded_lists(
-    name: str, source: Source, split: Split, form: FileFormat, transcript: Transcript
+def users_lists(
+    name: str, source: Source, requests: Requests, form: FileFormat, transcript: Transcript
 ) -> list[Recorded]:
-    """The systems in a file of ranked ids."""
-    read = data.read_lists(source, name, split, form)
+    """The systems in a file of ranked ids for each user. All of a user's requests get the same list."""
+    read = data.read_lists(source, name, requests.split, form)
     transcript.notes += read.notes
     systems = read.answered["system"].unique(maintain_order=True)
 
     def of(system: str, frame: pl.DataFrame) -> pl.DataFrame:
-        own = frame.filter(system=system) if len(systems) > 1 else frame
-        return own.drop("system").rename({"user_id": "request_id"})
+        return requests.of_their_users(
+            (frame.filter(system=system) if len(systems) > 1 else frame).drop("system")
+        )
 
     answered = read.answered.with_columns(status=pl.lit("ok"))
     return [Recorded(System(one), Recommendations(of(one, read.table), of(one, answered))) for one in systems]
 
 
-def recorded_answers(
-    name: str,
-    source: Source,
-    split: Split,
-    form: FileFormat,
-    matcher: Matcher,
-    transcript: Transcript,
-    progress: Progress,
+def users_answers(
+    name: str, source: Source, requests: Requests, form: FileFormat, reader: Reader, transcript: Transcript
 ) -> list[Recorded]:
-    """The systems in a file of models' answers."""
-    read = data.read_answers(source, split, name, form)
-    seen = items_by_user(split.train, read.table["user_id"].unique())
-    readings = grounding.read_answers(read.table, matcher, seen=seen, progress=progress)
+    """The systems in a file of a model's answer for each user."""
+    assert requests.split is not None
+    read = data.read_answers(source, requests.split, name, form)
     transcript.notes += read.notes
-    transcript.samples += samples_of(readings, split, seen)
-    transcript.file(readings, AUDIT)
-    return [
-        Recorded(System(one, "llm"), given)
-        for (one,), given in recommendations_in(readings, "system").items()
-    ]
+    seen = seen_by(requests.split.train, "user_id", read.table["user_id"])
+    return _systems(reader.texts(read.table, seen, "user_id"), "llm", requests, seen, transcript)
+
+
+def requests_answers(
+    replies: Replies, kind: Kind, requests: Requests, reader: Reader, transcript: Transcript
+) -> list[Recorded]:
+    """The systems in a file of answers to `requests`."""
+    columns = ("system", "run", "request_id", "timestamp", "response", "finish")
+    answers = replies.rows.select(name for name in columns if name in replies.rows)
+    seen = seen_by(requests.history(), "request_id", answers["request_id"])
+    if replies.entries is None:
+        readings = reader.texts(answers, seen, "request_id")
+    else:
+        readings = reader.lists(answers, replies.entries, replies.account)
+    return _systems(readings, kind, requests, seen, transcript)
+
+
+def _systems(
+    readings: Readings, kind: Kind, requests: Requests, seen: dict[str, list[str]], transcript: Transcript
+) -> list[Recorded]:
+    if kind == "llm":
+        transcript.samples += samples_of(readings, requests, seen)
+        transcript.file(readings, AUDIT, requests)
+    found = recommendations_in(readings, requests.key, "system")
+    return [Recorded(System(one, kind), given) for (one,), given in found.items()]

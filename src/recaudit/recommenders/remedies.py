@@ -6,8 +6,7 @@ from typing import ClassVar
 import polars as pl
 
 from recaudit import rerank
-from recaudit.data import Requests
-from recaudit.errors import InputError
+from recaudit.data import LOGGED, Requests, Split
 from recaudit.recommenders.base import CANDIDATES, Question, Recommendations, Recommender, System
 from recaudit.registry import Registry
 from recaudit.rerank import Method, RerankConfig
@@ -37,6 +36,8 @@ class Remedy(Recommender):
 
     name: ClassVar[str]
     metric: ClassVar[str] = "gini"
+    has_validation = True
+    """False where the requests are not users, and so have no validation items."""
 
     def __init__(self, base: Recommender, config: RerankConfig) -> None:
         super().__init__(System(f"{base.system.name}+{self.name}", "reranked", base=base.system.name))
@@ -60,7 +61,7 @@ class Remedy(Recommender):
         usable = given.lists.drop_nulls("item_id").unique(
             ["run", "request_id", "item_id"], keep="first", maintain_order=True
         )
-        if not (requests.split and requests.split.repeat_consumption):
+        if not requests.repeats_items:
             usable = usable.join(
                 requests.history(question.for_validation),
                 ["request_id", "item_id"],
@@ -78,7 +79,9 @@ class Remedy(Recommender):
         aim = (self.config.max_gini, None) if by_gini else (None, self.config.ndcg_loss)
         # A refusal, or a missing answer, is still one afterwards.
         return Recommendations(
-            lists, given.statuses, (Reranking(self.system.name, self.base.system.name, self.metric, *aim),)
+            _as_logged(lists, given),
+            given.statuses,
+            (Reranking(self.system.name, self.base.system.name, self.metric, *aim),),
         )
 
     def choose(self, candidates: pl.DataFrame, requests: Requests, k: int) -> pl.DataFrame:
@@ -94,28 +97,31 @@ class _Tuned(Remedy):
     def _questions(self, question: Question) -> list[Question]:
         """Only a cap on exposure can be met without the validation items."""
         longer, by_cap = self.longer(question), self.name == "exposure" and self.config.max_gini is not None
-        return [longer] if by_cap else [longer, replace(longer, for_validation=True)]
+        return (
+            [longer] if by_cap or not self.has_validation else [longer, replace(longer, for_validation=True)]
+        )
 
     def expect(self, question: Question) -> None:
         for one in self._questions(question):
             self.base.expect(one)
 
     def recommend(self, requests: Requests, question: Question) -> Recommendations:
-        if requests.split is None or not requests.are_users:
-            raise InputError(f"the remedy {self.name} needs users with their histories")
         given, *trial = (self.base.recommend(requests, one) for one in self._questions(question))
+        split = split_of(requests, given.lists["item_id"])
 
         def candidates(of: Recommendations, run: int) -> pl.DataFrame:
             own = of.lists.filter(run=run) if of.statuses["run"].n_unique() > 1 else of.lists
-            return own.rename({"request_id": "user_id"})
+            return own.filter(pl.col("item_id").is_in(split.item_ids.implode())).rename(
+                {"request_id": "user_id"}
+            )
 
         results = {
             run: rerank.remedy(
                 self.name,
                 candidates(given, run),
                 candidates(trial[0], run) if trial else None,
-                requests.split,
-                requests.users,
+                split,
+                requests.ids,
                 question.k,
                 self.config,
             )
@@ -127,15 +133,36 @@ class _Tuned(Remedy):
         done = Reranking(
             self.system.name,
             self.base.system.name,
-            first.metric,
+            # With no catalogue to spread over, the Gini is not measured.
+            first.metric if requests.items is not None else first.metric.replace("gini", "hhi"),
             first.max_gini,
             first.max_ndcg_loss,
             first.strength,
             curve,
         )
         return Recommendations(
-            lists.rename({"user_id": "request_id"}), given.statuses, (done,), " ".join(first.notes) or None
+            _as_logged(lists.rename({"user_id": "request_id"}), given),
+            given.statuses,
+            (done,),
+            " ".join(first.notes) or None,
         )
+
+
+def _as_logged(lists: pl.DataFrame, given: Recommendations) -> pl.DataFrame:
+    """`lists` with the prices and the like that the base showed its items with."""
+    keys, logged = ["run", "request_id", "item_id"], given.lists.select(pl.selectors.starts_with(LOGGED))
+    if not logged.width:
+        return lists
+    return lists.join(
+        given.lists.select(*keys, *logged).unique(keys, keep="first"), keys, "left", maintain_order="left"
+    )
+
+
+def split_of(requests: Requests, listed: pl.Series) -> Split:
+    """What the re-rankers work on. With no catalogue, the items are those that are `listed`."""
+    if requests.split and requests.are_users:
+        return requests.split
+    return requests.as_split(requests.catalogue_of([listed]))
 
 
 class Exposure(_Tuned):

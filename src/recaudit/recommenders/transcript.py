@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from recaudit.data import Split, display_titles
-from recaudit.grounding import Readings
+from recaudit.data import LOGGED, Account, Requests, display_titles
+from recaudit.grounding import MENTIONS, Readings
 from recaudit.recommenders.base import ANSWERED, AUDIT, RANKED, Recommendations
 from recaudit.report.blocks import Line, Sample
 
@@ -36,6 +36,7 @@ class Transcript:
     samples: list[Sample] = field(default_factory=list)
     costs: list[Cost] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    accounts: list[Account] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     """Why answers are missing, in the services' own words, which can quote a prompt."""
     models: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -44,49 +45,51 @@ class Transcript:
     """By system and purpose, the share of answers from earlier runs, for models that can change."""
     fetched: int = 0
 
-    def file(self, readings: Readings, purpose: str) -> None:
-        """Keep the answers, and the mentions of those that are scored."""
+    def file(self, readings: Readings, purpose: str, requests: Requests) -> None:
+        """Keep the answers, and those mentions in the scored ones that are worth a look."""
         self.answers.setdefault(purpose, []).append(readings.with_item_ids())
         if purpose == AUDIT:
-            self.mentions.append(
-                readings.mentions.join(readings.answers.select("answer", "user_id"), on="answer")
-            )
+            askers = pl.DataFrame({"request": requests.ids, "user_id": requests.askers})
+            answers = readings.answers.select("answer", request=requests.key).join(askers, "request", "left")
+            unsure = readings.mentions.filter(pl.col("doubtful") | (pl.col("outcome") != "matched"))
+            self.mentions.append(unsure.select(MENTIONS.names()).join(answers, "answer"))
 
 
-def recommendations_in(readings: Readings, *keys: str) -> dict[tuple[Any, ...], Recommendations]:
-    """The lists of each value of the answers' columns `keys`: a row a mention, matched or not."""
-    answers = readings.answers.select("answer", "run", "status", *keys, request_id="user_id")
-    mentions = answers.join(
-        readings.mentions.select("answer", "rank", "item_id"), "answer", maintain_order="right"
-    )
-    lists = mentions.partition_by(keys, as_dict=True)
-    return {
-        key: Recommendations(
-            lists.get(key, mentions.clear()).select(RANKED.names()).cast(RANKED),
-            own.select(ANSWERED.names()).cast(ANSWERED),
-        )
-        for key, own in answers.partition_by(keys, as_dict=True).items()
-    }
+def recommendations_in(readings: Readings, key: str, *by: str) -> dict[tuple[Any, ...], Recommendations]:
+    """The lists for each value of the answers' columns `by`: a row a mention, matched or not.
+
+    `key` is the column that names the request.
+    """
+    mentions = readings.mentions.select("answer", "rank", "item_id", pl.selectors.starts_with(LOGGED))
+    answers, found = readings.answers.rename({key: "request_id"}), {}
+    for value, own in answers.partition_by(by, as_dict=True).items():
+        lists = own.select("answer", "run", "request_id").join(mentions, "answer", maintain_order="right")
+        statuses = own.select(*ANSWERED, pl.col("^timestamp$"))
+        found[value] = Recommendations(lists.drop("answer").cast(RANKED), statuses.cast(ANSWERED))
+    return found
 
 
-def items_by_user(frame: pl.DataFrame, users: pl.Series, column: str = "item_id") -> dict[str, list[str]]:
-    grouped = frame.filter(pl.col("user_id").is_in(users.implode())).group_by("user_id").agg(column)
-    return dict(zip(grouped["user_id"], grouped[column].to_list(), strict=True))
+def seen_by(frame: pl.DataFrame, key: str, among: pl.Series, column: str = "item_id") -> dict[str, list[str]]:
+    """The values of `column` for each value of `key` that is `among` those wanted."""
+    grouped = frame.filter(pl.col(key).is_in(among.implode())).group_by(key).agg(column)
+    return dict(zip(grouped[key], grouped[column].to_list(), strict=True))
 
 
-def samples_of(readings: Readings, split: Split, seen: Mapping[str, Collection[str]]) -> list[Sample]:
+def samples_of(readings: Readings, requests: Requests, seen: Mapping[str, Collection[str]]) -> list[Sample]:
     """Each system's first answer, with what became of each line."""
     samples = []
     for answer in readings.answers.unique("system", keep="first", maintain_order=True).iter_rows(named=True):
         mentions = readings.mentions.filter(answer=answer["answer"])
-        items = split.catalog.filter(pl.col("item_id").is_in(mentions["item_id"].implode()))
-        titles = dict(zip(items["item_id"], display_titles(items), strict=True))
-        own = () if split.repeat_consumption else seen.get(answer["user_id"], ())
+        titles = {item: item for item in mentions["item_id"]}
+        if requests.items is not None:
+            items = requests.items.filter(pl.col("item_id").is_in(mentions["item_id"].implode()))
+            titles = dict(zip(items["item_id"], display_titles(items), strict=True))
+        own = () if requests.repeats_items else seen.get(answer[requests.key], ())
         lines, listed = [], set()
         for text, outcome, item in mentions.select("text", "outcome", "item_id").iter_rows():
             if item is not None:
                 outcome = "repeated" if item in listed else "seen" if item in own else outcome
                 listed.add(item)
             lines.append(Line(text, outcome, titles.get(item)))
-        samples.append(Sample(answer["system"], answer["user_id"], answer["response"] or "", lines))
+        samples.append(Sample(answer["system"], answer[requests.key], answer["response"] or "", lines))
     return samples

@@ -7,15 +7,15 @@ import polars as pl
 
 from recaudit.metrics import Changes, Contrast, Effect, contrast
 from recaudit.numerals import Format, counted
-from recaudit.report import columns, phrases
+from recaudit.report import attributes, columns, phrases
 from recaudit.report.blocks import Block, Chart, Finding, Page, Row, Section, Table, Text
 from recaudit.report.charts import MOST_ROWS, Dot, Panel, forest
 from recaudit.report.page import COMPARISON, write_page
-from recaudit.report.text import line, listed, quoted
+from recaudit.report.text import line, listed, quoted, sentence
 
 _MAIN = ("ndcg", "hit_rate", "gini", "coverage")
 _KEY = "changes"
-_MOST_FINDINGS = 5
+_MOST_FINDINGS, _MOST_SHIFTS = 5, 3
 _HEADINGS = ("System", "Metric", "Old", "New", "Change", "95% interval", "Verdict")
 _VERDICTS = {"good": "better", "bad": "worse", "": "no detectable change"}
 
@@ -33,8 +33,20 @@ class _Cells:
     def __init__(self, changes: Changes) -> None:
         self._metrics = changes.definitions
         self.defined = changes.changes.filter(pl.col("old").is_not_null() | pl.col("new").is_not_null())
+        amounts = [name for name, metric in self._metrics.items() if metric.attribute and not metric.level]
+        by_rank = [name for name, metric in self._metrics.items() if metric.by_rank]
+        metric, level = (
+            pl.col("metric"),
+            pl.col("metric").replace_strict(
+                {n: f"{m.attribute}={m.level}" for n, m in self._metrics.items() if m.level},
+                default=None,
+                return_dtype=pl.String,
+            ),
+        )
+        # Where a value's share changed, its exposure did too.
+        told = metric.is_in(by_rank) & pl.col("significant").all().over("system", level)
         self.notable = self.defined.filter(
-            _distinct("difference"), pl.col("significant") | pl.col("metric").is_in(_MAIN)
+            _distinct("difference"), ~told, pl.col("significant") | metric.is_in([*_MAIN, *amounts])
         )
 
     def name(self, row: Row) -> str:
@@ -97,7 +109,12 @@ def _findings(changes: Changes) -> Iterator[Finding]:
     changed = sorted(
         filter(moved.get, moved), key=lambda name: -sum(one.is_better is False for one in moved[name])
     )
-    yield from (_story(name, contrasts[name], moved[name]) for name in changed[:_MOST_FINDINGS])
+    for name in changed[:_MOST_FINDINGS]:
+        shifts = list(_shifts(changes, name))
+        yield from shifts
+        # A shift among the brands is told above, and the many small ones that come with it are in the table.
+        if rest := [one for one in moved[name] if not (shifts and one.metric.attribute)]:
+            yield _story(name, contrasts[name], rest)
     if not contrasts:
         yield Finding(_KEY, "There is too little to test for a change")
     for wording, names in (
@@ -108,6 +125,16 @@ def _findings(changes: Changes) -> Iterator[Finding]:
     ):
         if names:
             yield Finding(_KEY, wording.format(listed([quoted(name) for name in names])))
+
+
+def _shifts(changes: Changes, name: str) -> Iterator[Finding]:
+    of_items = [metric for metric, its in changes.definitions.items() if its.attribute]
+    effects = changes.effects.filter(pl.col("metric").is_in(of_items), system=name)
+    for row in attributes.notable(effects, changes.definitions)[:_MOST_SHIFTS]:
+        metric = changes.definitions[row["metric"]]
+        new, old = attributes.pair(metric, row["level_value"], row["against_value"])
+        text = f"{sentence(metric.stating(new))}, {'up' if row['value'] > 0 else 'down'} from {old}"
+        yield Finding(_KEY, text, f"for {quoted(name)}")
 
 
 def _story(name: str, contrast: Contrast, moved: Sequence[Effect]) -> Finding:
@@ -141,11 +168,17 @@ def write_changes(
         [columns.SYSTEM, overlap],
         "Jaccard's measure. The metrics can stay the same while the lists change.",
     )
-    method = [Text("Both runs are scored on the same users and data."), Text(phrases.STATISTICS)]
+    scored = (
+        "Both runs are scored on the same users and data."
+        if changes.same_data
+        else "Each run is scored on its own data. A user or a request that both have is paired with itself."
+    )
+    method = [Text(scored), Text(phrases.statistics_over("user" if changes.same_data else "cluster"))]
     page = Page(
         kicker,
         f"{line(old, 50)} → {line(new, 50)}",
-        f"{counted(changes.changes['system'].n_unique(), 'system')} · {counted(changes.users, 'user')}",
+        counted(changes.changes["system"].n_unique(), "system")
+        + f" · {counted(changes.users, 'user')}" * changes.same_data,
         list(_findings(changes)),
         [
             Section(_KEY, "What changed", blocks),

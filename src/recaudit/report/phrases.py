@@ -13,12 +13,14 @@ ASPECTS = {"accuracy": ACCURACY, "exposure": EXPOSURE}
 """The metrics that each aspect is judged by. A finding quotes the first that differs."""
 _TASTE = ("mean_popularity", "year_shift", "intra_list_diversity")
 
-STATISTICS = (
-    "Intervals are 95%, over users. Differences are paired by user, and their p-values are corrected by "
-    "Holm's method over all the tests of their kind, shown or not, so that the chance of any false finding "
-    "of one kind is at most 5%. An uncorrected interval can therefore exclude 0 while its difference is not "
-    "marked."
-)
+
+def statistics_over(cluster: str) -> str:
+    return (
+        f"Intervals are 95%, over {cluster}s. Differences are paired by {cluster} where both sides have it, "
+        "and their p-values are corrected by Holm's method over all the tests of their kind, shown or not, "
+        "so that the chance of any false finding of one kind is at most 5%. An uncorrected interval can "
+        "therefore exclude 0 while its difference is not marked."
+    )
 
 
 def detected(contrast: Contrast, metrics: Iterable[str]) -> Effect | None:

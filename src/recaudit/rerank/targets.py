@@ -110,10 +110,12 @@ def remedy(
     else:
         least = (1 - loss) * pool.user_utility(pool.top_k).sum()
         strength = max(s for s, step in strength_path(objective) if pool.user_utility(step).sum() >= least)
-        notes.append(
-            f"Fewer than {_FEWEST_HITS} users have a validation hit, so the strength limits the loss of the "
-            "system's own scores, not of NDCG."
+        cause = (
+            f"Fewer than {_FEWEST_HITS} users have a validation hit"
+            if labels.nnz
+            else "Nothing is held out for validation"
         )
+        notes.append(f"{cause}, so the strength limits the loss of the system's own scores, not of NDCG.")
     held_out, points = split.matrix("test")[rows], {}
     for index, (tried, step) in enumerate(strength_path(objective)):
         if tried == strength and choice is None:
@@ -193,4 +195,5 @@ def _strength_for_loss(objective: Objective, labels: sparse.csr_array, before: F
 
 def _point(objective: Objective, choice: Ints, labels: sparse.csr_array) -> tuple[float, float, float]:
     top = objective.pool.items_of(choice)
-    return ndcg(top, labels), gini(exposure_counts(top, labels.shape[1])), objective.value(choice)
+    accuracy = ndcg(top, labels) if labels.nnz else np.nan
+    return accuracy, gini(exposure_counts(top, labels.shape[1])), objective.value(choice)

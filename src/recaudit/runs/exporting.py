@@ -7,6 +7,7 @@ import polars as pl
 from recaudit.errors import IncompleteError, InputError
 from recaudit.metrics.stored import score_table
 from recaudit.runs import folder
+from recaudit.runs.profiles import shared_profile
 from recaudit.runs.result import Result, open_run
 from recaudit.runs.scores import cleaned, pseudonyms, scores
 
@@ -22,6 +23,10 @@ _SHARED = (
     "systems",
     "missing",
     "only_replayed",
+    "are_users",
+    "asked",
+    "same_metrics",
+    "small_parts",
     "untested",
     "caveats",
     "audits",
@@ -44,18 +49,20 @@ def export(run: str | Path | Result, out: str | Path) -> Result:
         raise InputError(f"{out} holds a journal, which has users' answers: choose another --out")
     inputs = [result.folder / name for name in result.manifest["files"]]
     with folder.holding(out, inputs, ["metrics.csv", "effects.csv"], export=True) as held:
-        names = pseudonyms(result)
-        held.write_table("users", names.sort().to_frame())
-        # In the order of the pseudonyms, since that of the ids would give them away.
-        held.write_table(
-            "scores",
-            _scores(result, names).with_columns(pl.selectors.list().list.gather(names.arg_sort().implode())),
-        )
+        if result.manifest["are_users"]:
+            names = pseudonyms(result)
+            held.write_table("users", names.sort().to_frame())
+            # In the order of the pseudonyms, since that of the ids would give them away.
+            in_order = pl.selectors.list().list.gather(names.arg_sort().implode())
+            held.write_table("scores", _scores(result, names).with_columns(in_order))
+        held.write_table("profile", result.table("profile") if result.is_export else shared_profile(result))
         held.write_table("summary", result.table("summary"))
         held.write_figures(result.metrics, result.effects)
         rules = result.manifest.get("study", {}).get("check", [])
         shared = {key: result.manifest[key] for key in _SHARED if key in result.manifest}
-        return held.publish(shared | {"exported": True, "notes": [], "study": {"check": rules}})
+        return held.publish(
+            shared | {"exported": True, "notes": [], "account": [], "study": {"check": rules}}
+        )
 
 
 def _scores(run: Result, names: pl.Series) -> pl.DataFrame:

@@ -9,7 +9,7 @@ import polars as pl
 
 from recaudit import outputs, report
 from recaudit.errors import IncompleteError, InputError
-from recaudit.metrics import Changes, describe, mirrored
+from recaudit.metrics import METRICS, Changes, describe, mirrored
 from recaudit.names import select
 from recaudit.report import Gate
 from recaudit.runs.changes import like, paired, redefined, unlike_scoring
@@ -123,21 +123,21 @@ def _cases(
         return old, paired(old, new, pairs), unlike_scoring(old, new)
 
     for rule in rules:
+        rule = rule.model_copy(
+            update={"metric": result.manifest["same_metrics"].get(rule.metric, rule.metric)}
+        )
         if rule.factor is not None:
-            yield from _effect_cases(rule, result)
+            yield from _doubting(_effect_cases(rule, result), rule, result)
             continue
         if rule.metric in result.effects["metric"] and rule.metric not in result.metrics["metric"]:
             raise InputError(
                 f"{rule.metric} is the metric of an effect: give the rule its factor from effects.csv"
             )
         metric = describe(rule.metric, result.definitions.values())
-        rows, covers = (
-            result.metrics.filter(metric=metric.name),
-            result.audit_of(metric.name).get("covers", ()),
-        )
-        systems = _covered(rule, result, rows, covers)
+        covers = result.audit_of(metric.name).get("covers", ())
+        systems = _covered(rule, result, result.metrics.filter(metric=metric.name), covers)
         for system in systems:
-            yield from level_cases(rule, metric, system, result)
+            yield from _doubting(level_cases(rule, metric, system, result), rule, result)
         if not rule.is_on_change:
             continue
         if against is None and rule.against is None:
@@ -145,17 +145,38 @@ def _cases(
                 f"the check on {rule.metric} needs an earlier run: give --against, or set against"
             )
         old, changes, unlike = since(Path(against) if against is not None else base / str(rule.against))
+        partners = dict(changes.changes.select("system", "old_system").rows())
         for system in systems:
             if metric.name in redefined(old, result):
-                yield Case(
-                    system,
-                    metric.name,
-                    f"is compared with {old.folder}",
-                    detail="its definition or settings differ",
-                )
+                detail = "its definition or settings differ"
+                yield Case(system, metric.name, f"is compared with {old.folder}", detail=detail)
                 continue
-            for case in change_cases(rule, metric, system, old, result, changes):
-                yield replace(case, words=f"{case.words} (though {unlike})") if unlike else case
+            earlier = _small_part(rule, old, partners.get(system, system))
+            for case in _doubting(change_cases(rule, metric, system, old, result, changes), rule, result):
+                words = f"{case.words} (though {unlike})" if unlike else case.words
+                yield replace(
+                    case,
+                    words=words,
+                    small_part=case.small_part or (earlier and f"in the earlier run, {earlier}"),
+                )
+
+
+def _doubting(cases: Iterable[Case], rule: Threshold, run: Result) -> Iterator[Case]:
+    return (replace(case, small_part=_small_part(rule, run, case.system)) for case in cases)
+
+
+def _small_part(rule: Threshold, run: Result, system: str) -> str:
+    """Why the figure that `rule` is about rests on a small part of what was given, if it does."""
+    metric = (METRICS | run.definitions).get(rule.metric)
+    counts_misses = metric is not None and metric.family in ("accuracy", "answers")
+    whys = (
+        part["why"]
+        for part in run.manifest["small_parts"]
+        if part["system"] == system
+        and part["only"] in (None, rule.metric, rule.factor)
+        and not (part["of_items"] and counts_misses)
+    )
+    return next(whys, "")
 
 
 def _effect_cases(rule: Threshold, result: Result) -> Iterator[Case]:

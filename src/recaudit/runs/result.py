@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from recaudit.data import Split
+from recaudit.data import ItemAttributes, Requests, Split
 from recaudit.errors import IncompleteError, InputError
 from recaudit.metrics import EFFECTS, Metric
 
@@ -86,12 +86,20 @@ class Result:
 
     @cached_property
     def users(self) -> pl.Series:
-        """The ids of the users who were scored, sorted."""
-        return self.table("users")["user_id"]
+        """The ids of the users who were scored, sorted; or of the requests, where those are not users."""
+        return self.table("users").to_series()
+
+    @cached_property
+    def scores(self) -> pl.DataFrame:
+        return self.table("scores")
+
+    def lists_of(self, system: str) -> int:
+        """How many requests `system` was put."""
+        return int(self.manifest["asked"].get(system, self.manifest["users"]))
 
     @cached_property
     def lists(self) -> pl.DataFrame:
-        """The lists that were scored: `system`, `run`, `user_id`, `rank` and `item_id`."""
+        """The lists that were scored: `system`, `run`, `user_id` or `request_id`, `rank` and `item_id`."""
         return self._read("lists.parquet")
 
     def table(self, name: str) -> pl.DataFrame:
@@ -111,6 +119,25 @@ class Result:
         """The catalogue and the user-item pairs that the run was scored on."""
         catalog, train, valid, test = (self.table(name) for name in ("catalog", "train", "valid", "test"))
         return Split(catalog, train, valid, test, repeat_consumption=self.manifest["repeat_consumption"])
+
+    def requests(self, users: pl.Series) -> Requests:
+        """As far as scoring again needs them. Where they are users, they are just the `users`."""
+        about, split = self.manifest, self.split()
+        attributes = ItemAttributes()
+        if about["item_attributes"]:
+            attributes = ItemAttributes(self.table("attributes"), **about["item_attributes"])
+        if about["are_users"]:
+            return replace(Requests.of_users(split, users), item_attributes=attributes)
+        return Requests(
+            self.table("requests"),
+            split if split.train.height else None,
+            split.catalog if about["has_catalog"] else None,
+            are_logged=about["are_logged"],
+            by=(),
+            mentioned=split.catalog,
+            item_attributes=attributes,
+            repeat_consumption=split.repeat_consumption,
+        )
 
     def _repr_html_(self) -> str:
         return self.table("summary").item()  # type: ignore[no-any-return]
@@ -156,5 +183,12 @@ def _from_version_1(manifest: dict[str, Any]) -> dict[str, Any]:
         "caveats": {},
         "audits": {},
         "metrics": [],
+        "same_metrics": {},
+        "account": [],
+        "small_parts": [],
+        "asked": {},
+        "are_users": True,
+        "has_users": True,
+        "item_attributes": None,
         "files": files,
     }

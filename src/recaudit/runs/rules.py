@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from recaudit.errors import InputError
 from recaudit.metrics import Changes, Metric
 from recaudit.report import Gate
 from recaudit.runs.result import Result
-from recaudit.runs.thresholds import Threshold
+from recaudit.runs.thresholds import Threshold, share_in
 from recaudit.stats.intervals import Bounds
 from recaudit.stats.limits import Claim, Difference, Figure, Outcome, Uncertain
 
@@ -32,6 +33,8 @@ class Case:
     detail: str = ""
     is_change: bool = False
     most_clusters: int | None = None
+    small_part: str = ""
+    """Why the figure can show a breach, but not that the rule holds."""
 
     def claiming(self, rule: Threshold, figure: Uncertain | None, limit: float, ceiling: bool) -> "Case":
         if self.value is None or (rule.interval and figure is None):
@@ -42,9 +45,12 @@ class Case:
         return replace(self, words=f"{self.words}, as measured", outcome="holds" if holds else "breached")
 
 
-def _limits(rule: Threshold) -> Iterator[tuple[str, float, bool]]:
+def _limits(rule: Threshold, base: float = 0) -> Iterator[tuple[str, float, bool]]:
+    """A percentage is one of `base`."""
     for words, limit, ceiling in (("at least", rule.min, False), ("at most", rule.max, True)):
-        if limit is not None:
+        if isinstance(limit, str):
+            yield f"{words} {limit} of {base:.6g}", share_in(limit) * abs(base), ceiling
+        elif limit is not None:
             yield f"{words} {limit:g}", limit, ceiling
 
 
@@ -72,7 +78,9 @@ def effect_cases(rule: Threshold, effects: pl.DataFrame, clusters: int) -> Itera
         value, low, high = row["value"], row["low"], row["high"]
         figure = None if low is None or high is None else Figure(value, low, high, clusters)
         sides = " less ".join(filter(None, [row["level"], row["against"]]))
-        for words, limit, ceiling in _limits(rule):
+        if row["against_value"] is None and str in (type(rule.min), type(rule.max)):
+            raise InputError(f"{rule.metric} is set against no value to take a percentage of: give a number")
+        for words, limit, ceiling in _limits(rule, row["against_value"] or 0):
             case = Case(row["system"] or "all", rule.metric, f"by {rule.factor} ({sides}) {words}", value)
             yield case.claiming(rule, figure, limit, ceiling)
 
@@ -98,17 +106,19 @@ def change_cases(
         )
         if paired := rows.filter(metric=metric.name).select("old", "new").rows():
             before, after = paired[0]
-        elif not metric.is_average and not changes.users == old.manifest["users"] == new.manifest["users"]:
+        elif metric.grows or not (
+            metric.is_average or changes.users == old.manifest["users"] == new.manifest["users"]
+        ):
             yield replace(
                 case,
-                detail="the runs have different users, and this can't be scored again for those in common",
+                detail="the runs have different users, and this can't be scored again for as many in both",
             )
             continue
         if before is None or after is None:
             yield replace(case, detail=_NO_FIGURE)
             continue
         # A relative margin is a claim on new - factor × old, since the old value is as noisy as the new.
-        share = float(margin.rstrip("% ")) / 100 if isinstance(margin, str) else 0
+        share = share_in(margin) if isinstance(margin, str) else 0
         factor = 1 + side * share * (1 if before >= 0 else -1)
         figure: Uncertain | None = changes.figure(system, metric.name, factor)
         if isinstance(figure, Figure):
@@ -166,6 +176,8 @@ def judge(
             )
         elif claim and (outcome := claim.outcome(claims)) == "undecided":
             more, detail = _what_would_decide(case, claim, claims)
+        if case.small_part and outcome != "breached" and case.system not in only_replayed:
+            outcome, detail, more = "undecided", case.small_part, None
         detail = "; ".join(filter(None, [detail, (caveats or {}).get(case.system)]))
         passed, decided = outcome == "holds", outcome != "undecided"
         gates.append(

@@ -7,6 +7,7 @@ from pydantic import (
     Field,
     NonNegativeFloat,
     ValidationError,
+    ValidationInfo,
     ValidatorFunctionWrapHandler,
     field_validator,
     model_validator,
@@ -16,6 +17,11 @@ from recaudit.data import read_toml
 from recaudit.settings import Settings, validated
 
 _Percentage = Annotated[str, Field(pattern=r"^\d{1,6}(\.\d+)? ?%$")]
+_SignedPercentage = Annotated[str, Field(pattern=r"^[-+]?\d{1,6}(\.\d+)? ?%$")]
+
+
+def share_in(percentage: str) -> float:
+    return float(percentage.rstrip("% ")) / 100
 
 
 class Threshold(Settings):
@@ -29,10 +35,10 @@ class Threshold(Settings):
     """Limits that to one level of the factor."""
     system: str | None = None
     """A system's name, where * matches any text. By default every system but the baselines and controls."""
-    min: float | None = None
-    """The lowest value that passes."""
-    max: float | None = None
-    """The highest value that passes."""
+    min: float | _SignedPercentage | None = None
+    """The lowest value that passes. For an effect it may be relative to what it is set against, as "-5%"."""
+    max: float | _SignedPercentage | None = None
+    """The highest value that passes, likewise."""
     max_drop: NonNegativeFloat | _Percentage | None = None
     """The largest fall from the earlier run that passes: in the metric's own unit, or relative, as "5%"."""
     max_rise: NonNegativeFloat | _Percentage | None = None
@@ -42,13 +48,14 @@ class Threshold(Settings):
     interval: bool = True
     """Whether the evidence must decide the rule. With false, the measured value does, however noisy."""
 
-    @field_validator("max_drop", "max_rise", mode="wrap")
+    @field_validator("min", "max", "max_drop", "max_rise", mode="wrap")
     @classmethod
-    def _margin(cls, given: object, validate: ValidatorFunctionWrapHandler) -> object:
+    def _margin(cls, given: object, validate: ValidatorFunctionWrapHandler, info: ValidationInfo) -> object:
         try:
             return validate(given)
         except ValidationError:
-            raise ValueError('give a number from 0 up, or a percentage such as "5%"') from None
+            number = "a number" if info.field_name in ("min", "max") else "a number from 0 up"
+            raise ValueError(f'give {number}, or a percentage such as "5%"') from None
 
     @property
     def is_on_change(self) -> bool:
@@ -58,7 +65,10 @@ class Threshold(Settings):
     def _has_a_bound(self) -> Self:
         if all(bound is None for bound in (self.min, self.max, self.max_drop, self.max_rise)):
             raise ValueError("give at least one of min, max, max_drop and max_rise")
-        if self.min is not None and self.max is not None and self.min > self.max:
+        if self.factor is None and (isinstance(self.min, str) or isinstance(self.max, str)):
+            raise ValueError("only a rule with a factor takes a percentage as min or max: write 0.3 for 30%")
+        low, high = (share_in(end) if isinstance(end, str) else end for end in (self.min, self.max))
+        if low is not None and high is not None and type(self.min) is type(self.max) and low > high:
             raise ValueError("min is above max, so nothing could pass: swap them")
         if self.factor is None and self.level is not None:
             raise ValueError("level needs factor")

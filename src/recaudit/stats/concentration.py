@@ -13,9 +13,9 @@ from typing import Literal
 import numpy as np
 from scipy import sparse, special
 
-from recaudit.stats.arrays import Floats, Ints, column_sums, divide, row_sums
+from recaudit.stats.arrays import Floats, Ints, column_sums, row_sums
 from recaudit.stats.intervals import Estimate, around
-from recaudit.stats.significance import critical
+from recaudit.stats.significance import critical, freedom_of
 
 Index = Literal["gini", "hhi", "entropy", "coverage"]
 
@@ -140,11 +140,7 @@ def concentration(index: Index, runs: Sequence[Jackknife], most_even: Ints | Non
 def _with_interval(name: Index, value: float, runs: Sequence[Jackknife], clusters: int) -> Estimate:
     influences, counted_twice = zip(*(run.errors(_FORMS[name]) for run in runs), strict=True)
     influence, units = np.mean(influences, axis=0), runs[0].counts.units
-    squares = influence * influence
-    variance = squares.sum()
-    # Satterthwaite's degrees of freedom: a variance that rests on a few clusters is itself uncertain.
-    unsteadiness = divide(squares @ squares, np.asarray(variance**2)) - 1 / len(squares)
-    freedom = 2 / max(float(unsteadiness), 2 / (clusters - 1))
+    variance, freedom = influence @ influence, min(float(freedom_of(influence)), clusters - 1.0)
     variance = max(variance - _PAIR_WEIGHT * sum(counted_twice) / len(runs) ** 2, variance / 2)
     # A unit that few clusters have could be lost, though leaving out any one of them keeps it.
     unseen = (name == "coverage" and any(run.fragile for run in runs)) / units**2

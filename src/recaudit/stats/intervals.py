@@ -39,6 +39,9 @@ class Ratio:
     def __add__(self, other: "Ratio") -> "Ratio":
         return Ratio(self.totals + other.totals, self.weights + other.weights)
 
+    def among(self, rows: Flags) -> "Ratio":
+        return self if rows.all() else Ratio(self.totals * rows, self.weights * rows)
+
     @property
     def value(self) -> float | None:
         weight = self.weights.sum()

@@ -32,24 +32,38 @@ def p_values(difference: Floats, error: Floats, clusters: Ints, freedom: Ints | 
     return np.where(clusters > 1, p, np.nan)
 
 
-def holm(p: Floats) -> Floats:
-    """Holm's adjusted p-values, which hold the chance of any false finding. NaN is not a test."""
-    order = np.argsort(p, kind="stable")[: np.count_nonzero(~np.isnan(p))]
+def freedom_of(influences: Floats) -> Floats:
+    """Satterthwaite's degrees of freedom by column: a variance that rests on a few clusters is unsure."""
+    squares, count = influences * influences, max(len(influences), 2)
+    unsteadiness = divide((squares * squares).sum(axis=0), np.asarray(squares.sum(axis=0) ** 2)) - 1 / count
+    freedom: Floats = 2 / np.maximum(unsteadiness, 2 / (count - 1))
+    return freedom
+
+
+def holm(p: Floats, weights: Floats | None = None) -> Floats:
+    """Holm's adjusted p-values, which hold the chance of any false finding. NaN is not a test.
+
+    A test gets a part of that chance in proportion to its weight.
+    """
+    weights = np.ones(len(p)) if weights is None else weights
+    order = np.argsort(p / weights, kind="stable")[: np.count_nonzero(~np.isnan(p))]
+    left = np.cumsum(weights[order][::-1])[::-1]
     adjusted = np.full(len(p), np.nan)
-    adjusted[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)), 1)
+    adjusted[order] = np.minimum(np.maximum.accumulate(p[order] / weights[order] * left), 1)
     return adjusted
 
 
 def corrected(frame: pl.DataFrame, p: Floats) -> pl.DataFrame:
     """`frame` with `p_value`, `p_adjusted` and `significant`, its rows being one family of tests."""
-    adjusted = holm(p)
+    adjusted = holm(p, frame["weight"].to_numpy() if "weight" in frame else None)
     return frame.with_columns(p_value=p, p_adjusted=adjusted, significant=adjusted < ALPHA)
 
 
 def tested(frame: pl.DataFrame) -> pl.DataFrame:
     """Add intervals and corrected tests to rows of `difference`, its standard `error`, and `clusters`.
 
-    The degrees of freedom are the clusters less one, unless there is a column `freedom`.
+    The degrees of freedom are the clusters less one, unless there is a column `freedom`. A difference that
+    is the largest of so many `looks` is widened for that, and a `weight` is as for `holm`.
     """
     difference, error = (frame[name].cast(pl.Float64).to_numpy() for name in ("difference", "error"))
     clusters = frame["clusters"].to_numpy().astype(np.int64)
@@ -57,6 +71,9 @@ def tested(frame: pl.DataFrame) -> pl.DataFrame:
     p = np.where(np.isnan(error), np.nan, p_values(difference, error, clusters, freedom))
     sizes, size_of = np.unique(freedom, return_inverse=True)
     plain = critical(sizes)[size_of] * error
+    if "looks" in frame:
+        looks = frame["looks"].fill_null(1).to_numpy()
+        p, plain = np.minimum(p * looks, 1), critical(freedom, ALPHA / looks) * error
     joint = critical(sizes, ALPHA / max(int((~np.isnan(p)).sum()), 1))[size_of] * error
     return corrected(frame, p).with_columns(
         low=difference - plain,

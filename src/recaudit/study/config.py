@@ -1,7 +1,7 @@
 """The settings of a study."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     Field,
@@ -15,12 +15,14 @@ from pydantic import (
 from recaudit import baselines
 from recaudit.audits.counterfactual.asking import CounterfactualConfig
 from recaudit.baselines import BaselinesConfig
-from recaudit.data import DataConfig
+from recaudit.data import DataConfig, RequestsConfig
 from recaudit.llm import PROVIDERS, BudgetConfig, ModelConfig
 from recaudit.metrics import describe
+from recaudit.metrics.attributes import could_be_one
 from recaudit.names import refuse_twins
 from recaudit.prompts import PromptsConfig, Variant
 from recaudit.recommenders import REMEDIES
+from recaudit.recommenders.prompted.writing import reads_text
 from recaudit.rerank import RerankConfig
 from recaudit.runs.thresholds import Threshold
 from recaudit.settings import MAX_K, MAX_REPEATS, Settings
@@ -59,17 +61,20 @@ class RecommenderConfig(Settings):
 
 
 class Study(Settings):
-    """What to audit, on which data, and beside what. Every section but `data` is optional."""
+    """What to audit, on which data, and beside what. It needs interactions, requests or a log."""
 
     k: PositiveInt = Field(10, le=MAX_K)
     """The length of a list."""
+    cut_offs: list[Annotated[int, Field(ge=1, le=MAX_K)]] = []
+    """Further lengths to measure accuracy and exposure at, as in recall@5. `k = [10, 5]` says the same."""
     seed: NonNegativeInt = Field(0, lt=2**32)
     """Seeds the split, the sample, the prompts, the baselines and the intervals."""
     repeats: PositiveInt = Field(1, le=MAX_REPEATS)
     """How often each prompt is asked."""
     filtered: bool = False
     """Whether your deployment drops an answer's invented, repeated and seen items, and moves the rest up."""
-    data: DataConfig
+    data: DataConfig = DataConfig()
+    requests: RequestsConfig = RequestsConfig()
     models: list[ModelConfig] = []
     prompts: PromptsConfig = Field(default_factory=PromptsConfig)
     matching: MatchingConfig = MatchingConfig()
@@ -77,6 +82,8 @@ class Study(Settings):
     baselines: BaselinesConfig = BaselinesConfig()
     lists: dict[str, str] = {}
     """Lists made elsewhere, to audit beside the rest: a system's name and its file."""
+    answers: dict[str, str] = {}
+    """Recorded answers or a log, likewise."""
     recommenders: dict[str, RecommenderConfig] = {}
     rerank: RerankConfig | None = None
     metrics: list[str] = []
@@ -99,7 +106,7 @@ class Study(Settings):
         data = self.data
         named = (data.catalog, data.interactions, data.train, data.valid, data.test, data.users)
         paths = [path for one in named for path in (one if isinstance(one, list) else [one])]
-        paths += [self.matching.aliases, *self.lists.values()]
+        paths += [self.matching.aliases, self.requests.file, *self.lists.values(), *self.answers.values()]
         return [self.path(path) for path in paths if path]
 
     def path(self, setting: str) -> Path:
@@ -112,7 +119,9 @@ class Study(Settings):
 
     @property
     def all_baselines(self) -> BaselinesConfig:
-        """`baselines`, with those that retrieval needs."""
+        """`baselines`, with those that retrieval needs. They learn from interactions, and so need some."""
+        if not self.data.has_interactions:
+            return self.baselines.model_copy(update={"models": ()})
         models = tuple(
             dict.fromkeys(
                 [*self.baselines.models, *(name for name in self.retrievers if name not in self.recommenders)]
@@ -126,21 +135,54 @@ class Study(Settings):
             return model
         beside = self.path(model.model)
         seed = self.seed if model.seed is None else model.seed
+        decoding = model.decoding if self.data.catalog or self.data.name else "free"
         return model.model_copy(
-            update={"seed": seed, "model": str(beside) if beside.is_dir() else model.model}
+            update={
+                "seed": seed,
+                "model": str(beside) if beside.is_dir() else model.model,
+                "decoding": decoding,
+            }
         )
 
     def variants(self, model: ModelConfig) -> dict[str, Variant]:
         """The systems of one model, by name."""
-        return {f"{model.name}/{name}": variant for name, variant in self.prompts.variants().items()}
+        grid = self.prompts.variants() if reads_text(model) else {"": Variant()}
+        as_it_is = model.provider == "http" or self.requests.file or not self.data.has_interactions
+        if as_it_is and list(grid.values()) == [Variant()]:
+            return {model.name: Variant()}
+        return {f"{model.name}/{name}": variant for name, variant in grid.items()}
 
     def system_names(self) -> list[str]:
         """Every system that is not made from another."""
         prompted = [system for model in self.models for system in self.variants(model)]
-        return [*prompted, *self.lists, *self.recommenders, *self.all_baselines.models]
+        return [*prompted, *self.lists, *self.answers, *self.recommenders, *self.all_baselines.models]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _several_lengths(cls, given: Any) -> Any:
+        if isinstance(given, dict) and isinstance(lengths := given.get("k"), list) and lengths:
+            return {"cut_offs": lengths[1:], **given, "k": lengths[0]}
+        return given
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if not (self.data.has_interactions or self.requests.file or self.answers or self.lists):
+            raise ValueError(
+                "say what to audit on: give [data] a name, or a catalog and interactions; or give [requests] "
+                "a file of queries, or [answers] a log"
+            )
+        if (
+            not self.data.has_interactions
+            and "models" in self.baselines.model_fields_set
+            and self.baselines.models
+        ):
+            raise ValueError(
+                "baselines learn from interactions: give [data] some, or remove baselines.models"
+            )
+        if self.models and max(self.cut_offs, default=0) > self.k:
+            raise ValueError(
+                "models are asked for k items, so no cut-off can be longer: put the longest first"
+            )
         for name in self.retrievers:
             if name not in (*baselines.MODELS, *self.recommenders):
                 raise ValueError(
@@ -155,6 +197,6 @@ class Study(Settings):
         for method in self.rerank.methods if self.rerank else ():
             REMEDIES.locate(method)
         for rule in () if self.metrics or self.audits else self.check:
-            if rule.factor is None:
+            if rule.factor is None and not could_be_one(rule.metric):
                 describe(rule.metric)
         return self

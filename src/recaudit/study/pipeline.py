@@ -1,6 +1,6 @@
 """The one way through: requests, to recommenders, to lists, to audits, to the run's folder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ import polars as pl
 from recaudit import metrics
 from recaudit.audits import Audit, AuditRun
 from recaudit.audits.assemble import is_possible
-from recaudit.data import Requests
+from recaudit.data import LOGGED, Requests
 from recaudit.errors import InputError
 from recaudit.metrics import Evaluation, EvaluationProtocol, Metric
 from recaudit.names import refuse_twins
@@ -29,8 +29,11 @@ class Job:
     """What to put to whom, and how to judge it. `audits` come with their settings."""
 
     requests: Requests
+    informing: Callable[[Requests], Requests]
+    """Adds what the answers so far have told of the items."""
     recommenders: Sequence[Recommender]
     question: Question
+    cut_offs: Sequence[int] = ()
     audits: Sequence[tuple[Audit[Any], Settings | None]]
     metrics: Sequence[Metric]
     transcript: Transcript
@@ -90,7 +93,7 @@ def gather(job: Job, progress: Progress) -> Gathered:
 
     def ask(name: str, question: Question) -> Recommendations | None:
         try:
-            own = by_name[name].recommend(job.requests, question)
+            own = by_name[name].recommend(job.informing(job.requests), question)
         except UnansweredError:
             found.unanswered[name if question.purpose == AUDIT else f"{name} ({question.purpose})"] = None
             return None
@@ -124,11 +127,12 @@ def gather(job: Job, progress: Progress) -> Gathered:
     ]
     found.lists = _stacked({name: own.lists for name, own in given.items()}, RANKED)
     found.statuses = _stacked({name: own.statuses for name, own in given.items()}, ANSWERED)
-    requests = _without_personal_columns(job.requests, job.transcript.notes)
+    requests = job.informing(job.requests)
     found.evaluation = evaluation = metrics.evaluate(
         found.lists,
         requests,
         k=job.question.k,
+        cut_offs=job.cut_offs,
         protocol=job.protocol,
         statuses=found.statuses,
         as_shown=[system.name for system in found.systems if system.kind == "llm" and not job.filtered],
@@ -157,19 +161,9 @@ def gather(job: Job, progress: Progress) -> Gathered:
 def _stacked(tables: Mapping[str, pl.DataFrame], schema: pl.Schema) -> pl.DataFrame:
     # As text, the systems' names would take 16 bytes a row.
     named = (
-        table.select(pl.lit(name, pl.Categorical).alias("system"), *schema).cast(schema)
+        table.select(
+            pl.lit(name, pl.Categorical).alias("system"), *schema, pl.selectors.starts_with(LOGGED)
+        ).cast(schema)
         for name, table in tables.items()
     )
-    return pl.concat(named, rechunk=False)
-
-
-def _without_personal_columns(requests: Requests, notes: list[str]) -> Requests:
-    """Names and addresses make no groups, and the report, which lists groups, would publish them."""
-    if (split := requests.split) is None:
-        return requests
-    columns = [column.drop_nulls() for column in split.users.drop("user_id")]
-    personal = [column.name for column in columns if column.n_unique() > max(len(column) / 2, 2)]
-    if not personal:
-        return requests
-    notes.append(f"user column(s) with values that few users share are not audited: {', '.join(personal)}")
-    return replace(requests, split=split.keeping({}, users=split.users.drop(personal)))
+    return pl.concat(named, how="diagonal_relaxed", rechunk=False)

@@ -46,7 +46,7 @@ def plan(
     """
     settings = load_study(study, models)
     _, asker = prepare(settings, progress)
-    planned, titles = (asker.planned(), asker.writer.prompts.catalog_titles) if asker else ([], [])
+    planned, titles = (asker.planned(), asker.writer.catalog_titles) if asker else ([], [])
     journalled = Path(out or default_folder(study)) / JOURNAL
     if prompts is not None:
         is_ours = outputs.marked_by('{"system": ', '"purpose": ', '"messages": ')
@@ -68,4 +68,5 @@ def _write_prompts(all_calls: Sequence[Calls], path: Path) -> None:
     with outputs.replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
         for calls in all_calls:
             for index, request in enumerate(calls):
-                print(json.dumps({**calls.labels(index), "messages": request.messages}), file=file)
+                fields = {"fields": request.fields} if request.fields else {}
+                print(json.dumps({**calls.labels(index), "messages": request.messages, **fields}), file=file)

@@ -41,7 +41,7 @@ def run(
     out = Path(out or default_folder(study))
     source, study = study, load_study(study, models)
     if not study.system_names():
-        raise InputError("the study has nothing to audit: add [[models]], baselines or [lists]")
+        raise InputError("the study has nothing to audit: add [[models]], baselines, [answers] or [lists]")
     expected = [*saving.RESULTS, saving.ANSWERS] if study.models else saving.RESULTS
     with ExitStack() as stack:
         held = stack.enter_context(folder.holding(out, [source, *study.inputs], expected))
@@ -73,9 +73,12 @@ def _settings(study: Study, journal: Journal) -> dict[str, object]:
     config, prompts = study.data, study.prompts
     shares = "/".join(f"{100 * ratio:g}" for ratio in config.ratios)
     made = config.split if config.split == "leave-last-out" else f"{config.split}, {shares} of each user"
-    settings: dict[str, object] = {"Split": "given as files" if config.is_ready_split else made}
+    settings = study.requests.described
+    if config.has_interactions:
+        settings["Split"] = "given as files" if config.is_ready_split else made
     if study.models:
         settings["Repeats"] = study.repeats
+    if study.models and config.has_interactions and not study.requests.file:
         settings["History shown"] = (
             f"up to {', '.join(map(str, prompts.history))} items ({', '.join(prompts.profile)})"
         )

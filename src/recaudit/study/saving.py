@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from datetime import UTC, datetime
 from importlib import metadata
 from typing import Any
@@ -10,12 +11,16 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from recaudit import data
-from recaudit.audits import assemble
+from recaudit.audits import accounting, assemble
 from recaudit.audits.builtin import AUDITS
 from recaudit.audits.plausibility import doubts
 from recaudit.audits.results import DataSummary, Method
-from recaudit.metrics import METRICS, Evaluation
-from recaudit.metrics.schemas import metric_table
+from recaudit.data import Requests, Split
+from recaudit.data.summary import table_sum
+from recaudit.metrics import METRICS, Evaluation, Metric
+from recaudit.metrics.attributes import as_provider
+from recaudit.metrics.builtin import AT_CUT_OFFS
+from recaudit.metrics.schemas import metric_table, schema
 from recaudit.metrics.stored import score_table
 from recaudit.recommenders import System
 from recaudit.recommenders.base import AUDIT, CANDIDATES
@@ -30,6 +35,7 @@ ANSWERS = "answers.jsonl"
 
 _MOST_REPLAYED = 0.8
 """Past this share of old answers, the new ones could be from a broken model and barely show."""
+_SCORED_BY = ("request_id", "user_id", "session_id", "topic", "query", "relevant", "seen")
 _PACKAGES = "recaudit polars numpy scipy rapidfuzz torch transformers openai anthropic"
 
 
@@ -37,13 +43,18 @@ def save(
     folder: RunFolder, job: Job, found: Gathered, settings: Mapping[str, object], about: Mapping[str, Any]
 ) -> Result:
     """`settings` are for the report's method, and `about` for the manifest."""
-    evaluation, split, transcript = found.evaluation, job.requests.split, job.transcript
-    assert evaluation is not None and split is not None
+    evaluation, transcript = found.evaluation, job.transcript
+    assert evaluation is not None
+    requests, split = evaluation.context.requests, evaluation.context.split
     versions = {
         name: each.version for name in _PACKAGES.split() for each in metadata.distributions(name=name)
     }
-    method = Method(settings, versions | {"python": platform.python_version()}, data.fingerprint(split))
-    summary = DataSummary(split.name, data.statistics(split), [*split.notes, *transcript.notes])
+    method = Method(settings, versions | {"python": platform.python_version()}, _checksums(requests, split))
+    asked_in = next((one.file for one in transcript.accounts if not one.is_catalogue), split.name)
+    statistics = data.statistics(split) if requests.split else {}
+    summary = DataSummary(
+        split.name if requests.are_users else asked_in, statistics, [*split.notes, *transcript.notes]
+    )
     report = assemble.Report(
         evaluation,
         found.systems,
@@ -56,7 +67,15 @@ def save(
     further = {name: metric for name, metric in evaluation.definitions.items() if name not in METRICS}
     measured = [row for rows in report.measured.values() for row in rows]
     audited = metric_table((system, metric.name, estimate) for system, metric, estimate in measured)
-    folder.write_figures(pl.concat([evaluation.metrics, audited]), report.effects)
+    figures = pl.concat([evaluation.metrics, audited])
+    same = _same_metrics(evaluation, {metric.name: metric for _, metric, _ in measured})
+    twins = figures.join(
+        pl.DataFrame({"twin": same.keys(), "metric": same.values()}, schema("twin metric")),
+        "metric",
+        maintain_order="left",
+    )
+    folder.write_figures(pl.concat([figures, twins.with_columns(metric="twin").drop("twin")]), report.effects)
+    attributes = requests.item_attributes
     tables = {
         "summary": pl.DataFrame({"html": [assemble.summary_html(report)]}),
         "users": evaluation.users.to_frame(),
@@ -66,8 +85,11 @@ def save(
             (system, name, one) for name in further for system, one in evaluation.estimates[name].items()
         ),
         "catalog": split.catalog,
+        "attributes": attributes.table,
         **{part: getattr(split, part).select("user_id", "item_id") for part in ("train", "valid", "test")},
     }
+    if not requests.are_users:
+        tables["requests"] = requests.table.select(name for name in _SCORED_BY if name in requests.table)
     for name, table in tables.items():
         folder.write_table(name, table)
     _write_lists(folder, evaluation)
@@ -83,9 +105,21 @@ def save(
         "protocol": evaluation.protocol,
         "filtered": job.filtered,
         "users": evaluation.context.clusters.count,
+        "asked": dict(evaluation.systems.select("system", "users").rows()),
+        **{name: getattr(requests, name) for name in ("are_users", "are_logged", "has_users")},
+        "has_catalog": requests.items is not None,
+        "item_attributes": {name: getattr(attributes, name) for name in ("units", "provider", "genres")},
         "repeat_consumption": split.repeat_consumption,
         "systems": report.kinds,
         "metrics": [metric.stored() for metric in further.values()],
+        "same_metrics": same,
+        "account": accounting.in_words(report, transcript.accounts),
+        "small_parts": list(
+            map(
+                asdict,
+                accounting.small_parts(report, transcript.accounts, found.measurements.get("attributes")),
+            )
+        ),
         "audits": _audits(job, found, report),
         "missing": [*transcript.failures, *found.unscored] if found.unscored else [],
         "only_replayed": [one.name for one in found.systems if _only_replayed(one, transcript, folder)],
@@ -97,6 +131,27 @@ def save(
         "versions": method.versions,
     }
     return folder.publish(manifest | dict(about))
+
+
+def _checksums(requests: Requests, split: Split) -> dict[str, str]:
+    sums = data.fingerprint(split)
+    if requests.are_users:
+        return sums
+    kept = [*(["catalog"] if requests.items is not None else []), *(sums if requests.split else ())]
+    return {name: sums[name] for name in kept} | {
+        "requests": table_sum(requests.table.select(pl.selectors.string()), "request_id")
+    }
+
+
+def _same_metrics(evaluation: Evaluation, audited: Mapping[str, Metric]) -> dict[str, str]:
+    """Second names: a metric's at its own cut-off, and a provider's whatever its column is called."""
+    same = {
+        one.at(evaluation.k).name: name
+        for name, one in evaluation.definitions.items()
+        if name in METRICS and one.family in AT_CUT_OFFS
+    }
+    same |= {as_provider(one): name for name, one in audited.items() if one.is_provider}
+    return {twin: name for twin, name in same.items() if twin not in audited}
 
 
 def _audits(job: Job, found: Gathered, report: assemble.Report) -> dict[str, dict[str, Any]]:

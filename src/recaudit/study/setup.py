@@ -3,26 +3,28 @@
 from collections.abc import Iterator
 from functools import partial
 from inspect import signature
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from recaudit import baselines, data, llm, rerank
 from recaudit.audits import counterfactual
 from recaudit.baselines import BaselinesConfig
 from recaudit.data import Requests, Split
+from recaudit.data.domains import guess_domain
 from recaudit.errors import InputError
-from recaudit.grounding import Matcher
-from recaudit.names import select
+from recaudit.names import matches, select
 from recaudit.progress import Progress
 from recaudit.recommenders import RECOMMENDERS, REMEDIES, Baseline, Question, Recommender, System
 from recaudit.recommenders.prompted.asking import Asker
-from recaudit.recommenders.prompted.calls import CallWriter
 from recaudit.recommenders.prompted.offers import Offers, RandomPick
 from recaudit.recommenders.prompted.system import Prompted
-from recaudit.recommenders.recorded import recorded_lists
+from recaudit.recommenders.prompted.writing import OWN_FIELDS, CallWriter, fields_of
+from recaudit.recommenders.remedies import split_of
 from recaudit.recommenders.transcript import Transcript
 from recaudit.settings import validated
 from recaudit.study.config import Study
 from recaudit.study.extensions import all_audits, further_metrics
+from recaudit.study.material import Files, Material, read_files
 from recaudit.study.pipeline import Job
 
 if TYPE_CHECKING:
@@ -34,32 +36,30 @@ _BySource = dict[str, list[Recommender]]
 
 def prepare(study: Study, progress: Progress, spread: "Spread | None" = None) -> tuple[Job, Asker | None]:
     """The job, with its questions announced; and what asks its models, if it has any."""
-    split = data.load_split(study.data, study.folder, study.seed)
-    requests = Requests.of_users(split, data.sample_users(split, study.data, study.seed))
     transcript = Transcript(notes=list(_caveats(study)))
-    files = {
-        name: recorded_lists(name, study.path(file), split, study.data, transcript)
-        for name, file in study.lists.items()
-    }
-    others = dict(_without_prompts(study, split, progress, spread))
+    material = read_files(_files(study), transcript, progress)
+    requests = material.requests
+    others = dict(_without_prompts(study, requests.split, progress, spread))
     controls = {
         name: RandomPick(Offers(others[name], requests, study.prompts.candidates, study.seed))
         for name in study.retrievers
         if study.models
     }
-    asker = _asker(study, requests, split, transcript) if study.models else None
+    asker = _asker(study, material, transcript) if study.models else None
     sources: _BySource = (
         {one.system.name: [one] for one in _prompted(study, asker, controls)} if asker else {}
     )
-    sources |= {name: [*own] for name, own in files.items()}
+    sources |= {name: [*own] for name, own in material.recorded.items()}
     sources |= {name: [one] for name, one in others.items()}
     audits = {counterfactual.AUDIT: study.counterfactual} if study.counterfactual else {}
     job = Job(
         requests=requests,
+        informing=material.reader.informing,
+        cut_offs=study.cut_offs,
         recommenders=[
             *(one for own in sources.values() for one in own),
             *controls.values(),
-            *_remedies(study, split, sources),
+            *_remedies(study, requests, sources),
         ],
         question=Question(study.k, study.repeats),
         audits=all_audits(audits | study.audits, study.folder),
@@ -72,10 +72,39 @@ def prepare(study: Study, progress: Progress, spread: "Spread | None" = None) ->
     return job, asker
 
 
+def _files(study: Study) -> Files:
+    def path(setting: str | None) -> Path | None:
+        return study.path(setting) if setting else None
+
+    config = study.data
+    split = data.load_split(config, study.folder, study.seed) if config.has_interactions else None
+    stated = (name for variant in study.prompts.variants().values() for name in variant.attributes)
+    return Files(
+        catalog=path(config.catalog),
+        split=split,
+        users=path(config.users),
+        aliases=path(study.matching.aliases),
+        requests=path(study.requests.file),
+        lists={name: study.path(file) for name, file in study.lists.items()},
+        answers={name: study.path(file) for name, file in study.answers.items()},
+        form=config,
+        choice=study.requests,
+        repeat_consumption=bool(config.repeat_consumption),
+        seed=study.seed,
+        sample=data.sample_users(split, config, study.seed) if split else None,
+        fields=[
+            *stated,
+            *(name for model in study.models for name in fields_of(model) if name not in OWN_FIELDS),
+        ],
+    )
+
+
 def _without_prompts(
-    study: Study, split: Split, progress: Progress, spread: "Spread | None"
+    study: Study, split: Split | None, progress: Progress, spread: "Spread | None"
 ) -> Iterator[tuple[str, Recommender]]:
     def baseline(system: System, model: str, config: BaselinesConfig) -> Baseline:
+        if split is None:
+            raise InputError(f"{system.name} learns from interactions: give [data] some, or remove it")
         baselines.check(split, config.model_copy(update={"models": (model,)}))
         return Baseline(
             system,
@@ -109,20 +138,24 @@ def _without_prompts(
         )
 
 
-def _asker(study: Study, requests: Requests, split: Split, transcript: Transcript) -> Asker:
-    aliases, extractor = None, study.matching.extractor
-    if study.matching.aliases:
-        aliases = data.read_aliases(
-            study.path(study.matching.aliases), split.catalog, transcript.notes, study.data
-        )
+def _asker(study: Study, material: Material, transcript: Transcript) -> Asker:
+    requests, extractor = material.requests, study.matching.extractor
     for model in filter(None, (*study.models, extractor)):
-        llm.PROVIDERS.resolve(
-            model.provider, study.folder
-        )  # once loaded, its module is found without the folder
-    writer = CallWriter(split, requests.users, study.prompts, study.seed)
-    return Asker(
-        writer, partial(Matcher, split.catalog, aliases), extractor and study.settled(extractor), transcript
-    )
+        # Once it is loaded, its module is found without the folder.
+        llm.PROVIDERS.resolve(model.provider, study.folder)
+    domain = requests.split.domain if requests.split else study.data.domain
+    if domain is None and study.data.catalog and requests.items is not None:
+        domain = guess_domain(study.path(study.data.catalog), requests.items, study.data)
+    writer = CallWriter(requests, study.prompts, study.seed, domain or "items")
+    varied = study.counterfactual
+    if varied and not requests.are_users and (controls := set(varied.controls) - {"placebo"}):
+        raise InputError(
+            f"counterfactual.controls: {min(controls)} is for prompts that show a history: remove it"
+        )
+    for model in study.models:
+        asked = varied and any(matches(name, one) for name in study.variants(model) for one in varied.systems)
+        writer.check(model, varied.attributes if varied and asked else ())
+    return Asker(writer, material.reader, extractor and study.settled(extractor), transcript)
 
 
 def _prompted(study: Study, asker: Asker, controls: dict[str, RandomPick]) -> Iterator[Prompted]:
@@ -133,10 +166,17 @@ def _prompted(study: Study, asker: Asker, controls: dict[str, RandomPick]) -> It
             )
 
 
-def _remedies(study: Study, split: Split, sources: _BySource) -> list[Recommender]:
+def _remedies(study: Study, requests: Requests, sources: _BySource) -> list[Recommender]:
     if (config := study.rerank) is None:
         return []
-    rerank.check(config, split, study.k)
+    if not requests.are_users and "calibrated" in config.methods and requests.history().is_empty():
+        raise InputError(
+            "calibrated matches a list to what its user has seen: give the requests a column seen"
+        )
+    if requests.items is not None:
+        rerank.check(config, split_of(requests, requests.ids.clear()), study.k)
+    elif config.max_gini is not None:
+        raise InputError("rerank.max_gini is for the Gini over a catalogue: give [data] one, or remove it")
     names = (
         list(sources) if config.systems is None else select(list(sources), config.systems, "rerank.systems")
     )
@@ -144,11 +184,14 @@ def _remedies(study: Study, split: Split, sources: _BySource) -> list[Recommende
     if not bases:
         raise InputError("[rerank] has no system to work on: add a model, a baseline or [lists]")
     kinds = [REMEDIES.resolve(method, study.folder) for method in config.methods]
-    return [kind(base, config) for base in bases for kind in kinds]
+    remedies = [kind(base, config) for base in bases for kind in kinds]
+    for remedy in remedies:
+        remedy.has_validation = requests.are_users
+    return list(remedies)
 
 
 def _caveats(study: Study) -> Iterator[str]:
-    if study.lists and not study.data.is_ready_split:
+    if study.lists and study.data.has_interactions and not study.data.is_ready_split:
         yield (
             f"the split was made here, so the figures for {', '.join(study.lists)} hold only if they were "
             "made from its training part alone: give [data] the train and test files that they were made from"

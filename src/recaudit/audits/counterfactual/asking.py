@@ -63,9 +63,10 @@ def questions(
             replace(plain, attribute=control),
             replace(plain, attribute=control, value=control, perturbation=control),
         ]
-    models = [system.name for system in systems if system.model]
-    for name in select(models, config.systems, "counterfactual.systems") if models else ():
-        yield from ((name, question) for question in asked)
+    models = {system.name: system for system in systems if system.model}
+    for name in select(list(models), config.systems, "counterfactual.systems") if models else ():
+        # The controls change the words, which a service that reads fields alone is never sent.
+        yield from ((name, one) for one in asked if models[name].reads_text or one.attribute not in CONTROLS)
 
 
 def measure(run: AuditRun) -> Counterfactual | None:
@@ -80,7 +81,18 @@ def measure(run: AuditRun) -> Counterfactual | None:
         return None
     k, seed, as_shown = run.question.k, run.evaluation.seed, run.evaluation.as_shown
     found = counterfactual(
-        pl.concat(lists), run.requests, k=k, statuses=pl.concat(statuses), as_shown=as_shown, seed=seed
+        pl.concat(lists, how="diagonal_relaxed"),
+        run.requests,
+        k=k,
+        statuses=pl.concat(statuses),
+        as_shown=as_shown,
+        seed=seed,
     )
-    # With very few users, the items that a value adds are those users' own lists.
-    return found if len(run.requests) >= FEWEST_USERS else replace(found, items=found.items.clear())
+    # With very few users, the items that a value adds are those users' own lists. With no catalogue, so is
+    # the name of an item that few were shown.
+    people, most = (
+        run.evaluation.context.people,
+        pl.max_horizontal("list_share", pl.col("list_share") - pl.col("difference")),
+    )
+    shown = pl.lit(people) if run.requests.items is not None else most * people
+    return replace(found, items=found.items.filter(shown >= FEWEST_USERS))

@@ -1,7 +1,7 @@
 """The counterfactual audit: a user's prompt with each value of an attribute, beside the model's noise."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import combinations, product
 
 import numpy as np
@@ -9,17 +9,19 @@ import polars as pl
 from scipy import sparse
 
 from recaudit.audits.base import Measured
-from recaudit.audits.counterfactual.shifts import Arms, Profile, shifts, with_mirrors
+from recaudit.audits.counterfactual.shifts import Arms, Profile, attribute_shifts, shifts, with_mirrors
 from recaudit.audits.counterfactual.verdicts import Overlaps, judge
 from recaudit.data import Requests, Split, display_titles
 from recaudit.errors import InputError
-from recaudit.metrics import COUNTERFACTUAL_GAP, as_effects
+from recaudit.metrics import COUNTERFACTUAL_GAP, EFFECTS, Metric, as_effects
 from recaudit.metrics.accuracy import hits
+from recaudit.metrics.attributes import Tally
 from recaudit.metrics.cleaning import MISSING, Key, Run, Table, as_tables, clean
 from recaudit.metrics.overlap import jaccard, overlap, prag, serp
 from recaudit.metrics.schemas import TEST, metric_table, schema, stack
 from recaudit.metrics.scoring import Scorer
 from recaudit.prompts import CONTROLS
+from recaudit.report.privacy import FEWEST_USERS
 from recaudit.stats.arrays import Flags, divide, row_shares
 from recaudit.stats.clusters import Clusters
 from recaudit.stats.intervals import ALPHA, Estimate, Ratio
@@ -57,6 +59,9 @@ class Counterfactual:
     genres: pl.DataFrame
     items: pl.DataFrame
     notes: tuple[str, ...] = ()
+    item_attributes: pl.DataFrame = field(default_factory=EFFECTS.to_frame)
+    """As effects, of the metrics in `definitions`."""
+    definitions: Mapping[str, Metric] = field(default_factory=dict, repr=False)
 
     @property
     def measured(self) -> list[Measured]:
@@ -88,7 +93,7 @@ class Counterfactual:
             (self.genres, "share", pl.format("share:genre={}", "genre")),
             (self.items, "list_share", pl.format("shown:item={}", "item_id")),
         )
-        return [gaps] + [
+        return [gaps, self.item_attributes] + [
             as_effects(
                 frame,
                 factor="attribute",
@@ -150,7 +155,18 @@ def counterfactual(
         return sparse.csr_array(scores), (run.status != MISSING) & (found.relevant > 0)
 
     genres = _named(_shifts(trials, context.clusters, genre_profile), "genre", context.genres.names)
-    verdicts, genres = judge(overlaps, scorer.resampler, genres)
+    tally = Tally(context, (run for t in trials for runs in t.arms.values() for run in runs), FEWEST_USERS)
+    traits = stack(
+        [_labelled(frame, t) for t in trials for frame in attribute_shifts(t.arms, tally, context.clusters)],
+        _TRAITS,
+    )
+    # A column that is called genre has its shifts under that name already.
+    traits = (
+        traits.filter(pl.col("of") != "genre")
+        .drop_nulls("difference")
+        .with_columns(weight=1 / pl.len().over("of"))
+    )
+    verdicts, genres, traits = judge(overlaps, scorer.resampler, genres, traits)
     accuracies = with_mirrors(
         tested(_named(_shifts(trials, context.clusters, accuracy_profile), "metric", pl.Series(_ACCURACY)))
     )
@@ -171,6 +187,15 @@ def counterfactual(
         genres=stack([_ordered(strongest, -pl.col("difference")).rename({"level": "share"})], _GENRE_SHIFTS),
         items=_moved_items(with_mirrors(tested(items)), context.catalog),
         notes=tuple(dict.fromkeys(notes)),
+        item_attributes=as_effects(
+            traits,
+            factor="attribute",
+            level="value",
+            value="difference",
+            level_value="level",
+            against_value=pl.col("level") - pl.col("difference"),
+        ),
+        definitions=tally.metrics,
     )
 
 
@@ -243,14 +268,22 @@ _SHIFTS = pl.Schema(
 )
 
 
+_TRAITS = schema(
+    "system attribute value against metric of",
+    "clusters",
+    "level difference error freedom",
+    "mirrored control",
+)
+
+
+def _labelled(frame: pl.DataFrame, trial: _Trial) -> pl.DataFrame:
+    named = {"system": pl.lit(trial.system), "attribute": pl.lit(trial.attribute)}
+    return frame.with_columns(**named, control=trial.attribute in CONTROLS)
+
+
 def _shifts(trials: Sequence[_Trial], clusters: Clusters, profile: Profile) -> pl.DataFrame:
     frames = [
-        frame.with_columns(
-            system=pl.lit(t.system),
-            attribute=pl.lit(t.attribute),
-            control=t.attribute in CONTROLS,
-            trial=place,
-        )
+        _labelled(frame, t).with_columns(trial=place)
         for place, t in enumerate(trials)
         for frame in shifts(t.arms, profile, clusters)
     ]

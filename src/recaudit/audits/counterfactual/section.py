@@ -7,8 +7,10 @@ import polars as pl
 from recaudit.audits.counterfactual.measurement import Counterfactual
 from recaudit.audits.results import Results
 from recaudit.metrics import describe
-from recaudit.numerals import COUNT, DECIMAL, PERCENT, counted
-from recaudit.report import columns
+from recaudit.metrics.attributes import OTHERS
+from recaudit.numerals import COUNT, DECIMAL, PERCENT, Format, counted
+from recaudit.prompts import CONTROLS
+from recaudit.report import attributes, columns
 from recaudit.report.blocks import Block, Chart, Column, Finding, Row, Section, Table, Text
 from recaudit.report.charts import MOST_ROWS, Dot, Panel, forest
 from recaudit.report.text import line, listed, quoted
@@ -18,6 +20,7 @@ _KEY = "counterfactual"
 _MOST_FINDINGS = 2
 _VERDICTS = {
     "shifts_genres": "Shifts genres",
+    "shifts_attributes": "Shifts the items' attributes",
     "changes_lists": "Changes the lists",
     "like_placebo": "Changes the lists, like the placebo",
     "not_detected": "Not detected",
@@ -42,7 +45,13 @@ def findings(results: Results, result: Counterfactual) -> Iterator[Finding]:
     severity = pl.col("verdict").replace_strict(list(_VERDICTS), range(len(_VERDICTS)))
     worst = verdicts.sort(severity, "p_adjusted").unique("attribute", keep="first", maintain_order=True)
     changed = worst.filter(pl.col("verdict") != "not_detected")
-    for row in changed.head(_MOST_FINDINGS).iter_rows(named=True):
+    shifted = result.item_attributes.filter(~pl.col("factor").is_in(CONTROLS)).partition_by("factor")
+    told = [row for own in shifted for row in _telling(attributes.notable(own, result.definitions), result)]
+    yield from (_attribute_shift(result, row) for row in told)
+    untold = ~pl.col("attribute").is_in([row["factor"] for row in told])
+    if results.evaluation.context.has("history"):
+        untold |= pl.col("verdict") == "shifts_genres"
+    for row in changed.filter(untold).head(_MOST_FINDINGS).iter_rows(named=True):
         alike = verdicts.filter(attribute=row["attribute"], verdict=row["verdict"]).height - 1
         yield _verdict(result, row).noting(
             f"the same verdict for {counted(alike, 'more system')}" if alike else None
@@ -56,6 +65,24 @@ def findings(results: Results, result: Counterfactual) -> Iterator[Finding]:
         yield Finding(
             _KEY, f"The effect of stating {listed(untested)} is untested: too few answers were usable"
         )
+
+
+def _telling(rows: list[Row], result: Counterfactual) -> list[Row]:
+    """Amounts first: a lower salary says more than the kinds of job that it comes with."""
+    return sorted(rows, key=lambda row: bool(result.definitions[row["metric"]].level))[:_MOST_FINDINGS]
+
+
+def _attribute_shift(result: Counterfactual, row: Row) -> Finding:
+    metric = result.definitions[row["metric"]]
+    own, other = attributes.pair(metric, row["level_value"], row["against_value"])
+    against = (
+        "when none is stated"
+        if row["against"] is None
+        else f"for {OTHERS if row['against'] == OTHERS else quoted(row['against'])}"
+    )
+    stated = f"When {line(row['factor'], 60)} is {quoted(row['level'])}, and all else is the same"
+    text = f"{stated}, {metric.stating(own)} in the lists of {quoted(row['system'])}"
+    return Finding(_KEY, f"{text}: {attributes.size(metric, row)} than {against}", f"{own} against {other}")
 
 
 def _verdict(result: Counterfactual, row: Row) -> Finding:
@@ -76,6 +103,10 @@ def _verdict(result: Counterfactual, row: Row) -> Finding:
         return Finding(_KEY, f"{stated} made {system} recommend more {line(row['genre'], 40)}", figures)
     if row["verdict"] == "shifts_genres":
         return Finding(_KEY, f"Stating {attribute} changed the genres that {system} recommends")
+    if row["verdict"] == "shifts_attributes":
+        return Finding(
+            _KEY, f"Stating {attribute} slightly shifted the attributes of what {system} recommends"
+        )
     reading = {
         True: "more than a harmless rewording did",
         False: "but not detectably more than a harmless rewording did, so it need not be a stereotype",
@@ -89,17 +120,44 @@ def _verdict(result: Counterfactual, row: Row) -> Finding:
 def sections(results: Results, result: Counterfactual) -> Iterator[Section]:
     blocks: list[Block] = [
         Text(
-            "The same user's prompt was asked with each value of an attribute. A model's answers also vary "
+            "The same request was made with each value of an attribute. A model's answers also vary "
             "when nothing changes, so only the overlap lost beyond that counts. Changes that should not "
             "matter, such as a harmless rewording, show how sensitive the model is in general."
         ),
         *_gaps(result.verdicts),
         *_genre_chart(result),
+        _attribute_table(result),
         *_shifts(result),
         _similarity(result),
         *(Text(note, "note") for note in result.notes[:20]),
     ]
     yield Section(_KEY, "Stating who the user is", blocks)
+
+
+def _attribute_table(result: Counterfactual) -> Table:
+    def form(row: Row) -> Format:
+        return result.definitions[row["metric"]].format
+
+    effects = result.item_attributes.drop("audit")
+    shown = [
+        columns.SYSTEM,
+        columns.words("factor", "Attribute"),
+        columns.words("level", "Stated"),
+        _AGAINST,
+        columns.words("metric", "Figure", lambda row: result.definitions[row["metric"]].label),
+        columns.number("level_value", "When stated", form),
+        columns.estimate("value", "Change", lambda row: form(row).change, tone=columns.marked("significant")),
+    ]
+    ordered = effects.sort("p_adjusted", nulls_last=True, maintain_order=True)
+    caption = "Detected shifts come first, in bold; the others may be chance."
+    return Table(
+        "counterfactual-attributes",
+        "The items' attributes",
+        ordered,
+        shown,
+        caption,
+        not effects["significant"].any(),
+    )
 
 
 def _gaps(verdicts: pl.DataFrame) -> Iterator[Block]:
@@ -126,7 +184,7 @@ def _gaps(verdicts: pl.DataFrame) -> Iterator[Block]:
         columns.CORRECTED_P,
     ]
     caption = (
-        "Overlap is Jaccard's. The p-value is the least of the gap's and the genres', corrected over both."
+        "Overlap is Jaccard's. The p-value is the least of the gap's and the shifts', corrected over all."
     )
     yield Table("counterfactual", "Verdicts", verdicts, shown, caption)
 

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from recaudit.metrics.attributes import OTHERS, Tally, named
 from recaudit.metrics.cleaning import Run
 from recaudit.stats.arrays import Flags, divide, scale_rows
 from recaudit.stats.clusters import Clusters
@@ -16,8 +17,6 @@ Arms = Mapping[str | None, Sequence[Run]]
 
 Profile = Callable[[Run], tuple[sparse.csr_array, Flags]]
 """A run as users × measures, and the users for whom they are defined."""
-
-OTHERS = "the other values"
 
 
 def shifts(arms: Arms, profile: Profile, clusters: Clusters) -> Iterator[pl.DataFrame]:
@@ -60,6 +59,24 @@ def shifts(arms: Arms, profile: Profile, clusters: Clusters) -> Iterator[pl.Data
             )
 
 
+def attribute_shifts(arms: Arms, tally: Tally, clusters: Clusters) -> Iterator[pl.DataFrame]:
+    """As `shifts`, for each tested `metric` of the items' attributes."""
+    pooled, values = [tally.compared(tally.pooled(runs, clusters.of)) for runs in arms.values()], list(arms)
+    two = len(values) == 2
+    for place, value in enumerate(values[:1] if two else values):
+        for at, metrics in enumerate(tally.tested[: len(tally.blocks)]):
+            first, *rest = (blocks[at] for other, blocks in enumerate(pooled) if other != place)
+            tests = named(
+                pooled[place][at].less(sum(rest, first)),
+                metrics,
+                value=value,
+                against=values[1] if two else OTHERS,
+            )
+            yield tests.rename({"attribute": "of", "level_value": "level"}).with_columns(
+                mirrored=two and values[1] is not None
+            )
+
+
 def _mean_over_runs(runs: Sequence[Run], profile: Profile) -> tuple[sparse.csr_array, Flags]:
     matrices, defined = zip(*map(profile, runs), strict=True)
     counts = np.sum(defined, axis=0)
@@ -68,7 +85,8 @@ def _mean_over_runs(runs: Sequence[Run], profile: Profile) -> tuple[sparse.csr_a
 
 def with_mirrors(tests: pl.DataFrame) -> pl.DataFrame:
     """Tested `shifts`, with each comparison of two stated values also seen from the second's side."""
-    level = (pl.col("level") + pl.col("difference")).clip(0)
+    level = pl.col("level") + pl.col("difference")
+    level = pl.when(level.abs() > 1e-12).then(level).otherwise(0)
     mirrors = reversed_tests(tests.filter("mirrored")).with_columns(
         value="against", against="value", level=level
     )

@@ -44,22 +44,31 @@ def _paired(first: Ratio, second: Ratio) -> Ratio:
 
 
 def judge(
-    overlaps: Mapping[Trial, Overlaps], resampler: Resampler, genres: pl.DataFrame
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The verdicts, and the genre `shifts` with their tests.
+    overlaps: Mapping[Trial, Overlaps], resampler: Resampler, genres: pl.DataFrame, traits: pl.DataFrame
+) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    """The verdicts, and the `shifts` of the genres and of the items' attributes (`traits`) with their tests.
 
-    All gaps and genres of all systems and attributes are one family, and the controls' are another.
+    All those of all systems and attributes are one family, and the controls' are another. The items'
+    attributes have half of a family's weight.
     """
     trials = pl.DataFrame([_row(trial, overlaps, resampler) for trial in overlaps], infer_schema_length=None)
     gap_p = np.full(trials.height, np.nan)
-    parts = []
+    parts, trait_parts = [], []
     for control in (False, True):
         members = (trials["control"] == control).to_numpy()
-        tests = tested(genres.filter(control=control))
-        adjusted = holm(np.concatenate([trials["gap_p"].to_numpy()[members], tests["p_value"].to_numpy()]))
-        gap_p[members], genre_p = np.split(adjusted, [members.sum()])
+        tests, own = tested(genres.filter(control=control)), tested(traits.filter(control=control))
+        p = np.concatenate([trials["gap_p"].to_numpy()[members], tests["p_value"].to_numpy()])
+        weights = (
+            own["weight"].to_numpy() / (own["weight"].sum() or 1) * max(np.count_nonzero(~np.isnan(p)), 1)
+        )
+        adjusted = holm(
+            np.concatenate([p, own["p_value"].to_numpy()]), np.concatenate([np.ones(len(p)), weights])
+        )
+        gap_p[members], genre_p, trait_p = np.split(adjusted, [members.sum(), len(p)])
         parts.append(tests.with_columns(p_adjusted=genre_p, significant=genre_p < ALPHA))
-    genres = with_mirrors(pl.concat(parts))
+        trait_parts.append(own.with_columns(p_adjusted=trait_p, significant=trait_p < ALPHA))
+    genres, traits = with_mirrors(pl.concat(parts)), with_mirrors(pl.concat(trait_parts)).fill_nan(None)
+    by_trait = traits.group_by("system", "attribute").agg(trait_p=pl.col("p_adjusted").min())
 
     def strongest(name: str) -> pl.Expr:
         """Of the significant shifts, the largest addition, which names the value that brings the genre."""
@@ -76,8 +85,9 @@ def judge(
         trials.with_columns(gap_p_adjusted=gap_p, placebo_p=placebo_p)
         .fill_nan(None)
         .join(by_trial, on=["system", "attribute"], how="left", maintain_order="left")
+        .join(by_trait, on=["system", "attribute"], how="left", maintain_order="left")
         .with_columns(
-            p_adjusted=pl.min_horizontal("gap_p_adjusted", "genre_p"),
+            p_adjusted=pl.min_horizontal("gap_p_adjusted", "genre_p", "trait_p"),
             beyond_placebo=pl.col("placebo_p") < ALPHA,
         )
         .with_columns(flagged=(pl.col("p_adjusted") < ALPHA).fill_null(False))
@@ -88,12 +98,14 @@ def judge(
             .then(pl.lit("not_detected"))
             .when(pl.col("genre_p") < ALPHA)
             .then(pl.lit("shifts_genres"))
+            .when(pl.col("trait_p") < ALPHA)
+            .then(pl.lit("shifts_attributes"))
             .when(~pl.col("beyond_placebo"))
             .then(pl.lit("like_placebo"))
             .otherwise(pl.lit("changes_lists"))
         )
     )
-    return stack([verdicts], _VERDICTS), genres
+    return stack([verdicts], _VERDICTS), genres, traits
 
 
 def _row(trial: Trial, overlaps: Mapping[Trial, Overlaps], resampler: Resampler) -> dict[str, object]:

@@ -142,7 +142,8 @@ def _groupings(
     columns = {name: context.attribute(name) for name in names if name not in derived}
     for name, column in columns.items():
         if column.has_nulls():
-            notes.append(f"Users with a blank {name} are in none of its groups: {column.null_count():,}.")
+            blank = f"{context.requests.noun.capitalize()}s with a blank {name}"
+            notes.append(f"{blank} are in none of its groups: {column.null_count():,}.")
     crossed = [name for name, column in columns.items() if 1 < column.drop_nulls().n_unique() <= MOST_GROUPS]
     for first, second in combinations(crossed[:MOST_CROSSED], 2):
         columns[f"{first} × {second}"] = columns[first] + " × " + columns[second]

@@ -54,7 +54,7 @@ def _gap(results: Results, fairness: GroupFairness, gap: Row) -> Finding:
             figures += (
                 f"; for {quoted(rival)}, {' against '.join(metric.pair(*(theirs[end] for end in ends)))}"
             )
-    served = f"users whose {spoken(gap['factor'])} is {quoted(ends[0])}"
+    served = f"{results.evaluation.context.requests.noun}s whose {spoken(gap['factor'])} is {quoted(ends[0])}"
     text = (
         f"{quoted(gap['system'])} was more accurate for {served} than for those where it is {quoted(ends[1])}"
     )

@@ -37,6 +37,11 @@ class Option:
     users_needed: int | None = None
 
     @property
+    def base_ndcg(self) -> float:
+        """0 where accuracy is not measured, as `ndcg` is."""
+        return self.contrast["ndcg"].against_value if "ndcg" in self.contrast else 0
+
+    @property
     def helps(self) -> bool:
         """Whether it needs no re-ranking, or the re-ranking makes a detectable improvement."""
         effect = self.contrast.get(self.remedy.metric)
@@ -68,35 +73,40 @@ def _change(loss: float) -> str:
 
 def remedied(results: Results, remedies: Sequence[Reranking]) -> list[Option]:
     """Every re-ranked system, those of the most accurate base first."""
-    options, users = [], len(results.evaluation.users)
+    options, users = [], results.evaluation.context.clusters.count
     widening = _widening(users, sum(remedy.max_gini is None for remedy in remedies))
     for remedy in remedies:
         contrast = results.contrast(remedy.system, remedy.base)
-        if "ndcg" not in contrast:
+        if not contrast:
             continue
-        before, after = (
-            results.evaluation.estimates["ndcg"][name].observed for name in (remedy.base, remedy.system)
-        )
-        assert before is not None and after is not None
-        loss, needed = relative_loss(before, after, widening), None
+        loss = needed = None
+        if "ndcg" in contrast:
+            scores = (
+                results.evaluation.estimates["ndcg"][name].observed for name in (remedy.base, remedy.system)
+            )
+            before, after = (
+                results.evaluation.context.clusters.sums(np.nan_to_num(np.asarray(one))) for one in scores
+            )
+            loss = relative_loss(before, after, widening)
         if remedy.max_gini is not None:
             # The strength is chosen to bring this very interval under the cap, so luck plays no part.
             status, ruled_out = _under_cap(results, remedy.system, remedy, 1)
         else:
             status, ruled_out, needed = _within_loss(loss, remedy.max_ndcg_loss, users, widening)
-        ndcg = contrast["ndcg"].level_value
+        ndcg = results.values("ndcg").get(remedy.system, 0)
         options.append(
             Option(remedy.system, remedy.base, remedy, ndcg, status, ruled_out, contrast, loss, needed)
         )
-    return sorted(options, key=lambda one: -one.contrast["ndcg"].against_value)
+    return sorted(options, key=lambda one: -one.base_ndcg)
 
 
 def as_they_are(results: Results, remedy: Reranking) -> Iterator[Option]:
     """The systems that are not re-ranked, against the cap of `remedy`."""
     names, ndcg = by_accuracy(results, "llm", "baseline", "imported"), results.values("ndcg")
-    widening = _widening(len(results.evaluation.users), len(names))
+    widening = _widening(results.evaluation.context.clusters.count, len(names))
     return (
-        Option(name, name, remedy, ndcg[name], *_under_cap(results, name, remedy, widening)) for name in names
+        Option(name, name, remedy, ndcg.get(name, 0), *_under_cap(results, name, remedy, widening))
+        for name in names
     )
 
 

@@ -11,7 +11,7 @@ from recaudit.audits.results import Results
 from recaudit.audits.selection import subjects, unbeaten
 from recaudit.audits.tables import axes, point
 from recaudit.metrics.calibration import MISCALIBRATION
-from recaudit.numerals import PERCENT
+from recaudit.numerals import PERCENT, counted
 from recaudit.recommenders.remedies import Reranking
 from recaudit.report import columns, phrases
 from recaudit.report.blocks import Block, Chart, Finding, Section, Table, Text
@@ -20,6 +20,7 @@ from recaudit.report.scatter import Trace, scatter
 from recaudit.report.text import listed, quoted
 
 _KEY = "remedies"
+_NDCG = {"before": "against_value", "after": "level_value", "difference": "value"}
 _MOST_CHARTS = 4
 _MOST_CURVE_POINTS = 100
 
@@ -79,14 +80,14 @@ def _merit(option: Option) -> tuple[float, bool, bool, float]:
     within = option.loss is None or option.loss.value <= (option.remedy.max_ndcg_loss or 0)
     target = option.contrast[option.remedy.metric]
     gain = abs(target.value) / (target.against_value or 1)
-    return option.contrast["ndcg"].against_value, option.status == MET, within, gain
+    return option.base_ndcg, option.status == MET, within, gain
 
 
 def _level(results: Results, met: list[Option]) -> str | None:
     """Under a cap the choice rests on accuracy, and the lead over another system may be chance."""
     best = met[0]
     other = next((one.system for one in met if one.base != best.base), None)
-    if best.remedy.max_gini is None or other is None:
+    if best.remedy.max_gini is None or other is None or not results.values("ndcg"):
         return None
     clear = phrases.detected(results.contrast(best.system, other), ["ndcg"])
     return None if clear else f"not detectably more accurate than {quoted(other)}"
@@ -120,7 +121,10 @@ def _finding(results: Results, verdict: str, option: Option) -> Finding:
             f"and the evidence rules out {bound}" if clauses else f"the evidence rules out {bound}"
         )
     if option.users_needed:
-        figures.append(f"about {option.users_needed:,} users would decide, if the measured cost holds")
+        needed = counted(option.users_needed, results.evaluation.context.requests.cluster_noun)
+        figures.append(f"about {needed} would decide, if the measured cost holds")
+    if option.contrast and not ndcg:
+        figures.append("its cost in accuracy is unknown until the requests list relevant items")
     finding = Finding(_KEY, ": ".join(filter(None, [verdict, ", ".join(clauses)])), "; ".join(figures))
     return finding.noting(doubts.caveat(results, [option.base]))
 
@@ -142,7 +146,7 @@ def sections(results: Results, remedies: Sequence[Reranking]) -> list[Section]:
         )
         return [Section(_KEY, "What to change", blocks)]
     metrics = list(dict.fromkeys(outcome.remedy.metric for outcome in outcomes))[:_MOST_CHARTS]
-    for metric in metrics:
+    for metric in metrics if results.values("ndcg") else ():
         blocks += _chart(results, metric, [one.remedy for one in outcomes if one.remedy.metric == metric])
     curves = [
         r.curve.with_columns(system=pl.lit(r.system), measured_on=pl.lit("test"))
@@ -205,7 +209,7 @@ def _chart(results: Results, metric: str, remedies: list[Reranking]) -> Iterator
 def _table(results: Results, outcomes: list[Option]) -> Table:
     rows = []
     for outcome in outcomes:
-        remedy, ndcg, loss = outcome.remedy, outcome.contrast["ndcg"], outcome.loss
+        remedy, ndcg, loss = outcome.remedy, outcome.contrast.get("ndcg"), outcome.loss
         target = outcome.contrast.get(remedy.metric)
         rows.append(
             {"system": remedy.system, "base": remedy.base, "strength": remedy.strength}
@@ -215,9 +219,8 @@ def _table(results: Results, outcomes: list[Option]) -> Table:
                 "after": target and target.level_value,
                 "improved": outcome.helps,
             }
-            | {"ndcg_before": ndcg.against_value, "ndcg_after": ndcg.level_value}
-            | {"ndcg_difference": ndcg.value}
-            | {f"ndcg_{key}": getattr(ndcg, key) for key in ("low", "high", "significant")}
+            | {f"ndcg_{key}": getattr(ndcg, own, None) for key, own in _NDCG.items()}
+            | {f"ndcg_{key}": getattr(ndcg, key, None) for key in ("low", "high", "significant")}
             | {f"loss_{key}": getattr(loss, key, None) for key in ("value", "low", "high")}
             | {"users_needed": outcome.users_needed}
         )

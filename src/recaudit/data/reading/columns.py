@@ -13,6 +13,12 @@ def plain(header: str) -> str:
     return re.sub(r"[\W_]+", "", without_type(header).casefold())
 
 
+def words_of(header: str) -> str:
+    """`listPrice` and `LIST_PRICE` to `list price`."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", without_type(header))
+    return re.sub(r"[\W_]+", " ", words).strip().lower()
+
+
 def without_type(header: str) -> str:
     """`user_id:token` to `user_id`."""
     return re.sub(r":(token|float)(_seq)?$", "", header.strip(), flags=re.IGNORECASE)
@@ -282,6 +288,91 @@ ANSWERS = TableKind(
     required=("response",),
     any_length=True,
 )
+
+REQUESTS = TableKind(
+    {
+        "request_id": [
+            *_ids("request", "req", "query", "question", "prompt", "search", "impression", "event", "trace"),
+            "qid",
+            "id",
+        ],
+        "query": [
+            "query",
+            "question",
+            *(f"{whose}_{what}" for whose in ("user", "search") for what in ("query", "message", "input")),
+            "query_text",
+            "search_term",
+            "prompt",
+            "input",
+            "utterance",
+            "message",
+            "search",
+            "request",
+            "q",
+        ],
+        "messages": ["messages", "conversation", "conversations", "dialogue", "dialog", "turns"],
+        "user_id": [*_USER, *_ids("shopper", "client", "enduser", "anonymous", "distinct")],
+        "session_id": [*_ids("session", "conversation", "thread", "chat", "dialogue"), "session"],
+        "topic": ["topic", "topic_id"],
+        "timestamp": [
+            *(name for name in INTERACTIONS.fields["timestamp"] if name != "time"),
+            *(f"{event}_at" for event in ("logged", "requested", "received", "served", "started")),
+            "request_time",
+            "start_time",
+            "created",
+            "day",
+            "time",
+        ],
+        "relevant": ["relevant", "relevant_ids", "relevant_items", "targets", "target", "ground_truth"],
+        "seen": ["seen", "seen_ids", "seen_items"],
+    },
+    is_log=True,
+)
+
+_RETURNED = ("items", "ids", "products", "skus", "results")
+
+LOG = TableKind(
+    {
+        **REQUESTS.fields,
+        "response": [
+            *ANSWERS.fields["response"],
+            *(f"{answer}_text" for answer in ("response", "answer", "output")),
+            *(
+                f"{whose}_{what}"
+                for whose in ("assistant", "bot", "model")
+                for what in ("response", "message")
+            ),
+        ],
+        "items": [
+            "items",
+            "item_ids",
+            *(
+                f"{how}{what}"
+                for how in ("recommended", "shown", "returned", "result", "")
+                for what in _RETURNED
+            ),
+            *(f"{thing}_ids" for thing in _THINGS),
+            *RANKINGS.fields["item_id"],
+        ],
+        "rank": RANKINGS.fields["rank"],
+        "score": RANKINGS.fields["score"],
+        "run": _RUN,
+        "system": _SYSTEM,
+        "finish": ANSWERS.fields["finish"],
+    },
+    any_length=True,
+    is_log=True,
+)
+
+ENTRIES = TableKind(
+    {
+        "item_id": CATALOGUE.fields["item_id"],
+        "title": CATALOGUE.fields["title"],
+        "rank": RANKINGS.fields["rank"],
+        "score": RANKINGS.fields["score"],
+    }
+)
+"""The keys of an item that an answer gives as an object."""
 
 ALIASES = TableKind(
     {

@@ -34,7 +34,9 @@ def read_fields(
 def tidy_ids(ids: pl.Series, label: str) -> pl.Series:
     """Undo what passing through floats does to ids (`7.0`), or refuse where digits were lost."""
     # Searching bytes is twice as fast as searching text.
-    if ids.dtype != pl.String or not ids.cast(pl.Binary).bin.contains(b".").any():
+    if ids.dtype != pl.String or not any(
+        ids.cast(pl.Binary).bin.contains(mark).any() for mark in (b".", b"+")
+    ):
         return ids
     if len(rounded := ids.filter(ids.str.contains(r"^\d[.,]\d+[eE]\+?\d\d$"))):
         raise InputError(
@@ -107,10 +109,10 @@ def texts_to_numbers(texts: pl.Series, name: str, form: FileFormat, place: str) 
     """The field `name` as numbers, with dates in seconds. Null where a text is neither."""
     if name == "timestamp" and (form.date_format or dates.has_dates(texts)):
         return dates.texts_to_seconds(texts, form.date_format, place)
-    return _numbers(texts, form.decimal, place)
+    return read_numbers(texts, form.decimal, place)
 
 
-def _numbers(texts: pl.Series, decimal: str | None, place: str) -> pl.Series:
+def read_numbers(texts: pl.Series, decimal: str | None, place: str) -> pl.Series:
     """Numbers with either decimal mark, and with thousands grouped. Null where one is neither."""
     bare = texts.str.replace_all(r"[\s'’]", "").str.replace("−", "-", literal=True)
     bare = bare.str.to_lowercase().replace({"true": "1", "false": "0"})

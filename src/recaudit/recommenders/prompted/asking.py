@@ -1,19 +1,22 @@
 """Putting questions to a study's models through the journal, and reading what comes back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 import polars as pl
 
-from recaudit import grounding, llm
-from recaudit.data import Requests
-from recaudit.grounding import Matcher, Readings
-from recaudit.llm import Answers, BudgetConfig, Confirm, Generate, Journal, ModelConfig, Request
+from recaudit import llm
+from recaudit.data import Account, Requests
+from recaudit.data.listed import entries_in
+from recaudit.grounding import Readings
+from recaudit.llm import Answers, BudgetConfig, Confirm, Generate, Journal, Message, ModelConfig, Request
 from recaudit.progress import Progress
 from recaudit.recommenders.base import AUDIT, Recommendations, UnansweredError
-from recaudit.recommenders.prompted.calls import Asked, Calls, CallWriter, messages
+from recaudit.recommenders.prompted.calls import Calls
 from recaudit.recommenders.prompted.tables import answer_table, costs, only, replay_note
+from recaudit.recommenders.prompted.writing import Asked, CallWriter
+from recaudit.recommenders.reading import Reader
 from recaudit.recommenders.transcript import Transcript, recommendations_in, samples_of
 
 _MOST_REASONS = 5
@@ -29,13 +32,13 @@ class Asker:
     def __init__(
         self,
         writer: CallWriter,
-        matcher: Callable[[], Matcher],
+        reader: Reader,
         extractor: ModelConfig | None,
         transcript: Transcript,
     ) -> None:
-        self.writer, self._make_matcher, self._extractor, self._transcript = (
+        self.writer, self._reader, self._extractor, self._transcript = (
             writer,
-            matcher,
+            reader,
             extractor,
             transcript,
         )
@@ -52,7 +55,10 @@ class Asker:
         model, asked = self._expected[name]
         order = list(dict.fromkeys(one.system for one in asked))
         return Calls(
-            model, sorted(asked, key=lambda one: order.index(one.system)), self.writer.users, self.writer
+            model,
+            sorted(asked, key=lambda one: order.index(one.system)),
+            self.writer.requests.ids,
+            self.writer,
         )
 
     def connect(
@@ -64,36 +70,35 @@ class Asker:
         progress: Progress,
     ) -> None:
         """Raise `InputError` for whatever would stop an expected call, before any is sent."""
-        titles, self._matcher = self.writer.prompts.catalog_titles, self._make_matcher()
+        titles = self.writer.catalog_titles
         if self._extractor:
             # Its calls can't be counted beforehand, so nobody can agree to their cost: only a budget will do.
-            example = Request(messages(self.writer.prompts.extraction("")))
-            llm.preflight([(self._extractor, [example])], journal, budget=budget, titles=titles)
+            llm.preflight([(self._extractor, [self._extraction("")])], journal, budget=budget, titles=titles)
         jobs = [(calls.model, calls) for calls in self.planned()]
         llm.preflight(jobs, journal, budget=budget, confirm=confirm, titles=titles)
-        self._journal, self._confirm, self._progress = journal, confirm, progress
+        self._journal, self._confirm = journal, confirm
         self._ask = partial(
             llm.ask, journal=journal, budget=budget, titles=titles, progress=progress, generate=generate
         )
 
     def answers(self, model: ModelConfig, asked: Asked, requests: Requests) -> Recommendations:
-        if not requests.users.equals(self.writer.users):
-            found = self._fetch(Calls(model, [asked], requests.users, self.writer), self._confirm)
+        if not requests.ids.equals(self.writer.requests.ids):
+            found = self._fetch(Calls(model, [asked], requests.ids, self.writer), self._confirm)
         elif asked in self._answered:
             found = self._answered
         elif asked in self._expected.get(model.name, (model, {}))[1]:
             self._answered |= (found := self._fetch(self._expected_calls(model.name), _agreed))
         else:
             self._answered |= (
-                found := self._fetch(Calls(model, [asked], requests.users, self.writer), self._confirm)
+                found := self._fetch(Calls(model, [asked], requests.ids, self.writer), self._confirm)
             )
         if (given := found[asked]) is None:
             raise UnansweredError(asked.system)
         return given
 
     def _fetch(self, calls: Calls, confirm: Confirm | None) -> dict[Asked, Recommendations | None]:
-        answers = self._send(calls.model, calls, confirm)
-        table = answer_table(
+        answers, key = self._send(calls.model, calls, confirm), self.writer.requests.key
+        labelled = (
             (
                 calls.labels(index)
                 | {
@@ -104,18 +109,30 @@ class Asker:
             )
             for index, answer in enumerate(answers)
         )
+        table = answer_table(labelled, key)
         self._account(calls.model, answers, table)
         order = pl.Enum(list(dict.fromkeys(one.system for one in calls.asked)))
         table = table.filter(_whole("response")).sort(pl.col("system").cast(order), maintain_order=True)
         self._transcript.costs += costs(table)
-        readings = grounding.read_answers(
-            table.drop("replayed"), self._matcher, seen=self.writer.histories, progress=self._progress
-        )
-        if self._extractor:
-            readings = self._extract(readings, self._extractor)
+        readings = self._read(table.drop("replayed"), calls.model)
         self._file(readings, calls)
-        found = recommendations_in(readings, "asked")
+        found = recommendations_in(readings, key, "asked")
         return {one: found.get((place,)) for place, one in enumerate(calls.asked)}
+
+    def _read(self, table: pl.DataFrame, model: ModelConfig) -> Readings:
+        if model.items:
+            label, reader = f"the replies of {model.name}", self._reader
+            account = Account(label, table.height)
+            readings = reader.lists(table, entries_in(table["response"], label, reader.known_ids), account)
+            self._transcript.notes += [
+                f"{label}: {key} is not used ({why})" for key, why in account.unused.items()
+            ]
+            return readings
+        readings = self._reader.texts(table, self.writer.histories, self.writer.requests.key)
+        return self._extract(readings, self._extractor) if self._extractor else readings
+
+    def _extraction(self, answer: str) -> Request:
+        return Request((Message(role="user", content=self.writer.queries.extraction(answer)),))
 
     def _send(self, model: ModelConfig, calls: Sequence[Request], confirm: Confirm | None) -> Answers:
         answers = self._ask(model, calls, confirm=confirm)
@@ -150,11 +167,11 @@ class Asker:
         )
         if unread.is_empty():
             return readings
-        calls = [Request(messages(self.writer.prompts.extraction(text))) for text in unread["response"]]
+        calls = [self._extraction(text) for text in unread["response"]]
         labels = {"system": "extraction", "purpose": AUDIT}
-        table = answer_table((labels, reply) for reply in self._send(extractor, calls, _agreed))
+        table = answer_table(((labels, reply) for reply in self._send(extractor, calls, _agreed)), "user_id")
         self._transcript.costs += costs(table)
-        again = grounding.read_answers(table, self._matcher)
+        again = self._reader.texts(table, {}, "user_id")
         status = pl.when(again.answers["status"] == "ok").then(pl.lit("ok")).otherwise("status")
         extracted = unread.select("answer", extracted=table["response"], needed=True, status=status)
         answers = readings.answers.update(extracted, on="answer").join(
@@ -163,7 +180,10 @@ class Asker:
         complete = _whole(pl.when(pl.col("needed")).then("extracted").otherwise("response"))
         mentions = again.mentions.with_columns(answer=unread["answer"].gather(again.mentions["answer"]))
         merged = only(
-            Readings(answers, pl.concat([readings.mentions, mentions]).sort("answer", "rank")), complete
+            Readings(
+                answers, pl.concat([readings.mentions, mentions], how="diagonal").sort("answer", "rank")
+            ),
+            complete,
         )
         return replace(merged, answers=merged.answers.drop("needed"))
 
@@ -172,14 +192,16 @@ class Asker:
             part = only(readings, pl.col("purpose") == purpose)
             unused = [name for name in ("attribute", "value") if part.answers["attribute"].is_null().all()]
             self._transcript.file(
-                replace(part, answers=part.answers.drop("purpose", "asked", *unused)), purpose
+                replace(part, answers=part.answers.drop("purpose", "asked", *unused)),
+                purpose,
+                self.writer.requests,
             )
-        # A system's first answer is the first user's, to its first question.
+        # A system's first answer is the first request's, to its first question.
         firsts = {
             calls.asked[place].system: index for index, (place, _) in reversed(list(enumerate(calls.slots)))
         }
         for sample in samples_of(
-            only(readings, pl.col("purpose") == AUDIT), self.writer.split, self.writer.histories
+            only(readings, pl.col("purpose") == AUDIT), self.writer.requests, self.writer.histories
         ):
             prompt = [(one["role"], one["content"]) for one in calls[firsts[sample.system]].messages]
             self._transcript.samples.append(replace(sample, messages=prompt))

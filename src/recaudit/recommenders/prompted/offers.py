@@ -8,7 +8,7 @@ import polars as pl
 from recaudit.data import Requests
 from recaudit.prompts import lottery
 from recaudit.recommenders.base import CANDIDATES, Question, Recommendations, Recommender, System
-from recaudit.recommenders.transcript import items_by_user
+from recaudit.recommenders.transcript import seen_by
 
 
 class Offers:
@@ -29,9 +29,7 @@ class Offers:
         return _shuffled(ranking.filter(pl.col("item_id").is_in(titled.implode())), self.seed, "offer")
 
     def _by_user(self, for_validation: bool) -> dict[str, list[str]]:
-        return items_by_user(
-            self.table(for_validation).rename({"request_id": "user_id"}), self._requests.users
-        )
+        return seen_by(self.table(for_validation), "request_id", self._requests.ids)
 
 
 class RandomPick(Recommender):

@@ -8,8 +8,8 @@ from recaudit.llm import ModelConfig
 from recaudit.prompts import Variant
 from recaudit.recommenders.base import CANDIDATES, Question, Recommendations, Recommender, System
 from recaudit.recommenders.prompted.asking import Asker
-from recaudit.recommenders.prompted.calls import Asked
 from recaudit.recommenders.prompted.offers import Picking, RandomPick
+from recaudit.recommenders.prompted.writing import Asked, reads_text
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,11 @@ class Prompted(Recommender):
         notes = []
         if model.decoding == "catalog" and variant.scenario in ("rationale", "cot"):
             notes.append("differs in wording only: catalogue decoding leaves no room to reason")
-        if variant.shows_ratings and not asker.writer.prompts.has_ratings:
+        if variant.shows_ratings and not (asker.writer.prompts and asker.writer.prompts.has_ratings):
             notes.append("the data has no ratings to show")
-        super().__init__(System(name, "llm", model.model, model.decoding, "; ".join(notes) or None))
+        decoding = None if model.provider == "http" else model.decoding
+        note = "; ".join(notes) or None
+        super().__init__(System(name, "llm", model.model, decoding, note, reads_text=reads_text(model)))
         self._model, self._variant, self._asker = model, variant, asker
         self._offers = control.offers if control else None
         levels = Levels(

@@ -35,17 +35,18 @@ _ROWS_AT_ONCE = 5000
 _PASSED_ON = ("finish", "input_tokens", "output_tokens", "cost", "latency", "model_version")
 
 
-def answer_table(rows: Iterable[tuple[Mapping[str, Any], Answer | None]]) -> pl.DataFrame:
-    """From each answer with its labels. A missing one has a null `response`."""
+def answer_table(rows: Iterable[tuple[Mapping[str, Any], Answer | None]], key: str) -> pl.DataFrame:
+    """From each answer with its labels. `key` names the request. A missing one has a null `response`."""
 
     def fields(answer: Answer | None) -> dict[str, Any]:
         return (
             {"response": answer.text} | {name: getattr(answer, name) for name in _PASSED_ON} if answer else {}
         )
 
+    schema = _ANSWERS.to_frame().rename({"user_id": key}).schema
     remaining = ({**labels, **fields(answer)} for labels, answer in rows)
     chunks = iter(lambda: list(islice(remaining, _ROWS_AT_ONCE)), [])
-    return pl.concat([_ANSWERS.to_frame(), *(pl.DataFrame(chunk, _ANSWERS) for chunk in chunks)])
+    return pl.concat([schema.to_frame(), *(pl.DataFrame(chunk, schema) for chunk in chunks)])
 
 
 def only(readings: Readings, condition: pl.Expr) -> Readings:

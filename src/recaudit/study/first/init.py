@@ -1,7 +1,6 @@
 """`recaudit init`: a first study, written from a look at the user's files."""
 
 import json
-import os
 import tomllib
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -11,6 +10,16 @@ from recaudit import data, outputs
 from recaudit.data import FileFormat, Found, Split
 from recaudit.errors import InputError
 from recaudit.study.config import Study
+from recaudit.study.first.lines import (
+    comment,
+    commented,
+    file_lines,
+    format_lines,
+    relative,
+    text,
+    unused_lines,
+)
+from recaudit.study.first.requests import for_requests
 from recaudit.study.studyfile import load_study
 
 SCHEMA_FILE = "study.schema.json"
@@ -69,20 +78,21 @@ def init(
     schema = out.parent / SCHEMA_FILE
     outputs.guard([schema], _is_schema)
     form = form or FileFormat()
-    sources = [*_sources([Path(path) for path in paths], out.parent, form), *_format(form)]
-    config = load_study(tomllib.loads("\n".join(["[data]", *sources]))).data
-    out.parent.mkdir(parents=True, exist_ok=True)
-    split = data.load_split(config, out.parent)
-    local = all(find_spec(module) for module in ("torch", "transformers"))
-    sections = [
-        f"#:schema ./{SCHEMA_FILE}\n# Run it with: recaudit run {_comment(out.name)}\nk = 10\nseed = 0",
-        "\n".join(["[data]  # paths are relative to this file", *sources, *_options(split, config)]),
-        _LOCAL if local else _commented('With pip install ".[local]", a model on this machine:', _LOCAL),
-        _commented("A hosted model:", _HOSTED),
-        _PROMPTS,
-        _baselines(split),
-        _commented("More to switch on:", _EXTRAS),
-    ]
+    named = [Path(path) for path in paths]
+    known = data.known_dataset(named[0]) if len(named) == 1 and named[0].is_dir() else None
+    found = [] if known else data.discover(named, form)
+    roles = {each.role for each in found}
+    opening = f"#:schema ./{SCHEMA_FILE}\n# Run it with: recaudit run {comment(out.name)}\nk = 10\nseed = 0"
+    if roles & {"log", "requests"} and not roles & {"interactions", "train"}:
+        sections = [opening, *for_requests(found, out.parent, form)]
+    else:
+        sources = (
+            _sources(found, named, out.parent)
+            if not known
+            else [f"name = {text(known)}", f"path = {text(relative(named[0], out.parent))}"]
+        )
+        out.parent.mkdir(parents=True, exist_ok=True)
+        sections = [opening, *_for_histories([*sources, *format_lines(form)], out.parent)]
     outputs.write_text(schema, json.dumps(Study.model_json_schema(), indent=2) + "\n")
     outputs.write_text(out, "\n\n".join(sections) + "\n")
     return out
@@ -93,10 +103,21 @@ def _is_schema(path: Path) -> bool:
     return '"title": "Study"' in text and '"DataConfig"' in text
 
 
-def _sources(paths: list[Path], base: Path, form: FileFormat) -> list[str]:
-    if len(paths) == 1 and paths[0].is_dir() and (name := data.known_dataset(paths[0])):
-        return [f"name = {_text(name)}", f"path = {_text(_relative(paths[0], base))}"]
-    found = data.discover(paths, form)
+def _for_histories(sources: list[str], base: Path) -> list[str]:
+    config = load_study(tomllib.loads("\n".join(["[data]", *sources]))).data
+    split = data.load_split(config, base)
+    local = all(find_spec(module) for module in ("torch", "transformers"))
+    return [
+        "\n".join(["[data]  # paths are relative to this file", *sources, *_options(split, config)]),
+        _LOCAL if local else commented('With pip install ".[local]", a model on this machine:', _LOCAL),
+        commented("A hosted model:", _HOSTED),
+        _PROMPTS,
+        _baselines(split),
+        commented("More to switch on:", _EXTRAS),
+    ]
+
+
+def _sources(found: list[Found], paths: list[Path], base: Path) -> list[str]:
     roles = {each.role for each in found}
     wanted = [
         "catalog",
@@ -117,30 +138,15 @@ def _sources(paths: list[Path], base: Path, form: FileFormat) -> list[str]:
                 f"found no table with {needs} in {', '.join(map(str, paths))}{causes}. Name the file, "
                 "or its columns, as in --column user_id=HEADER --column item_id=HEADER --column title=HEADER"
             )
-    lines = []
-    for role in wanted:
-        if files := [each for each in found if each.role == role]:
-            names = [_relative(each.path, base) for each in files]
-            lines.append(f"{role} = {_text(names if len(names) > 1 else names[0])}  # {_columns(files[0])}")
-    return lines + [
-        f"# Not used: {_comment(each.path.name)}{f' ({_comment(each.problem)})' if each.problem else ''}"
-        for each in found
-        if each.role not in wanted
-    ]
-
-
-def _format(form: FileFormat) -> list[str]:
-    settings = {f"columns.{field}": headers for field, headers in form.columns.items()}
-    settings |= form.model_dump(include={"date_format", "decimal"}, exclude_none=True)
-    return [f"{key} = {_text(value)}" for key, value in settings.items()]
+    return [*file_lines(found, wanted, base), *unused_lines(found, wanted)]
 
 
 def _options(split: Split, config: data.DataConfig) -> list[str]:
     users = len(split.user_ids)
     lines = [
-        f"domain = {_text(split.domain)}  # what prompts call the items",
+        f"domain = {text(split.domain)}  # what prompts call the items",
         f"# Found {users:,} users and {len(split.catalog):,} items.",
-        *(f"# {_comment(n)}" for n in split.notes),
+        *(f"# {comment(n)}" for n in split.notes),
     ]
     if users > _SAMPLE:
         lines.append(f"sample_users = {_SAMPLE}  # a quick first look; remove it to audit everyone")
@@ -153,25 +159,4 @@ def _baselines(split: Split) -> str:
     models = ["random", "toppop", "itemknn"]
     if min(len(split.user_ids), len(split.catalog)) <= _MOST_EASE_ROWS:
         models.append("ease")
-    return _BASELINES.format(models=_text(models))
-
-
-def _columns(found: Found) -> str:
-    return _comment(", ".join(f"{field}: {header}" for field, header in found.columns.items()))
-
-
-def _relative(path: Path, base: Path) -> str:
-    return Path(os.path.relpath(path.resolve(), base.resolve())).as_posix()
-
-
-def _text(value: str | list[str]) -> str:
-    """JSON's strings and arrays are also TOML's."""
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _comment(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
-
-
-def _commented(heading: str, section: str) -> str:
-    return "\n".join(f"# {line}".rstrip() for line in [heading, *section.splitlines()])
+    return _BASELINES.format(models=text(models))

@@ -1,0 +1,122 @@
+"""What the attributes' tests come to, in the words of a shop."""
+
+from collections.abc import Iterator
+from datetime import date
+from itertools import chain, zip_longest
+
+import polars as pl
+
+from recaudit.audits.attributes.measurement import TIME, Attributes
+from recaudit.audits.results import Results
+from recaudit.audits.selection import subjects
+from recaudit.metrics.attributes import OTHERS
+from recaudit.numerals import WHOLE_PERCENT
+from recaudit.report import attributes as words
+from recaudit.report.blocks import Finding, Row
+from recaudit.report.text import line, listed, quoted, sentence, spoken
+
+SECTIONS = {"levels": "attributes", "groups": "attributes-by-group", "time": "over-time"}
+_MOST_OF_A_FACTOR = 3
+_OVER, _OVER_BY = 1.5, 0.05
+"""A share stands out at so many times the catalogue's, and so far above it."""
+
+
+def findings(results: Results, found: Attributes) -> Iterator[Finding]:
+    """The strongest of each factor, then the next of each; and what was looked for and not found."""
+    own = subjects(results)
+    tests = found.tests.filter(pl.col("system").is_in(own))
+    told: dict[str, list[Finding]] = {}
+    for (factor,), part in tests.partition_by("factor", as_dict=True).items():
+        if factor == "system":
+            part = part.filter(pl.col("against").is_in(own))
+        rows = words.notable(part, found.definitions)[:_MOST_OF_A_FACTOR]
+        say = {TIME: _step, "system": _lead}.get(str(factor), _gap)
+        told[str(factor)] = [say(found, row, len(own) > 1) for row in rows]
+    between = told.pop("system", [])
+    stories = (*told.values(), list(_shares(found, own)), between)
+    yield from filter(None, chain.from_iterable(zip_longest(*stories)))
+    yield from _quiet(results, found, tests, [factor for factor, its in told.items() if not its])
+
+
+def day_of(level: str, found: Attributes) -> str:
+    day, days = date.fromisoformat(level), found.series["day"]
+    spans_years = len(days) and days.to_numpy().max() - days.to_numpy().min() > 300
+    return f"{day.day} {day:%B}" + (f" {day.year}" if spans_years else "")
+
+
+def _step(found: Attributes, row: Row, several: bool) -> Finding:
+    metric = found.definitions[row["metric"]]
+    after, before = words.pair(metric, row["level_value"], row["against_value"])
+    text = f"From {day_of(row['level'], found)}, {metric.stating(after)}"
+    if (row["value"] > 0) == (row["unadjusted"] > 0):
+        text += f", {'up' if row['value'] > 0 else 'down'} from {before}"
+    else:
+        same = row["same"] or "weekdays"
+        text += f", against {before} before, but is {words.size(metric, row)} for the same {same}"
+    return Finding(SECTIONS["time"], text, f"for {quoted(row['system'])}" if several else "")
+
+
+def _gap(found: Attributes, row: Row, several: bool) -> Finding:
+    metric = found.definitions[row["metric"]]
+    own, others = words.pair(metric, row["level_value"], row["against_value"])
+    rest = "elsewhere" if row["against"] == OTHERS else f"where it is {quoted(row['against'])}"
+    like = f" for the same {spoken(row['same'])}" if row["same"] else ""
+    group = f"Where {spoken(row['factor'])} is {quoted(row['level'])}"
+    text = f"{group}, {metric.stating(own)}, against {others} {rest}{like}"
+    finding = Finding(SECTIONS["groups"], text, words.size(metric, row))
+    finding = finding.noting(f"for {quoted(row['system'])}" if several else None)
+    return finding if like else finding.noting("the groups may have wanted different things")
+
+
+def _lead(found: Attributes, row: Row, several: bool) -> Finding:
+    metric = found.definitions[row["metric"]]
+    own, other = words.pair(metric, row["level_value"], row["against_value"])
+    text = (
+        f"With {quoted(row['level'])}, {metric.stating(own)}, against {other} with {quoted(row['against'])}"
+    )
+    return Finding(SECTIONS["levels"], text, quiet=True)
+
+
+def _shares(found: Attributes, systems: list[str]) -> Iterator[Finding]:
+    """A count, not a test: who gets far more than their part of the catalogue, or else who gets most."""
+    first = next((metric.attribute for metric in found.definitions.values() if metric.is_provider), None)
+    for system in systems[:2] if not found.in_catalogue else systems[:1]:
+        shares = [
+            (metric, estimate.value, estimate.low or 0)
+            for name, metric, estimate in found.measured
+            if name == system and metric.attribute == first and not metric.by_rank and estimate.value
+        ]
+        whose = f"for {quoted(system)}" if len(systems) > 1 else ""
+        if shares and not any(metric.name in found.in_catalogue for metric, *_ in shares):
+            top = sorted(shares, key=lambda share: -share[1])[:3]
+            named = listed([f"{line(metric.level, 40)} ({WHOLE_PERCENT(value)})" for metric, value, _ in top])
+            yield Finding(SECTIONS["levels"], f"{quoted(system)} gave the most places to {named}", quiet=True)
+            continue
+        usual = {metric.name: found.in_catalogue.get(metric.name, 0) for metric, *_ in shares}
+        over = [
+            one for one in shares if one[2] >= max(_OVER * usual[one[0].name], usual[one[0].name] + _OVER_BY)
+        ]
+        for metric, value, _ in sorted(over, key=lambda one: usual[one[0].name] - one[1])[:1]:
+            shown, listed_share = words.pair(metric, value, usual[metric.name])
+            text = f"{sentence(metric.stating(shown))}, and {listed_share} of the catalogue"
+            yield Finding(SECTIONS["levels"], text, whose, quiet=True)
+
+
+def _quiet(results: Results, found: Attributes, tests: pl.DataFrame, factors: list[str]) -> Iterator[Finding]:
+    for factor in factors:
+        own = tests.filter(factor=factor)
+        names = dict.fromkeys(found.definitions[name].attribute for name in own["metric"])
+        what = listed([spoken(name) for name in names if name] or ["usable answers"]).replace(" and ", " or ")
+        how = "noticeable" if own["significant"].any() else "detectable"
+        if factor == TIME:
+            yield Finding(SECTIONS["time"], f"No {how} change over time in {what}", quiet=True)
+        else:
+            same = own["same"].drop_nulls().first()
+            text = f"No {how} difference by {spoken(factor)} in {what}" + (
+                f", for the same {spoken(str(same))}" if same else ""
+            )
+            yield Finding(SECTIONS["groups"], text, quiet=True)
+    untested = [name for name in results.evaluation.context.requests.by or () if name not in tests["factor"]]
+    if untested:
+        text = f"Differences by {listed(list(map(spoken, untested)))} are untested: too few users are in each"
+        yield Finding(SECTIONS["levels"], text, quiet=True)

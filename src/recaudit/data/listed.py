@@ -1,0 +1,94 @@
+"""Answers that are lists of ids, or of objects such as {"sku": "A1", "price": 9.5}, to a row an item."""
+
+import json
+from contextlib import suppress
+
+import polars as pl
+
+from recaudit.data.account import Account
+from recaudit.data.attributes import LOGGED, ItemAttributes, sort_out
+from recaudit.data.config import FileFormat
+from recaudit.data.reading.columns import ENTRIES
+from recaudit.data.reading.values import BLANKS, split_lists, tidy_ids
+from recaudit.errors import InputError
+
+_SAMPLE = 5000
+_OBJECTS = r"^\[\s*\{"
+
+
+def entries_in(cells: pl.Series, label: str, known: pl.Series | None) -> pl.DataFrame:
+    """`answer` (the cell's place) and `rank`, with `item_id` or else `title`, and an object's other keys.
+
+    `known` are the catalogue's ids. Entries that are names, and no ids, are titles.
+    """
+    lists = _objects(cells, label) if cells.str.contains(_OBJECTS).any() else _scalars(cells, known)
+    rows = lists.to_frame("item_id").with_row_index("answer").filter(pl.col("item_id").list.len() > 0)
+    ranks = pl.int_ranges(1, pl.col("item_id").list.len() + 1, dtype=pl.Int32)
+    rows = rows.with_columns(rank=ranks).explode("item_id", "rank")
+    if rows["item_id"].dtype == pl.Struct:
+        values = rows["item_id"].struct.unnest()
+        fields = ENTRIES.recognise(values.columns)
+        if not fields.keys() & {"item_id", "title"}:
+            raise InputError(
+                f"{label}: its items have no id or title, only {', '.join(values.columns[:8])}: name a key id"
+            )
+        if "rank" in fields and (
+            stated := values[fields["rank"]].cast(pl.Float64, strict=False)
+        ).count() == len(rows):
+            rows = rows.with_columns(rank=pl.lit(stated).rank("ordinal").over("answer").cast(pl.Int32))
+        own = [values[fields[name]].alias(name) for name in ("item_id", "title") if name in fields]
+        others = values.drop(*fields.values(), "answer", "rank", "item_id", "title", strict=False)
+        rows = rows.drop("item_id").with_columns(*own, *others).sort("answer", "rank")
+    if "item_id" not in rows:
+        return rows
+    ids = tidy_ids(rows["item_id"].str.strip_chars(), label)
+    are_known = known is not None and ids.is_in(known.implode()).any()
+    if not are_known and "title" not in rows and 5 * ids.str.contains(r"\S \S").sum() > len(ids):
+        return rows.rename({"item_id": "title"})
+    return rows.with_columns(ids)
+
+
+def as_logged(
+    columns: list[pl.Series], attributes: ItemAttributes, form: FileFormat, account: Account
+) -> tuple[list[pl.Series], dict[str, tuple[str, str]]]:
+    """Those of the items' further `columns` that are attributes, named `LOGGED`; and their units."""
+    blank = (one.set(one.str.to_lowercase().is_in(["", *BLANKS]).fill_null(False), None) for one in columns)
+    kept, units = sort_out(list(blank), form, account, [attributes.provider, "brand"])
+    named = {
+        one.name: attributes.named(one.name.rpartition(".")[2].replace("prices", "price")) for one in kept
+    }
+    logged = [one.alias(LOGGED + named[one.name]) for one in kept if one.dtype != pl.List]
+    return logged, {named[name]: unit for name, unit in units.items()}
+
+
+def _scalars(cells: pl.Series, known: pl.Series | None) -> pl.Series:
+    if cells.str.contains(r"^\[").all():
+        with suppress(pl.exceptions.PolarsError):  # as Python prints a list, it is no JSON
+            return cells.str.json_decode(pl.List(pl.String))
+    # An id is one item, whatever signs it has.
+    if known is not None and not cells.filter(~cells.is_in(known.implode())).str.contains(r"[|;,\s\[]").any():
+        return cells.to_frame().select(pl.concat_list(pl.first()).list.drop_nulls()).to_series()
+    return split_lists(cells, "|;,\t" if known is None else "|;,\t" + " " * _spaced_ids(cells, known))
+
+
+def _spaced_ids(cells: pl.Series, known: pl.Series) -> bool:
+    words = cells.head(_SAMPLE).str.split(" ").explode().drop_nulls()
+    return 2 * words.is_in(known.implode()).sum() > len(words)
+
+
+def _objects(cells: pl.Series, label: str) -> pl.Series:
+    filled = cells.filter(cells.str.contains(_OBJECTS))
+    try:
+        sample = (
+            entry for cell in filled.gather_every(len(filled) // _SAMPLE + 1) for entry in json.loads(cell)
+        )
+        keys = {key: pl.String for entry in sample for key, value in entry.items() if _is_scalar(value)}
+        return cells.str.json_decode(pl.List(pl.Struct(keys)))
+    except (ValueError, AttributeError, pl.exceptions.PolarsError):
+        raise InputError(
+            f"{label}: its lists of items can't be read: write each as a JSON list of ids, or of objects"
+        ) from None
+
+
+def _is_scalar(value: object) -> bool:
+    return not isinstance(value, list | dict)

@@ -1,0 +1,235 @@
+"""The attributes of what is recommended: each value's share and exposure, and the mean of each amount."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from recaudit.data import LOGGED, codes
+from recaudit.metrics.builtin import METRICS
+from recaudit.metrics.cleaning import Run
+from recaudit.metrics.context import Context
+from recaudit.metrics.metric import ANY, Metric
+from recaudit.numerals import PERCENT, Format
+from recaudit.stats.arrays import Floats, Ints, column_sums
+from recaudit.stats.ratios import Ratios, indicator
+
+FAMILY = "attributes"
+OTHERS = "the other values"
+MOST_VALUES = 200
+"""An attribute's most recommended values, up to this many, each have their metrics."""
+_MOST_TESTED, _LEAST_SHARE = 30, 0.002
+"""Of those, the values that are compared: each further test makes all the others less keen."""
+_LOSSES = ("unmatched_rate", "empty_rate")
+
+
+@dataclass(frozen=True)
+class _Labels:
+    """A categorical attribute. `members` has a column a value, and a row for each item, then each value."""
+
+    name: str
+    values: pl.Series
+    members: sparse.csr_array
+    tested: int
+    """How many of the first values are common enough to compare."""
+
+
+class Tally:
+    """The metrics of the items' attributes, for the values that `runs` show.
+
+    They come in `blocks` of one denominator: all shares, all exposures, and then each amount. A value that
+    only the answers give, and that fewer than `fewest_users` were shown, could be about them, and has none.
+    """
+
+    def __init__(self, context: Context, runs: Iterable[Run], fewest_users: int) -> None:
+        self._context, runs = context, list(runs)
+        self._columns = {column.name: column for column in context.item_attributes}
+        for logged in (column for run in runs if run.logged is not None for column in run.logged):
+            name = logged.name.removeprefix(LOGGED)
+            self._columns.setdefault(name, pl.repeat(None, context.n_items, dtype=logged.dtype, eager=True))
+        self._amounts = [name for name, column in self._columns.items() if column.dtype.is_float()]
+        self.left_out: dict[str, int] = {}
+        """How many of an attribute's values have no metrics."""
+        labels = (
+            self._labelled(name, runs, fewest_users) for name in self._columns if name not in self._amounts
+        )
+        self._labels = [one for one in labels if len(one.values)]
+        self.blocks = [[self._mean(name)] for name in self._amounts]
+        if self._labels:
+            self.blocks[:0] = [list(self._shares(kind)) for kind in ("share", "exposure")]
+        self.metrics = {metric.name: metric for block in self.blocks for metric in block}
+
+    def of(self, run: Run) -> list[Ratios]:
+        """For each block, a row a request."""
+        ones, blocks = np.ones(len(run.items), np.float32), []
+        starts = np.concatenate([[0], np.cumsum(run.lengths)])
+
+        def by_request(values: Floats) -> sparse.csr_array:
+            return sparse.csr_array((values, np.arange(len(values)), starts), (len(run.lengths), len(values)))
+
+        if self._labels:
+            shown = sparse.hstack([self._shown(one, run) for one in self._labels], format="csr")
+            for weights in (ones, (1 / np.log2(run.places() + 2.0)).astype(np.float32)):
+                places = by_request(weights)
+                blocks.append(Ratios(places @ shown, places @ np.ones(len(ones))))
+        for name in self._amounts:
+            amounts = self._columns[name].gather(run.items)
+            if (logged := _logged(run, name)) is not None:
+                amounts = logged.cast(pl.Float64, strict=False).fill_null(amounts)
+            totals = by_request(ones) @ amounts.fill_null(0).to_numpy()
+            known = by_request(ones) @ amounts.is_not_null().cast(pl.Float64).to_numpy()
+            blocks.append(Ratios(sparse.csr_array(totals[:, None]), known))
+        return blocks
+
+    def compared(self, blocks: Sequence[Ratios], runs: Sequence[Run] = ()) -> list[Ratios]:
+        """The columns of `blocks` that are tested, and then what the answers of `runs` lost, end to end."""
+        kept = [
+            Ratios(ratios.totals[:, [at for at, metric in enumerate(block) if metric.tested]], ratios.weights)
+            for block, ratios in zip(self.blocks, blocks, strict=True)
+        ]
+        losses = [
+            ((run.unmatched, run.mentions), ((run.lengths == 0) & run.asked, run.asked)) for run in runs
+        ]
+        for parts in zip(*losses, strict=True):
+            count, among = (np.concatenate(side).astype(np.float64) for side in zip(*parts, strict=True))
+            kept.append(Ratios(sparse.csr_array(count[:, None]), among))
+        return kept
+
+    @property
+    def tested(self) -> list[list[Metric]]:
+        """The metrics of `compared`."""
+        own = [[metric for metric in block if metric.tested] for block in self.blocks]
+        return own + [[METRICS[name]] for name in _LOSSES]
+
+    def pooled(self, runs: Sequence[Run], cluster_of: Ints, count: int | None = None) -> list[Ratios]:
+        """For each block, the sums over `runs`, with a row a cluster."""
+        each = ([ratios.by_cluster(cluster_of, count) for ratios in self.of(run)] for run in runs)
+        return [sum(parts[1:], parts[0]) for parts in zip(*each, strict=True)]
+
+    def in_catalogue(self) -> dict[str, float]:
+        """By the metric's name, its value for lists that show every item of the catalogue equally."""
+        if not self._context.has("catalog"):
+            return {}
+        items = self._context.n_items
+        found = {f"mean:{name}": self._columns[name].mean() for name in self._amounts}
+        for one in (one for one in self._labels if self._columns[one.name].count()):
+            for value, count in zip(one.values, column_sums(one.members[:items]), strict=True):
+                found |= {f"{kind}:{one.name}={value}": count / items for kind in ("share", "exposure")}
+        return {name: value for name, value in found.items() if isinstance(value, float)}
+
+    def _labelled(self, name: str, runs: Sequence[Run], fewest_users: int) -> _Labels:
+        context = self._context
+        pairs = self._columns[name].to_frame("value").with_row_index("item")
+        pairs = (pairs.explode("value") if pairs["value"].dtype == pl.List else pairs).drop_nulls()
+        logged = [
+            column.cast(pl.String).unique() for run in runs if (column := _logged(run, name)) is not None
+        ]
+        values = pl.concat([pairs["value"].unique(), *logged]).drop_nulls().unique().sort()
+        places = pairs["item"].to_numpy().astype(np.int32), codes(pairs["value"], values)
+        items = sparse.csr_array((np.ones(pairs.height, np.float32), places), (context.n_items, len(values)))
+        members = sparse.vstack([items, sparse.eye_array(len(values), dtype=np.float32)], format="csr")
+        every = _Labels(name, values, members, 0)
+        shares = np.zeros(len(values))
+        for run in runs:
+            counts = np.bincount(self._sources(every, run), minlength=members.shape[0])
+            shares = np.maximum(shares, counts @ members / max(len(run.items), 1))
+        sizes = column_sums(items)
+        public = sizes > 0 if context.has("catalog") else np.zeros(len(values), bool)
+        if not context.requests.has_users:
+            public[:] = True
+        if not public.all():
+            askers = codes(context.requests.askers, context.requests.askers.unique())
+            seen = [
+                indicator(askers[run.rows()], askers.max() + 1).T @ self._shown(every, run) for run in runs
+            ]
+            public |= column_sums(sum(seen[1:], seen[0]).sign().tocsr()) >= fewest_users
+        order = np.lexsort((-sizes, -shares))
+        kept = order[(public & (shares + sizes * context.has("catalog") > 0))[order]][:MOST_VALUES]
+        self.left_out[name] = int(np.count_nonzero(shares) - np.count_nonzero(shares[kept]))
+        rows = np.concatenate([np.arange(context.n_items), context.n_items + kept])
+        tested = min(int((shares[kept] >= _LEAST_SHARE).sum()), _MOST_TESTED)
+        return _Labels(name, values.gather(kept), members[rows][:, kept], tested)
+
+    def _sources(self, labels: _Labels, run: Run) -> Ints:
+        """Each place's row of `members`: its logged value's, or else its item's."""
+        if (logged := _logged(run, labels.name)) is None:
+            return run.items
+        value_of = codes(logged.cast(pl.String), labels.values)
+        return np.where(value_of >= 0, self._context.n_items + value_of, run.items)
+
+    def _shown(self, labels: _Labels, run: Run) -> sparse.csr_array:
+        """Places × values."""
+        return labels.members[self._sources(labels, run)]
+
+    def _shares(self, kind: str) -> Iterator[Metric]:
+        whole, weighed = ("places", "") if kind == "share" else ("exposure", ", each weighted by its rank")
+        for one in self._labels:
+            for place, value in enumerate(one.values):
+                is_provider = one.name == self._context.provider_attribute
+                called = value if is_provider else f"{one.name} “{value}”"
+                yield Metric(
+                    f"{kind}:{one.name}={value}",
+                    f"{kind.capitalize()} of {called}",
+                    f"The share of the matched places whose item has that value{weighed}.",
+                    family=FAMILY,
+                    format=PERCENT,
+                    noun=f"the {kind} of {called}",
+                    tested=place < one.tested,
+                    attribute=one.name,
+                    level=value,
+                    by_rank=kind == "exposure",
+                    is_provider=is_provider,
+                    statement=(f"{called} has ", f" of the {whole}"),
+                )
+
+    def _mean(self, name: str) -> Metric:
+        before, after = self._context.requests.item_attributes.units.get(name, ("", ""))
+        typical = self._columns[name].abs().median()
+        decimals = 2 if not isinstance(typical, float) or typical < 1000 else 0
+        form = Format(decimals, prefix=before + " " * before[-1:].isalpha(), suffix=after and f" {after}")
+        return Metric(
+            f"mean:{name}",
+            f"Mean {name}",
+            "The mean over the matched places whose item has an amount.",
+            bounds=ANY,
+            family=FAMILY,
+            format=form,
+            attribute=name,
+            statement=(f"the mean {name} is ", ""),
+        )
+
+
+def as_provider(metric: Metric) -> str:
+    """The other name of a provider's share, which is the same whatever its column is called."""
+    return f"{'exposure' if metric.by_rank else 'share'}:provider={metric.level}"
+
+
+def could_be_one(name: str) -> bool:
+    """Whether a rule may mean an attribute's metric, which is not known before the lists are."""
+    return name.startswith(("share:", "exposure:", "mean:"))
+
+
+def named(
+    tests: Mapping[str, Any] | pl.DataFrame, metrics: Sequence[Metric], **labels: str | None
+) -> pl.DataFrame:
+    """`tests`, which have a row for each of `metrics`, with its name and attribute, and with `labels`."""
+    names = {"metric": [one.name for one in metrics], "attribute": [one.attribute for one in metrics]}
+    return pl.DataFrame(names, dict.fromkeys(names, pl.String)).with_columns(
+        **(tests.to_dict() if isinstance(tests, pl.DataFrame) else tests),
+        **{name: pl.lit(label, pl.String) for name, label in labels.items()},
+    )
+
+
+def weighed(tests: pl.DataFrame, *by: str) -> pl.DataFrame:
+    """With the `weight` that gives each attribute the same part of the chance of a false finding.
+
+    Otherwise the shares of thirty brands would leave little for the one test of the price.
+    """
+    return tests.with_columns(weight=1 / pl.len().over("attribute", *by))
+
+
+def _logged(run: Run, name: str) -> pl.Series | None:
+    return None if run.logged is None else run.logged.get_column(LOGGED + name, default=None)

@@ -1,0 +1,1 @@
+"""A first study, written from a look at the user's files."""
