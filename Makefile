@@ -2,7 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint docs
+.PHONY: shop demo test lint docs
+
+shop: .venv/installed
+	$(BIN)/python examples/shop/simulate.py runs/shop-files
+	$(BIN)/recaudit score --answers shop=runs/shop-files/log.jsonl --catalog runs/shop-files/products.csv --by device --out runs/shop
 
 demo: .venv/installed-demo
 	$(BIN)/recaudit run examples/quickstart.toml --out runs/quickstart
@@ -21,6 +25,10 @@ docs: .venv/installed-dev
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	touch $@
 
 .venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable ".[$*]"
