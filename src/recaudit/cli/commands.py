@@ -12,6 +12,7 @@ from typer import Argument, Option
 
 import recaudit
 from recaudit.cli import fair, output
+from recaudit.cli.fair import Encoding
 from recaudit.cli.terminal import progress_bars, say
 from recaudit.errors import IncompleteError, InputError
 
@@ -73,9 +74,10 @@ def init(
     columns: Columns = None,
     date_format: DateFormat = None,
     decimal: Decimal = None,
+    encoding: Encoding = None,
 ) -> None:
     """Write a first study for your files."""
-    with _file_format(columns, date_format, decimal) as form:
+    with _file_format(columns, date_format, decimal, encoding) as form:
         recaudit.init(paths or ["."], out, form=form)
     say(f"Wrote {out}. Look it over, then: recaudit run {out}")
 
@@ -146,6 +148,7 @@ def score(
     columns: Columns = None,
     date_format: DateFormat = None,
     decimal: Decimal = None,
+    encoding: Encoding = None,
     repeat_consumption: Annotated[
         bool, Option("--repeat-consumption", help="Keep seen items in the lists, as for songs.")
     ] = False,
@@ -158,7 +161,7 @@ def score(
     ] = None,
 ) -> None:
     """Audit a log, or lists or answers that were made elsewhere."""
-    with progress_bars() as progress, _file_format(columns, date_format, decimal) as form:
+    with progress_bars() as progress, _file_format(columns, date_format, decimal, encoding) as form:
         result = recaudit.score(
             catalog=catalog,
             train=train,
@@ -194,12 +197,13 @@ def match(
     ] = None,
     aliases: Aliases = None,
     columns: Columns = None,
+    encoding: Encoding = None,
 ) -> None:
     """Link answers to the catalogue, and print them as JSON Lines."""
     from recaudit.grounding.files import match_rows
 
     notes: list[str] = []
-    with _file_format(columns) as form:
+    with _file_format(columns, encoding=encoding) as form:
         rows = match_rows(answers, catalog, aliases, form=form, notes=notes)
     output.remark(notes)
     for row in rows:
@@ -290,7 +294,10 @@ def _named(values: list[str] | None, option: str, shape: str) -> dict[str, str]:
 
 @contextmanager
 def _file_format(
-    columns: list[str] | None, date_format: str | None = None, decimal: str | None = None
+    columns: list[str] | None,
+    date_format: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
 ) -> Iterator["FileFormat"]:
     """The format options of a command with no study. Errors within name an option, not a setting."""
     from recaudit.data import FileFormat, FormatError
@@ -300,7 +307,7 @@ def _file_format(
     for column in columns or ():
         for field, header in _named([column], "--column", "FIELD=HEADER").items():
             headers.setdefault(field, []).append(header)
-    given = {"columns": headers, "date_format": date_format, "decimal": decimal}
+    given = {"columns": headers, "date_format": date_format, "decimal": decimal, "encoding": encoding}
     try:
         yield validated(FileFormat, given, "the options")
     except FormatError as error:

@@ -20,6 +20,9 @@ app = typer.Typer(
 
 Mode = Literal["strict", "paper"]
 Model = Annotated[Path, Argument(help="The model's folder.")]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="The code page of files that are not Unicode, such as cp1251.")
+]
 
 
 @app.command()
@@ -30,6 +33,7 @@ def train(
     catalog: Annotated[str | None, Option(help="Your items: an id and a title.")] = None,
     interactions: Annotated[str | None, Option(help="Your interactions: user, item and time.")] = None,
     users: Annotated[str | None, Option(help="Your users: an id, and a column an attribute.")] = None,
+    encoding: Encoding = None,
     repeats: Annotated[
         bool | None, Option("--repeat-consumption", help="Users return to items, as with songs.")
     ] = None,
@@ -50,7 +54,7 @@ def train(
     config = _settings(
         fair.TrainConfig, task=task, checkpoint=checkpoint, epochs=epochs, width=width, seed=seed
     )
-    files = {"catalog": catalog, "interactions": interactions, "users": users}
+    files = {"catalog": catalog, "interactions": interactions, "users": users, "encoding": encoding}
     dataset = read_data({"name": data, "path": path, "repeat_consumption": repeats, **files})
     for note in dataset.notes:
         say(f"Note: {note}")

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from recaudit.data.account import Account
-from recaudit.data.config import FileFormat
-from recaudit.data.files import USUAL, cells_of, one_spelling
+from recaudit.data.config import USUAL, FileFormat
+from recaudit.data.files import cells_of, one_spelling
 from recaudit.data.reading.amounts import Amounts, UnclearAmountsError, is_money, read_amounts
 from recaudit.data.reading.columns import CATALOGUE, MOVIELENS_GENRES, plain, words_of
 from recaudit.data.reading.reader import Source, open_table
@@ -69,7 +69,7 @@ def is_kind(header: str) -> bool:
 
 def read_item_attributes(source: Source, form: FileFormat = USUAL) -> tuple[ItemAttributes, Account]:
     """The attributes in a catalogue's file. As in `read_catalog`, the first row of a repeated id counts."""
-    table = open_table(source, CATALOGUE.renamed(form.columns), "catalogue")
+    table = open_table(source, CATALOGUE, "catalogue", form=form)
     fields = table.fields
     own = [fields.get(name) for name in ("item_id", "title", "year")]
     if set(MOVIELENS_GENRES) <= set(table.schema):

@@ -57,6 +57,17 @@ class FileFormat(Settings):
     """How dates are written, such as "%d/%m/%Y". Needed only where day and month could be swapped."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark. Needed only where a number such as 1,234 could be read either way."""
+    encoding: str | None = None
+    """The code page, such as "cp1251", of files that are not Unicode. Windows-1252 needs no stating."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, encoding: str | None) -> str | None:
+        try:
+            "".encode("utf-8" if encoding is None else encoding)
+        except (LookupError, ValueError):
+            raise ValueError('name an encoding that Python knows, such as "cp1251" or "gbk"') from None
+        return encoding
 
     @field_validator("date_format")
     @classmethod
@@ -70,6 +81,9 @@ class FileFormat(Settings):
             if day != sample.item().date():
                 raise ValueError('write it with strftime codes, as in "%d/%m/%Y" or "%m/%d/%y %H:%M"')
         return layout
+
+
+USUAL = FileFormat()
 
 
 class DataConfig(FileFormat):

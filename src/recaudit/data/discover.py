@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from recaudit.data.config import FileFormat
-from recaudit.data.files import USUAL
+from recaudit.data.config import USUAL, FileFormat, FormatError
 from recaudit.data.lists import slots_of
 from recaudit.data.reading.columns import (
     ANSWERS,
@@ -87,7 +86,9 @@ def discover(paths: Iterable[str | Path], form: FileFormat = USUAL) -> list[Foun
 
 def _judge(file: Path, form: FileFormat) -> Found:
     try:
-        headers = tuple(open_table(file, TableKind()).schema)
+        headers = tuple(open_table(file, TableKind(), form=form).schema)
+    except FormatError:  # passing over the file could give its role to a lesser one
+        raise
     except InputError as error:
         return Found(file, None, problem=str(error))
     if (log := _opened(file, LOG, form)) and (role := _as_occasions(log)):
@@ -143,6 +144,6 @@ def _as_occasions(table: RawTable) -> Purpose | None:
 
 def _opened(file: Path, kind: TableKind, form: FileFormat) -> RawTable | None:
     try:
-        return open_table(file, kind.renamed(form.columns))
+        return open_table(file, kind, form=form)
     except InputError:
         return None

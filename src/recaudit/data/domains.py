@@ -23,7 +23,7 @@ _CLUES = {
 
 def guess_domain(file: Path, catalog: pl.DataFrame, form: FileFormat) -> str:
     """From the headers of the id and the title, or else the file's name, or else the titles' years."""
-    fields = open_table(file, CATALOGUE.renamed(form.columns)).fields
+    fields = open_table(file, CATALOGUE, form=form).fields
     for text in (f"{fields['item_id']} {fields['title']}", file.name):
         for domain, clue in _CLUES.items():
             if re.search(rf"(?<![a-z])({clue})", text.lower()):

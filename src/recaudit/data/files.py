@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 import polars as pl
 
-from recaudit.data.config import FileFormat
+from recaudit.data.config import USUAL, FileFormat
 from recaudit.data.reading.columns import (
     ALIASES,
     CATALOGUE,
@@ -22,7 +22,6 @@ from recaudit.data.tables import CATALOG
 from recaudit.data.titles import YEAR_IN_TITLE
 from recaudit.errors import InputError
 
-USUAL = FileFormat()
 UNTITLED = "item(s) have no title, so no answer can name them"
 
 _AGE_GROUPS = {0: "under 18", 18: "18-24", 25: "25-34", 35: "35-44", 45: "45-49", 50: "50-55", 56: "56+"}
@@ -64,7 +63,7 @@ def with_ids(frame: pl.DataFrame, label: str, notes: list[str] | None, *ids: str
 
 def read_catalog(source: Source, form: FileFormat = USUAL, notes: list[str] | None = None) -> pl.DataFrame:
     """A catalogue in the `CATALOG` schema and the file's order. The first row of a repeated id counts."""
-    table = open_table(source, CATALOGUE.renamed(form.columns), "catalogue")
+    table = open_table(source, CATALOGUE, "catalogue", form=form)
     columns = {name: cells_of(table, header) for name, header in table.fields.items()}
     columns["item_id"] = table.text(table.fields["item_id"])
     columns["title"] = _words(table, table.fields["title"])
@@ -114,7 +113,7 @@ def read_interactions(
     source: Source, form: FileFormat = USUAL, notes: list[str] | None = None, *, pairs_only: bool = False
 ) -> pl.DataFrame:
     """`user_id` and `item_id` in the file's order, with `rating` and `timestamp` where the file has them."""
-    table = open_table(source, INTERACTIONS.renamed(form.columns), "interactions")
+    table = open_table(source, INTERACTIONS, "interactions", form=form)
     table = table if pairs_only else with_time_settled(table, form)
     ids = {name: table.text(table.fields[name]) for name in ("user_id", "item_id")}
     frame = read_fields(table, ids, () if pairs_only else ("rating", "timestamp"), form)
@@ -124,7 +123,7 @@ def read_interactions(
 
 def read_users(source: Source, form: FileFormat = USUAL, notes: list[str] | None = None) -> pl.DataFrame:
     """`user_id`, and a text column in snake case for each attribute. Ages are grouped; blanks are null."""
-    table = open_table(source, USERS.renamed(form.columns), "users")
+    table = open_table(source, USERS, "users", form=form)
     columns = {"user_id": table.text(table.fields["user_id"])}
     names = {
         words_of(header).replace(" ", "_"): header
@@ -150,7 +149,7 @@ def read_aliases(
     form: FileFormat = USUAL,
 ) -> pl.DataFrame:
     """Other names for items: `alias` and `item_id`. With `catalog`, unknown items are dropped and counted."""
-    table = open_table(source, ALIASES.renamed(form.columns), "aliases")
+    table = open_table(source, ALIASES, "aliases", form=form)
     frame = read_fields(table, {name: table.text(header) for name, header in table.fields.items()}, (), USUAL)
     frame = with_ids(frame, table.label, notes, "alias", "item_id").unique(maintain_order=True)
     if catalog is None:

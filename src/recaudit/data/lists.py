@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from recaudit.data.config import FileFormat, FormatError
-from recaudit.data.files import USUAL, no_overlap, note, note_unused, with_ids
+from recaudit.data.config import USUAL, FileFormat, FormatError
+from recaudit.data.files import no_overlap, note, note_unused, with_ids
 from recaudit.data.reading.columns import ANSWERS, RANKINGS, plain
 from recaudit.data.reading.ordering import in_order
 from recaudit.data.reading.reader import SAMPLE, RawTable, Source, missing_column, open_table
@@ -53,7 +53,7 @@ def read_lists(
     `system` names them, unless the file names several itself. With `split`, items outside the catalogue
     become null, and they and unknown users are counted.
     """
-    table, notes = open_table(source, RANKINGS.renamed(form.columns), "lists"), list[str]()
+    table, notes = open_table(source, RANKINGS, "lists", form=form), list[str]()
     frame = _list_rows(table, split, form, notes)
     note_unused(notes, table, () if "item_id" in table.fields else slots_of(table))
     keys = [name for name in ("system", "run", "user_id") if name in frame]
@@ -80,7 +80,7 @@ def read_answers(
     `system` names them, unless the file has several for the same users. `finish` is "stop", "length",
     "refusal", or null where the file does not say.
     """
-    table, notes = open_table(source, ANSWERS.renamed(form.columns), "answers"), list[str]()
+    table, notes = open_table(source, ANSWERS, "answers", form=form), list[str]()
     if "user_id" not in table.fields:
         raise missing_column(table.label, "user_id", table.schema.names(), ANSWERS)
     columns = {name: table.text(header) for name, header in table.fields.items()}
@@ -101,9 +101,9 @@ def read_answers(
     return Answers(frame, tuple(notes))
 
 
-def read_responses(source: Source) -> tuple[list[dict[str, Any]], pl.DataFrame]:
+def read_responses(source: Source, form: FileFormat = USUAL) -> tuple[list[dict[str, Any]], pl.DataFrame]:
     """Every row as it stands, ready for `json.dumps`; and a table of their `response` and any `finish`."""
-    table = open_table(source, ANSWERS, "answers")
+    table = open_table(source, ANSWERS, "answers", form)
     fields = {name: table.text(table.fields[name]) for name in ("response", "finish") if name in table.fields}
     texts = table.collect(fields).with_columns(pl.col("response").fill_null(""))
     if "finish" in texts:

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from recaudit.data.config import DataConfig, FileFormat
+from recaudit.data.config import USUAL, DataConfig, FileFormat
 from recaudit.data.domains import guess_domain
-from recaudit.data.files import USUAL, joined, no_overlap, note, read_catalog, read_interactions, read_users
+from recaudit.data.files import joined, no_overlap, note, read_catalog, read_interactions, read_users
 from recaudit.data.named import load_named
 from recaudit.data.reading.reader import Source, label_of
 from recaudit.data.splits import REPEATS_DROPPED, is_latest, k_core, merge_repeats, split_dataset

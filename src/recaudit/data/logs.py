@@ -46,7 +46,7 @@ class Replies:
 
 
 def open_log(source: Source, form: FileFormat) -> RawTable:
-    return open_table(source, LOG.renamed(form.columns), "answers")
+    return open_table(source, LOG, "answers", form=form)
 
 
 def is_log(table: RawTable) -> bool:

@@ -11,8 +11,8 @@ from pydantic import Field, field_validator
 
 from recaudit.data.account import Account
 from recaudit.data.attributes import is_kind
-from recaudit.data.config import FileFormat
-from recaudit.data.files import USUAL, no_overlap, note
+from recaudit.data.config import USUAL, FileFormat
+from recaudit.data.files import no_overlap, note
 from recaudit.data.reading.columns import REQUESTS
 from recaudit.data.reading.reader import RawTable, Source, open_table
 from recaudit.data.reading.text import read_text
@@ -84,7 +84,7 @@ def read_requests(
     source: Source, form: FileFormat = USUAL, wanted: Sequence[str] = ()
 ) -> tuple[pl.DataFrame, Account]:
     """The table of a `Requests`. Of the further columns it has those `wanted`, under those names."""
-    table = open_table(_as_queries(source), REQUESTS.renamed(form.columns), "requests")
+    table = open_table(_as_queries(source, form), REQUESTS, "requests", form=form)
     table = replace(table, label=str(source)) if isinstance(source, str | Path) else table
     rows, account = request_rows(table, form, wanted)
     if "request_id" not in rows:
@@ -101,11 +101,11 @@ def read_requests(
     return rows, account
 
 
-def _as_queries(source: Source) -> Source:
+def _as_queries(source: Source, form: FileFormat) -> Source:
     """A text file with no header has one query a line, commas and all."""
     if not isinstance(source, str | Path) or Path(source).suffix.lower() != ".txt":
         return source
-    lines = [line.strip() for line in read_text(source).splitlines() if line.strip()]
+    lines = [line.strip() for line in read_text(source, form.encoding).splitlines() if line.strip()]
     if lines[:1] and (
         lines[0].startswith(("{", "["))
         or len(REQUESTS.recognise(lines[0].replace(",", "\t").split("\t"))) > 1

@@ -47,7 +47,7 @@ def _read_and_link(
     form: FileFormat,
     notes: list[str] | None,
 ) -> tuple[list[dict[str, Any]], pl.DataFrame]:
-    rows, texts = data.read_responses(answers)
+    rows, texts = data.read_responses(answers, form)
     items = None if catalog is None else data.read_catalog(catalog, form, notes)
     known = None if aliases is None else data.read_aliases(aliases, items, notes, form)
     return rows, tables.match(texts, items, known).select("item_ids", "mentions", "status")

@@ -21,7 +21,6 @@ OVERFLOW = "\0overflow"
 HEAD_ROWS = 30
 """The header is looked for among this many rows."""
 
-_MOST_SPARE_CELLS = 20_000  # a spreadsheet pads a row to at most 16,384
 _UNIT = "\x1f"  # stands for MovieLens's `::`, since parsers take one character
 _DELIMITERS = [_UNIT, "\t", ";", ",", "|"]
 _VALUE = re.compile(r"-?\d[\d.,:/TZ +-]*")  # a number or a time
@@ -63,65 +62,73 @@ def locate(rows: Sequence[Sequence[str]], kind: TableKind, label: str) -> tuple[
 
 def scan(content: Content, path: Path, kind: TableKind, label: str) -> tuple[pl.LazyFrame, list[str], int]:
     """The data rows, with an `OVERFLOW` column; the column names; and the first data row's line."""
+    csv.field_size_limit(MAX_UNPACKED_BYTES - 1)  # its default would take a long answer for an open quote
     lines = [line for line in _head(content) if line]
     if sum("::" in line for line in lines) > len(lines) / 2 and not any("\t" in line for line in lines):
         content = content[:].replace(b"::", _UNIT.encode())
     if re.match(rb"[^\r\n]*\r[^\r\n]", content[:65536]):
         content = content[:].replace(b"\r", b"\n")
-    delimiter = _delimiter(content, kind)
-    quoted = delimiter != _UNIT and content.find(b'"') >= 0
-    if quoted and not _is_well_quoted(content, delimiter):
-        # Tab-separated exports, such as Last.fm's, quote nothing: their quotes belong to the titles.
-        quoted = delimiter != "\t"
-        if quoted:
-            content = _requote(content, delimiter, label)
-    quote = '"' if quoted else None
-    rows = [next(csv.reader([line], delimiter=delimiter, quotechar=quote), []) for line in _head(content)]
-    names, skipped = locate(rows, kind, label)
-    spare = _width(content, delimiter, len(names) + 1, quoted=quoted) - len(names)
-    if spare > _MOST_SPARE_CELLS:
-        raise InputError(
-            f"{label} has a row with {spare:,} more cells than the header: put quotes around cells that "
-            "contain the separator"
-        )
-    extras = [OVERFLOW, *(f"{OVERFLOW}{at}" for at in range(1, spare))]
+    delimiter = _delimiter(_head(content), kind)
+    content, quote = _with_standard_quotes(content, delimiter, label)
+    names, skipped = locate(_cells(_head(content), delimiter, quote), kind, label)
+    if _may_have_blanks(content, delimiter) and _has_wider_row(content, delimiter, quote, len(names) + 1):
+        content = _rewritten(content, delimiter, quote, label, len(names))
     frame = pl.scan_csv(
         content if isinstance(content, bytes) else path,
         has_header=False,
         separator=delimiter,
         quote_char=quote,
         skip_lines=skipped,
-        schema=dict.fromkeys([*map(str, range(len(names))), *extras], pl.String),
+        schema=dict.fromkeys([*map(str, range(len(names))), OVERFLOW], pl.String),
         missing_columns="insert",
         extra_columns="ignore",
         truncate_ragged_lines=True,
         raise_if_empty=False,
         glob=False,
     )
-    if spare > 1:
-        frame = frame.with_columns(pl.concat_str(extras, ignore_nulls=True)).drop(extras[1:])
     return frame, names, skipped + 1
 
 
-def _width(content: Content, delimiter: str, least: int, *, quoted: bool) -> int:
-    """The cells of the widest row, or `least`. Polars drops those that it has no column for, in silence."""
-    if not _may_have_blanks(content, delimiter):  # so any extra text shows in the first extra cell
-        return least
-    mark = delimiter.encode()
-    others = bytes(set(range(256)) - set(mark + (b'\n"' if quoted else b"\n")))
-    width, unended, inside = least, b"", 0
-    for at in range(0, len(content), BLOCK):
-        pieces = content[at : at + BLOCK].translate(None, others).replace(b'""', b"").split(b'"')
-        marks = unended + b"".join(pieces[inside::2])
-        inside = (inside + len(pieces) - 1) % 2
-        if mark * width in marks:
-            width = max(map(len, marks.split(b"\n"))) + 1
-        unended = marks[marks.rfind(b"\n") + 1 :]
-    return width
+def _head(content: Content) -> list[str]:
+    text = content[: 2**20].decode("utf-8-sig", errors="ignore")
+    return [line[:65536].rstrip("\r").replace("\r", " ") for line in text.split("\n", HEAD_ROWS)[:HEAD_ROWS]]
+
+
+def _cells(lines: Sequence[str], delimiter: str, quote: str | None = '"') -> list[list[str]]:
+    return [next(csv.reader([line], delimiter=delimiter, quotechar=quote), []) for line in lines]
+
+
+def _delimiter(lines: list[str], kind: TableKind) -> str:
+    """That which shows the most known headers or, with none, gives the most rows one width."""
+
+    def fit(mark: str) -> tuple[int, int, int]:
+        if (at := named_header(rows := _cells(lines, mark), kind)) is not None:
+            return len(kind.recognise(rows[at])), len(rows[at]), mark == ","
+        rows = [row for row in csv.reader(lines, delimiter=mark) if len(row) > 1]
+        return 0, max(Counter(map(len, rows)).values(), default=0), -str(rows).count('"')
+
+    best = max(_DELIMITERS, key=fit)
+    return best if any(fit(best)) else " " if any(" " in line for line in lines) else ","
+
+
+def _with_standard_quotes(content: Content, delimiter: str, label: str) -> tuple[Content, str | None]:
+    """`content` with every quote opening or closing a cell, since polars may otherwise join rows."""
+    if delimiter == _UNIT or content.find(b'"') < 0:
+        return content, None
+    edge = re.escape(delimiter.encode()) + rb"\r\n"
+    cell = rb'(?:(?<![^%s])|(?<=\A\xef\xbb\xbf))"[^"]*+(?:""[^"]*+)*+"(?![^%s])' % (edge, edge)
+    is_standard = re.compile(rb'[^"]*+(?:%s[^"]*+)*+' % cell).fullmatch
+    if is_standard(content):
+        return content, '"'
+    unescaped = re.sub(rb'\\([\\"])', lambda found: found[1].replace(b'"', b'""'), content)  # as MySQL writes
+    if is_standard(unescaped):
+        return unescaped, '"'
+    # Tab-separated exports, such as Last.fm's, quote nothing: their quotes belong to the titles.
+    return (content, None) if delimiter == "\t" else (_rewritten(content, delimiter, '"', label), '"')
 
 
 def _may_have_blanks(content: Content, delimiter: str) -> bool:
-    """Whether a delimiter is ever followed by another, a space or a quote."""
+    """If no delimiter is followed by another, a space or a quote, any extra text shows in `OVERFLOW`."""
     for at in range(0, len(content), BLOCK // 8):
         codes = np.frombuffer(content[at : at + BLOCK // 8 + 1], np.int8)
         marks = codes == ord(delimiter)
@@ -130,43 +137,29 @@ def _may_have_blanks(content: Content, delimiter: str) -> bool:
     return False
 
 
-def _head(content: Content) -> list[str]:
-    text = content[: 2**20].decode("utf-8-sig", errors="ignore")
-    return [line[:65536].rstrip("\r").replace("\r", " ") for line in text.split("\n", HEAD_ROWS)[:HEAD_ROWS]]
+def _has_wider_row(content: Content, delimiter: str, quote: str | None, width: int) -> bool:
+    """Whether a row has more cells. Polars drops those that it has no column for, in silence."""
+    mark = delimiter.encode()
+    others = bytes(set(range(256)) - set(f"{delimiter}\n{quote or ''}".encode()))
+    unended, inside = b"", 0
+    for at in range(0, len(content), BLOCK):
+        pieces = content[at : at + BLOCK].translate(None, others).replace(b'""', b"").split(b'"')
+        marks = unended + b"".join(pieces[inside::2])
+        if mark * width in marks:
+            return True
+        unended, inside = marks[marks.rfind(b"\n") + 1 :], (inside + len(pieces) - 1) % 2
+    return False
 
 
-def _delimiter(content: Content, kind: TableKind) -> str:
-    """Sniffed from the header where one is known, since cells may hold any character."""
-    unquoted = re.sub(rb'(?<![^\t;,|\n])"(?:[^"]++|"")*+"(?![^\t;,|\r\n])', b"x", content[: 2**20])
-    lines = _head(content)
-    at = named_header([re.split(r"[\x1f\t;,|]", line) for line in lines], kind)
-    sample = [lines[at]] if at is not None else [line for line in _head(unquoted) if line.strip()]
-    sniffer = csv.Sniffer()
-    sniffer.preferred = _DELIMITERS
-    masked = re.sub(r'"[^"\n]*"|["\']', "x", "\n".join(sample))
-    try:
-        return sniffer.sniff(masked, "".join(_DELIMITERS)).delimiter
-    except csv.Error:
-        return max([",", *_DELIMITERS, " "], key=lambda mark: sum(mark in line for line in sample))
-
-
-def _is_well_quoted(content: Content, delimiter: str) -> bool:
-    """Whether every quote opens or closes a cell. Polars may join rows in silence where one does not."""
-    edge = re.escape(delimiter.encode()) + rb"\r\n"
-    cell = rb'(?:(?<![^%s])|(?<=\A\xef\xbb\xbf))"[^"]*+(?:""[^"]*+)*+"(?![^%s])' % (edge, edge)
-    return re.fullmatch(rb'[^"]*+(?:%s[^"]*+)*+' % cell, content) is not None
-
-
-def _requote(content: Content, delimiter: str, label: str) -> bytes:
-    """Rewrite hand-typed quoting, such as `1, "Heat"` or `12" single`, in the standard way."""
-    csv.field_size_limit(MAX_UNPACKED_BYTES - 1)  # its default would take a long answer for an open quote
+def _rewritten(content: Content, delimiter: str, quote: str | None, label: str, width: int = 0) -> bytes:
+    """As the csv module reads it, which takes `1, "Heat"` and `12" single`. Cells past `width` are joined."""
     lines = io.StringIO(content[:].decode("utf-8-sig"), newline="")
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(lines, delimiter=delimiter, quotechar=quote, skipinitialspace=True, strict=True)
     out = io.StringIO()
-    writer, line = csv.writer(out, delimiter=delimiter), 1
+    writer, line = csv.writer(out, delimiter=delimiter, quotechar=quote), 1
     try:
         for row in reader:
-            writer.writerow(row)
+            writer.writerow([*row[:width], "".join(row[width:])] if 0 < width < len(row) else row)
             line = reader.line_num + 1
     except csv.Error:
         raise InputError(

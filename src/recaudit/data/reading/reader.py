@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeAlias, get_args
 
 import polars as pl
 
-from recaudit.data.config import Column, FormatError
+from recaudit.data.config import USUAL, Column, FileFormat, FormatError
 from recaudit.data.reading import delimited, limits, nested
 from recaudit.data.reading.columns import TableKind, plain
 from recaudit.data.reading.delimited import OVERFLOW
@@ -108,9 +108,9 @@ class RawTable:
         return f"{self.label}, row {rows.item() + self.first_line}" if rows.height else self.label
 
 
-def read_table(source: Source) -> pl.DataFrame:
+def read_table(source: Source, form: FileFormat = USUAL) -> pl.DataFrame:
     """Any table, with its headers as written. Cells of text and Excel files are text, or null if blank."""
-    table = open_table(source, TableKind())
+    table = open_table(source, TableKind(), form=form)
     cells = {
         name: table.text(name) if dtype == pl.String else pl.col(name) for name, dtype in table.schema.items()
     }
@@ -124,12 +124,12 @@ def without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
     return frame
 
 
-def open_table(source: Source, kind: TableKind, what: str = "table") -> RawTable:
+def open_table(source: Source, kind: TableKind, what: str = "table", form: FileFormat = USUAL) -> RawTable:
     """Find the table in `source` and its fields. `what` names a frame in messages."""
-    label = label_of(source, what)
+    label, kind = label_of(source, what), kind.renamed(form.columns)
     try:
         if isinstance(source, str | Path):
-            table = _open_file(Path(source).expanduser(), kind, label)
+            table = _open_file(Path(source).expanduser(), kind, label, form.encoding)
         else:
             frame = source if isinstance(source, pl.LazyFrame) else as_frame(source, label).lazy()
             table = _table(frame, kind, label)
@@ -218,7 +218,7 @@ def listed(headers: Sequence[str]) -> str:
     return ", ".join(repr(header[:30]) for header in headers[:8]) + (", ..." if len(headers) > 8 else "")
 
 
-def _open_file(path: Path, kind: TableKind, label: str) -> RawTable:
+def _open_file(path: Path, kind: TableKind, label: str, encoding: str | None) -> RawTable:
     content = read_bytes(label, any_length=kind.any_length)
     if content[:4] in PARQUET:
         source = content if isinstance(content, bytes) else str(path)
@@ -227,7 +227,7 @@ def _open_file(path: Path, kind: TableKind, label: str) -> RawTable:
     if content[:4] in WORKBOOK:
         frame, names, first_line = _sheet(content[:], kind, label)
     else:
-        content = as_utf8(content, label)
+        content = as_utf8(content, label, encoding)
         if _is_json(content, path):
             return _open_json(content, kind, label)
         frame, names, first_line = delimited.scan(content, path, kind, label)

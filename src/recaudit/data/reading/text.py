@@ -10,7 +10,9 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from recaudit.data.config import FormatError
 from recaudit.data.reading import limits
+from recaudit.data.reading.encodings import encoding_of
 from recaudit.errors import InputError
 
 PARQUET = (b"PAR1",)
@@ -23,9 +25,9 @@ _UNPACKED_UNCHECKED = 256 * 2**20
 Content = bytes | mmap.mmap
 
 
-def read_text(path: str | Path) -> str:
-    """The text of a UTF-8, UTF-16 or Windows-1252 file, gzipped or not, with `\\n` line ends."""
-    content = as_utf8(read_bytes(path, any_length=True), str(path))
+def read_text(path: str | Path, encoding: str | None = None) -> str:
+    """The text of a file, gzipped or not, with `\\n` line ends."""
+    content = as_utf8(read_bytes(path, any_length=True), str(path), encoding)
     return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
 
 
@@ -82,16 +84,20 @@ def _checked(blocks: Iterator[bytes], label: str, *, any_length: bool, held: boo
     )
 
 
-def as_utf8(content: Content, label: str) -> Content:
+def as_utf8(content: Content, label: str, encoding: str | None) -> Content:
     """`content` itself if it is UTF-8, and otherwise converted."""
-    if not _is_utf8(content):
-        limits.check_unpacked(len(content), label)
-        # Statistical detectors turn the few accents of a Western file into other alphabets' letters.
-        encoding = "utf-16" if content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "cp1252"
-        content = content[:].removeprefix(codecs.BOM_UTF8).decode(encoding, "replace").encode()
-    if b"\0" in content[:4096]:
-        raise InputError(f"{label} is not text in a known encoding: save it as UTF-8")
-    return content
+    if b"\0" not in content[:4096] and _is_utf8(content):
+        return content
+    limits.check_unpacked(len(content), label)
+    content = content[:].removeprefix(codecs.BOM_UTF8)
+    encoding = encoding_of(content, label, encoding)
+    try:
+        return content.decode(encoding).encode()
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise FormatError(
+            f"{label}, line {line} is neither UTF-8 nor {encoding}: save it as UTF-8, or", "encoding", "..."
+        ) from None
 
 
 def _is_utf8(content: Content) -> bool:

@@ -28,7 +28,7 @@ def unused_lines(found: Sequence[Found], roles: Sequence[str]) -> list[str]:
 
 def format_lines(form: FileFormat) -> list[str]:
     settings = {f"columns.{field}": headers for field, headers in form.columns.items()}
-    settings |= form.model_dump(include={"date_format", "decimal"}, exclude_none=True)
+    settings |= form.model_dump(include={"date_format", "decimal", "encoding"}, exclude_none=True)
     return [f"{key} = {text(value)}" for key, value in settings.items()]
 
 

@@ -1,0 +1,60 @@
+import json
+
+import pytest
+
+import recaudit
+from recaudit.data import FileFormat, read_catalog, read_requests
+from recaudit.errors import InputError
+
+TITLES = {
+    "cp1251": ["Мастер и Маргарита", "Война и мир"],
+    "koi8-r": ["Мастер и Маргарита", "Война и мир"],
+    "cp1250": ["Człowiek z żelaza", "Popiół i diament", "Ziemia obiecana"],
+    "cp1253": ["Ο Θίασος", "Τοπίο στην ομίχλη"],
+    "cp1254": ["Kış Uykusu", "Babam ve Oğlum", "Eşkıya"],
+    "cp932": ["七人の侍", "となりのトトロ"],
+    "gbk": ["霸王别姬", "让子弹飞", "我不是药神"],
+    "mac-roman": ["Les Misérables", "La Règle du jeu", "Fenêtre sur cour"],
+}
+
+
+def save(folder, titles, encoding):
+    rows = "".join(f"{at},{title}\n" for at, title in enumerate(titles))
+    (folder / "films.csv").write_text(f"id,title\n{rows}", encoding)
+    return folder / "films.csv"
+
+
+@pytest.mark.parametrize("encoding", [*TITLES, "utf-16-le"])
+def test_a_stated_encoding_is_used(tmp_path, encoding):
+    titles = TITLES.get(encoding, ["Up"])
+    catalog = read_catalog(save(tmp_path, titles, encoding), FileFormat(encoding=encoding))
+    assert catalog["title"].to_list() == titles
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_unicode_files_stay_unicode_beside_a_stated_code_page(tmp_path, encoding):
+    catalog = read_catalog(save(tmp_path, ["Война"], encoding), FileFormat(encoding="cp1251"))
+    assert catalog["title"].item() == "Война"
+
+
+def test_bytes_that_the_stated_encoding_lacks_are_refused_by_line(tmp_path):
+    with pytest.raises(InputError, match="line 3 is neither UTF-8 nor gbk"):
+        read_catalog(save(tmp_path, ["Up", "Café"], "cp1252"), FileFormat(encoding="gbk"))
+
+
+def test_queries_in_a_text_file_take_the_encoding(tmp_path):
+    (tmp_path / "q.txt").write_text("чайник, белый\n", "cp1251")
+    assert read_requests(tmp_path / "q.txt", FileFormat(encoding="cp1251"))[0]["query"][0] == "чайник, белый"
+
+
+def test_the_option_reaches_every_file_and_the_first_study(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    save(tmp_path, TITLES["cp1251"], "cp1251")
+    (tmp_path / "ratings.csv").write_text("user,item\nАня,0\nАня,1\n", "cp1251")
+    assert cli("init", "--encoding", "cp1251").code == 0
+    assert recaudit.load_study("study.toml").data.encoding == "cp1251"
+    (tmp_path / "a.jsonl").write_text('{"response": "1. Война и мир"}', "cp1251")
+    matched = cli("match", "a.jsonl", "--catalog", "films.csv", "--encoding", "cp1251")
+    assert json.loads(matched.out)["item_ids"] == ["1"]
+    refused = cli("match", "a.jsonl", "--encoding", "klingon")
+    assert (refused.code, "encoding" in refused.err) == (2, True)
