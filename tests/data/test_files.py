@@ -272,6 +272,11 @@ def test_any_table_reads_with_cells_of_several_lines(save):
     assert read_table(save(text(rows))).rows() == [tuple(row) for row in rows[1:]]
 
 
+def test_a_long_cells_lines_do_not_choose_the_separator(save):
+    rows = [["who", "said"], ["a", "\n".join(["Up|2009|Comedy"] * 40)], ["b", "Big"]]
+    assert read_table(save(text(rows))).rows() == [tuple(row) for row in rows[1:]]
+
+
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(st.lists(st.text("=+-@'\",;a7 \t", min_size=1).map(str.strip).filter(bool), min_size=1, max_size=4))
 def test_written_text_is_no_formula_and_reads_back_unchanged(tmp_path_factory, ids):

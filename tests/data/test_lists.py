@@ -76,7 +76,7 @@ def test_unknown_items_and_users_are_counted(save, split):
         ("user,item,rank\na,5,1\na,9,2\na,9,1\na,5,2\n", "same rank"),
         ("user,item,score\na,5,1\na,9,\n", "some items have a score"),
         ("user,items,run\na,[5],1\nb,[5],n/a\n", "some rows have a run"),
-        ('user,items\na,"[(5, 0.9), (9, 0.1)]"\n', "plain ids"),
+        ('user,items\na,"[(5, 9), (9, 5)]"\n', "plain ids"),
     ],
 )
 def test_lists_that_would_be_misread_are_refused(save, split, content, message):

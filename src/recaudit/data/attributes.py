@@ -10,8 +10,9 @@ from recaudit.data.account import Account
 from recaudit.data.config import USUAL, FileFormat
 from recaudit.data.files import cells_of, one_spelling
 from recaudit.data.reading.amounts import Amounts, UnclearAmountsError, is_money, read_amounts
-from recaudit.data.reading.columns import CATALOGUE, MOVIELENS_GENRES, plain, words_of
-from recaudit.data.reading.reader import Source, open_table
+from recaudit.data.reading.catalogues import open_catalog
+from recaudit.data.reading.columns import MOVIELENS_GENRES, plain, words_of
+from recaudit.data.reading.reader import Source
 from recaudit.data.reading.values import read_fields, split_lists
 
 LOGGED = "logged:"
@@ -69,7 +70,7 @@ def is_kind(header: str) -> bool:
 
 def read_item_attributes(source: Source, form: FileFormat = USUAL) -> tuple[ItemAttributes, Account]:
     """The attributes in a catalogue's file. As in `read_catalog`, the first row of a repeated id counts."""
-    table = open_table(source, CATALOGUE, "catalogue", form=form)
+    table = open_catalog(source, form)
     fields = table.fields
     own = [fields.get(name) for name in ("item_id", "title", "year")]
     if set(MOVIELENS_GENRES) <= set(table.schema):

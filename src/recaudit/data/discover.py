@@ -114,7 +114,8 @@ def _judge(file: Path, form: FileFormat) -> Found:
     ]
     if not re.search(_HINTS["users"], name):
         choices[1], choices[2] = choices[2], choices[1]
-    if re.match(_HINTS["catalog"], name) and not (part or re.search(_HINTS["interactions"], name)):
+    is_named_so = re.match(_HINTS["catalog"], name) and not (part or re.search(_HINTS["interactions"], name))
+    if is_named_so and not _repeats_items(_opened(file, INTERACTIONS, form)):
         choices.sort(key=lambda choice: choice[1] is not CATALOGUE)
     for purpose, kind in choices:
         if table := _opened(file, kind, form):
@@ -125,13 +126,22 @@ def _judge(file: Path, form: FileFormat) -> Found:
     return Found(file, None, {}, headers, f"no user id, and no item id with a title, among {listed(headers)}")
 
 
+def _repeats_items(table: RawTable | None) -> bool:
+    """Whether items recur, as in `Books.jsonl` of reviews, and not in a catalogue that names their owners."""
+    if table is None or table.schema[table.fields["item_id"]].is_nested():
+        return False
+    return table.sample(table.text(table.fields["item_id"]), 100_000).is_duplicated().any()
+
+
 def _as_occasions(table: RawTable) -> Purpose | None:
     """A log has answers, and says more of each than whose it is. Requests have questions and no answer."""
     fields = table.fields
     has_words = bool(fields.keys() & {"query", "messages"})
     header = plain(fields.get("items", ""))
     # One item a row, with no rank, is what a user chose and not what they were shown.
-    has_lists = "items" in fields and (header.endswith("s") or ("rank" in fields and "timestamp" in fields))
+    is_asked = has_words or fields.keys() & {"user_id", "session_id", "request_id"}
+    is_ranked = is_asked and "rank" in fields and "timestamp" in fields
+    has_lists = "items" in fields and (header.endswith("s") or is_ranked)
     if has_lists or len(slots_of(table)) > 1 or ("response" in fields and "items" not in fields):
         is_log = (
             has_words

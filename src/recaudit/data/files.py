@@ -2,17 +2,21 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import PurePath
 
 import polars as pl
 
 from recaudit.data.config import USUAL, FileFormat
+from recaudit.data.reading import people
+from recaudit.data.reading.catalogues import open_catalog
 from recaudit.data.reading.columns import (
     ALIASES,
-    CATALOGUE,
     INTERACTIONS,
     MOVIELENS_GENRES,
     USERS,
+    plain,
     words_of,
 )
 from recaudit.data.reading.reader import RawTable, Source, as_frame, listed, open_table
@@ -24,9 +28,6 @@ from recaudit.errors import InputError
 
 UNTITLED = "item(s) have no title, so no answer can name them"
 
-_AGE_GROUPS = {0: "under 18", 18: "18-24", 25: "25-34", 35: "35-44", 45: "45-49", 50: "50-55", 56: "56+"}
-"""Each group's first year. These are MovieLens-1M's groups, whose codes fall in them."""
-_GENDERS = {"f": "female", "woman": "female", "w": "female", "m": "male", "man": "male"}
 _MOST_NUMBERED_GROUPS = 12
 _SAME_ATTRIBUTE = {"sex": "gender", "age_group": "age"}
 
@@ -52,8 +53,11 @@ def joined(labels: Sequence[str]) -> str:
     return " + ".join(labels)
 
 
-def with_ids(frame: pl.DataFrame, label: str, notes: list[str] | None, *ids: str) -> pl.DataFrame:
+def with_ids(frame: pl.DataFrame, table: RawTable, notes: list[str] | None, *ids: str) -> pl.DataFrame:
     """The rows that have all of `ids`. There must be some."""
+    label = table.label
+    for why, count in table.skipped.items():
+        note(notes, label, count, f"row(s) {why} dropped")
     kept = frame.drop_nulls(ids) if any(frame[name].has_nulls() for name in ids) else frame
     if kept.is_empty():
         raise InputError(f"{label} has no rows with {' and '.join(ids)}: add some, or name another file")
@@ -63,14 +67,14 @@ def with_ids(frame: pl.DataFrame, label: str, notes: list[str] | None, *ids: str
 
 def read_catalog(source: Source, form: FileFormat = USUAL, notes: list[str] | None = None) -> pl.DataFrame:
     """A catalogue in the `CATALOG` schema and the file's order. The first row of a repeated id counts."""
-    table = open_table(source, CATALOGUE, "catalogue", form=form)
+    table = open_catalog(source, form)
     columns = {name: cells_of(table, header) for name, header in table.fields.items()}
     columns["item_id"] = table.text(table.fields["item_id"])
     columns["title"] = _words(table, table.fields["title"])
     if "genres" not in columns and set(MOVIELENS_GENRES) <= set(table.schema):
         flags = (pl.when(table.text(genre) == "1").then(pl.lit(genre)) for genre in MOVIELENS_GENRES[1:])
         columns["genres"] = pl.concat_list(flags)
-    frame = with_ids(read_fields(table, columns, (), form), table.label, notes, "item_id")
+    frame = with_ids(read_fields(table, columns, (), form), table, notes, "item_id")
     frame = frame.with_columns(pl.lit(None, pl.String).alias(name) for name in CATALOG if name not in columns)
     genres = frame["genres"]
     if genres.dtype == pl.String:
@@ -82,7 +86,7 @@ def read_catalog(source: Source, form: FileFormat = USUAL, notes: list[str] | No
     year = pl.col("year")
     frame = frame.with_columns(
         pl.coalesce(
-            year.str.extract(r"^(-?[1-9]\d{0,3})(?:[.,]0+)?$"),
+            year.str.extract(r"^(-[1-9]\d{0,3}|[12]\d{3}|[1-9]\d{0,2})(?:[.,]0+)?$"),
             year.str.extract(r"\b(1\d{3}|20\d\d)(?:\d{4})?\b"),
             pl.col("title").str.extract(YEAR_IN_TITLE),
         ).cast(pl.Int32),
@@ -110,15 +114,30 @@ def as_catalog(catalog: Source, *, needs_titles: bool = True) -> pl.DataFrame:
 
 
 def read_interactions(
-    source: Source, form: FileFormat = USUAL, notes: list[str] | None = None, *, pairs_only: bool = False
+    source: Source,
+    form: FileFormat = USUAL,
+    notes: list[str] | None = None,
+    *,
+    pairs_only: bool = False,
+    items: pl.Series | None = None,
 ) -> pl.DataFrame:
-    """`user_id` and `item_id` in the file's order, with `rating` and `timestamp` where the file has them."""
+    """`user_id` and `item_id` in the file's order, with `rating` and `timestamp` where the file has them.
+
+    `items`, the catalogue's ids, decide between Amazon's `parent_asin` and `asin`.
+    """
     table = open_table(source, INTERACTIONS, "interactions", form=form)
+    if items is not None and "item_id" not in form.columns and table.fields["item_id"] == "parent_asin":
+        rivals = [header for header in ("parent_asin", "asin") if header in table.schema]
+        best = max(rivals, key=lambda header: table.sample(table.text(header)).is_in(items.implode()).sum())
+        table = replace(table, fields={**table.fields, "item_id": best})
     table = table if pairs_only else with_time_settled(table, form)
     ids = {name: table.text(table.fields[name]) for name in ("user_id", "item_id")}
     frame = read_fields(table, ids, () if pairs_only else ("rating", "timestamp"), form)
+    if "rating" in frame and plain(table.fields["rating"]) == "myrating":  # Goodreads' stars start at 1
+        note(notes, table.label, int((frame["rating"] == 0).sum()), "rating(s) of 0 count as not rated")
+        frame = frame.with_columns(pl.col("rating").replace(0, None))
     note_unused(notes, table)
-    return with_ids(frame, table.label, notes, *ids)
+    return with_ids(frame, table, notes, *ids)
 
 
 def read_users(source: Source, form: FileFormat = USUAL, notes: list[str] | None = None) -> pl.DataFrame:
@@ -134,10 +153,13 @@ def read_users(source: Source, form: FileFormat = USUAL, notes: list[str] | None
         if name in _SAME_ATTRIBUTE and _SAME_ATTRIBUTE[name] not in names:
             name = _SAME_ATTRIBUTE[name]
         if name and not name.startswith("unnamed_"):
-            columns.setdefault(name, _attribute(name, cells_of(table, header, na="country" not in name)))
-    frame = with_ids(read_fields(table, columns, (), form), table.label, notes, "user_id")
+            columns.setdefault(name, cells_of(table, header, na="country" not in name))
+    frame = with_ids(read_fields(table, columns, (), form), table, notes, "user_id")
     users = frame.unique("user_id", keep="first", maintain_order=True)
     note(notes, table.label, frame.height - users.height, "row(s) that repeat a user dropped")
+    for name, read in (("gender", people.genders), ("age", people.ages)):
+        if name in users:
+            users = users.with_columns(read(users[name], partial(note, notes, table.label)))
     labels = [name for name in users.columns if not name.endswith("_id")]
     return users.with_columns(pl.col(name).replace(one_spelling(users[name])) for name in labels)
 
@@ -151,7 +173,7 @@ def read_aliases(
     """Other names for items: `alias` and `item_id`. With `catalog`, unknown items are dropped and counted."""
     table = open_table(source, ALIASES, "aliases", form=form)
     frame = read_fields(table, {name: table.text(header) for name, header in table.fields.items()}, (), USUAL)
-    frame = with_ids(frame, table.label, notes, "alias", "item_id").unique(maintain_order=True)
+    frame = with_ids(frame, table, notes, "alias", "item_id").unique(maintain_order=True)
     if catalog is None:
         return frame
     known = frame.join(catalog, on="item_id", how="semi", maintain_order="left")
@@ -166,7 +188,7 @@ def no_overlap(label: str, kind: str, ids: pl.Series, other: str, known: pl.Seri
     ours, theirs = (str(side.drop_nulls().first())[:40] for side in (ids, known))
     return InputError(
         f"{label} has no {kind} in common with {other} (it has ids such as {ours!r}, and {other} such as "
-        f"{theirs!r}): check that the files belong together and use the same ids"
+        f"{theirs!r}): check that the files belong together, and name the columns that have the same ids"
     )
 
 
@@ -205,15 +227,3 @@ def cells_of(table: RawTable, header: str, *, na: bool = True, lists: bool = Fal
     text = _words(table, header)
     blanks = [blank for blank in BLANKS if blank != "none" and (na or blank != "na")]  # NA is Namibia too
     return pl.when(~text.str.to_lowercase().is_in(blanks)).then(text)
-
-
-def _attribute(name: str, text: pl.Expr) -> pl.Expr:
-    if name == "gender":
-        return text.str.to_lowercase().replace(_GENDERS)
-    if name == "age":
-        years = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-        groups = [
-            pl.when(years >= start).then(pl.lit(group)) for start, group in reversed(_AGE_GROUPS.items())
-        ]
-        return pl.when(years.is_null()).then(text).when(years.is_between(1, 120)).then(pl.coalesce(groups))
-    return text

@@ -1,7 +1,7 @@
 """Recommendations made elsewhere: lists of ids, and models' raw answers."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
@@ -11,6 +11,7 @@ from recaudit.data.files import no_overlap, note, note_unused, with_ids
 from recaudit.data.reading.columns import ANSWERS, RANKINGS, plain
 from recaudit.data.reading.ordering import in_order
 from recaudit.data.reading.reader import SAMPLE, RawTable, Source, missing_column, open_table
+from recaudit.data.reading.scored import with_order_settled
 from recaudit.data.reading.values import read_fields, split_lists, texts_to_numbers, tidy_ids
 from recaudit.data.tables import LISTS, Split
 from recaudit.errors import InputError
@@ -53,7 +54,7 @@ def read_lists(
     `system` names them, unless the file names several itself. With `split`, items outside the catalogue
     become null, and they and unknown users are counted.
     """
-    table, notes = open_table(source, RANKINGS, "lists", form=form), list[str]()
+    table, notes = with_order_settled(open_table(source, RANKINGS, "lists", form)), list[str]()
     frame = _list_rows(table, split, form, notes)
     note_unused(notes, table, () if "item_id" in table.fields else slots_of(table))
     keys = [name for name in ("system", "run", "user_id") if name in frame]
@@ -84,12 +85,12 @@ def read_answers(
     if "user_id" not in table.fields:
         raise missing_column(table.label, "user_id", table.schema.names(), ANSWERS)
     columns = {name: table.text(header) for name, header in table.fields.items()}
-    frame = with_ids(read_fields(table, columns, (), USUAL), table.label, notes, "user_id")
+    frame = with_ids(read_fields(table, columns, (), USUAL), table, notes, "user_id")
     if "system" in frame and frame.n_unique(["system", "user_id"]) == frame["user_id"].n_unique():
         # With one value a user, the column may as well hold system prompts, or a model's dated versions.
         frame = frame.drop("system")
     elif "system" in frame:
-        frame = with_ids(frame, table.label, notes, "system")
+        frame = with_ids(frame, replace(table, skipped={}), notes, "system")
     frame = _one_row_each(number_runs(frame, table.label), table.label, notes)
     note_unused(notes, table)
     note(notes, table.label, frame["response"].null_count(), "empty answer(s)")
@@ -138,17 +139,15 @@ def _list_rows(table: RawTable, split: Split | None, form: FileFormat, notes: li
             raise missing_column(table.label, "item_id", table.schema.names(), RANKINGS)
         cells = pl.concat_list(map(table.text, slots)).list.drop_nulls()
         items, numbers = pl.when(cells.list.len() > 0).then(cells), []
-    elif isinstance(dtype := table.schema[fields["item_id"]], pl.List | pl.Array):
+    elif isinstance(table.schema[fields["item_id"]], pl.List | pl.Array):
         items, numbers = pl.col(fields["item_id"]).cast(pl.List(pl.String)), []
-        if dtype.inner.is_nested():
-            raise InputError(f"{table.label}: the lists in {fields['item_id']!r} must hold plain ids")
     else:
         items = table.text(fields["item_id"])
         if _holds_lists(table, items, split):
             numbers = []
     beside = {} if numbers or "item_id" not in fields else _parallel_order(table)
     frame = _with_order(table, {**columns, **beside, "item_id": items}, numbers, form)
-    frame = with_ids(frame, table.label, notes, *(name for name in columns if name != "run"))
+    frame = with_ids(frame, table, notes, *(name for name in columns if name != "run"))
     if not numbers and frame["item_id"].dtype == pl.String:
         if frame["item_id"].str.contains(r"^\[\s*[\[({]").any():
             raise InputError(f"{table.label}: the lists in {fields['item_id']!r} must hold plain ids")

@@ -36,7 +36,7 @@ def load_dataset(config: DataConfig, base_dir: str | Path = ".") -> Dataset:
     else:
         catalog = read_catalog(_paths(config.catalog, base_dir)[0], config, notes)
         sources = _paths(config.interactions, base_dir)
-        rows = _read_part(sources, config, notes)
+        rows = _read_part(sources, catalog, config, notes)
         items = codes(rows["item_id"], catalog["item_id"])
         rows = rows.filter(_in_catalogue(rows, items, catalog, list(map(str, sources)), notes))
         dataset = Dataset(catalog, rows, name=sources[0].name, domain=_domain(config, base_dir, catalog))
@@ -109,7 +109,9 @@ def ready_split(
             raise InputError(f"no {part} file was given: name at least one")
         labels[part] = [label_of(source, part) for source in sources]
         if sources:
-            frames[part] = _read_part(sources, form, notes, pairs_only=pairs_only and min_rating is None)
+            frames[part] = _read_part(
+                sources, items, form, notes, pairs_only=pairs_only and min_rating is None
+            )
             frames[part] = _well_rated(frames[part], min_rating, labels[part], notes)
         else:
             frames[part] = frames["train"].clear()
@@ -166,9 +168,17 @@ def _path(setting: str | None, base_dir: str | Path) -> Path | None:
 
 
 def _read_part(
-    sources: Sequence[Source], form: FileFormat, notes: list[str], *, pairs_only: bool = False
+    sources: Sequence[Source],
+    catalog: pl.DataFrame,
+    form: FileFormat,
+    notes: list[str],
+    *,
+    pairs_only: bool = False,
 ) -> pl.DataFrame:
-    frames = [read_interactions(source, form, notes, pairs_only=pairs_only) for source in sources]
+    frames = [
+        read_interactions(source, form, notes, pairs_only=pairs_only, items=catalog["item_id"])
+        for source in sources
+    ]
     return pl.concat(frames, how="diagonal")
 
 

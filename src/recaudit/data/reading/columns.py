@@ -20,8 +20,8 @@ def words_of(header: str) -> str:
 
 
 def without_type(header: str) -> str:
-    """`user_id:token` to `user_id`."""
-    return re.sub(r":(token|float)(_seq)?$", "", header.strip(), flags=re.IGNORECASE)
+    """RecBole's `user_id:token` to `user_id`, and Google's `g:price` to `price`."""
+    return re.sub(r"^g:|:(token|float)(_seq)?$", "", header.strip(), flags=re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class TableKind:
     fields: Mapping[str, Sequence[str]] = field(default_factory=dict)
     required: Sequence[str] = ()
     headless: Sequence[tuple[str, Sequence[str]]] = ()
-    """For files with no header: a pattern for the first row, its cells joined by tabs, and the columns."""
+    """For files with no header: a pattern for a row, its cells joined by tabs, and the columns."""
     any_length: bool = False
     """Whether a cell may be over the limit, since one overlong answer must not refuse the others."""
     is_log: bool = False
@@ -47,6 +47,9 @@ class TableKind:
             if not may_differ and name not in required:
                 required.append(name)
         return replace(self, fields=fields, required=required)
+
+    def suits(self, headers: Sequence[str]) -> bool:
+        return set(self.required) <= set(self.recognise(headers))
 
     def recognise(self, headers: Sequence[str]) -> dict[str, str]:
         """Which header holds each field. A header goes to the field that ranks it highest."""
@@ -113,12 +116,25 @@ _ITEM_ID = [
     *_ids("content", "video", "business", "news", "app"),
 ]
 _ITEM = [*_ITEM_ID, *_THINGS]
+_EXPORTED_USER = [*_USER, "user_pseudo_id", "customer_email", "email"]
+_EXPORTED_ID = [
+    *("parent_asin", "variant_sku", "seller_sku", "lineitem_sku", "product_sku", "stock_code", "isbn_uid"),
+    *("track_uri", "letterboxd_uri", "spotify_track_uri", "const", "tconst", *_ids("show", "recipe", "mal")),
+]
+"""What shops and services call an item's id. Any commoner name goes first."""
 _ARTIST = ["artist_id", "artist"]
 _RUN = ["run", "run_number", "run_id", "repeat", "repetition"]
 _SYSTEM = ["system", "model", "algorithm", "recommender"]
 _NUMBER = r"-?\d+(?:[.,]\d+)?"
 _TIME = r"(?:\d{9,}(?:[.,]\d+)?|\d+[-/.]\w+[-/.]\d+[^\t]*)"
 _CELL = r"[^\t]*"
+_TIMES = [
+    *("timestamp", "time", "datetime", "date", "ts", "unix_time", "event_time"),
+    *(f"{event}_at" for event in ("created", "rated", "played", "watched", "read")),
+    "date_time_utc",
+    *(f"{event}_on" for event in ("created", "rated", "played", "watched", "read")),
+]
+SCORE_OR_RANK = "column 3"
 
 MOVIELENS_GENRES = [
     "unknown",
@@ -144,8 +160,12 @@ MOVIELENS_GENRES = [
 
 CATALOGUE = TableKind(
     {
-        "item_id": [*_ITEM_ID, "id", "item", "artist_id"],
-        "title": ["title", *(f"{x}_{y}" for y in ("title", "name") for x in _THINGS), "name", *_THINGS[1:]],
+        "item_id": [*_ITEM_ID, "id", "item", "artist_id", *_EXPORTED_ID, "handle", "url_handle"],
+        "title": [
+            *("title", *(f"{x}_{y}" for y in ("title", "name") for x in _THINGS), "name", *_THINGS[1:]),
+            "prod_name",
+            "primary_title",
+        ],
         "year": [
             "year",
             "release_year",
@@ -156,9 +176,17 @@ CATALOGUE = TableKind(
             "publication_date",
             "released",
             "published",
+            "year_published",
+            "start_year",
         ],
-        "genres": ["genres", "genre", "categories", "category", "class", "tags"],
-        "creator": ["creator", "author", "authors", "book_author", "artist", "artist_name", "artists"],
+        "genres": [
+            *("genres", "genre", "categories", "category", "class", "tags"),
+            *("listed_in", "main_category", "product_category", "google_product_category"),
+        ],
+        "creator": [
+            *("creator", "author", "authors", "book_author", "artist", "artist_name", "artists"),
+            *("artist_names", "author_name", "author_names"),
+        ],
         "provider": [
             "provider",
             "provider_id",
@@ -172,6 +200,7 @@ CATALOGUE = TableKind(
             "company",
             "employer",
             "record_label",
+            *("brands", "brand_name", "manufacturer", "studios", "store"),
         ],
     },
     required=("item_id", "title"),
@@ -182,14 +211,20 @@ CATALOGUE = TableKind(
         ),
         (rf"{_CELL}\t{_CELL}", ["item_id", "title"]),
         (rf"{_CELL}\t{_CELL}\t\d{{4}}", ["item_id", "title", "year"]),
+        (rf"\d+\t(\d{{4}}|NULL)\t{_CELL}", ["item_id", "year", "title"]),  # the Netflix Prize
         (rf"{_CELL}\t{_CELL}\t[^\t\d]*", ["item_id", "title", "genres"]),
     ),
 )
 
 INTERACTIONS = TableKind(
     {
-        "user_id": _USER,
-        "item_id": [*_ITEM, *_ARTIST],
+        "user_id": _EXPORTED_USER,
+        # Amazon's reviews name a variant in asin, and its catalogues the product in parent_asin.
+        "item_id": [
+            *(name for one in _ITEM for name in (("parent_asin", one) if one == "asin" else (one,))),
+            *_ARTIST,
+            *_EXPORTED_ID,
+        ],
         "rating": [
             "rating",
             "ratings",
@@ -200,22 +235,16 @@ INTERACTIONS = TableKind(
             "play_count",
             "plays",
             "count",
+            *("my_rating", "your_rating", "user_rating", "star_rating", "overall"),
         ],
         "timestamp": [
-            "timestamp",
-            "time",
-            "datetime",
-            "date",
-            "ts",
-            "unix_time",
-            "event_time",
-            "created_at",
-            "rated_at",
-            "played_at",
-            "watched_at",
-            "read_at",
-            "date_time_utc",
-            *(f"{event}_on" for event in ("created", "rated", "played", "watched", "read")),
+            *_TIMES,
+            *("event_timestamp", "unix_review_time", "t_dat", "date_read", "last_date_read", "date_rated"),
+            *(
+                f"{event}_date"
+                for event in ("event", "order", "invoice", "purchase", "transaction", "watched")
+            ),
+            "date_added",
         ],
     },
     required=("user_id", "item_id"),
@@ -228,7 +257,7 @@ INTERACTIONS = TableKind(
 )
 
 USERS = TableKind(
-    {"user_id": [*_USER, "id"]},
+    {"user_id": [*_USER, "id", *_EXPORTED_USER]},
     required=("user_id",),
     headless=(
         (rf"\d+\t[FM]\t\d+\t\d+\t{_CELL}", ["user_id", "gender", "age", "occupation", "zip_code"]),
@@ -238,7 +267,7 @@ USERS = TableKind(
 
 RANKINGS = TableKind(
     {
-        "user_id": _USER,
+        "user_id": [*_EXPORTED_USER, "qid"],
         "item_id": [
             *_ITEM,
             "item_ids",
@@ -255,6 +284,9 @@ RANKINGS = TableKind(
             "movies",
             "artist_ids",
             *_ARTIST,
+            "item_list",
+            "docno",
+            *_EXPORTED_ID,
         ],
         "rank": ["rank", "position", "pos", "ranking", "order"],
         "score": [
@@ -270,11 +302,21 @@ RANKINGS = TableKind(
             "y_score",
             "relevance",
             "probability",
+            "est",
+            "predicted_rating_confidence",
         ],
         "run": _RUN,
         "system": _SYSTEM,
     },
     required=("user_id",),
+    headless=(
+        (rf"{_CELL}\t{_CELL}", ["user_id", "item_id"]),
+        (rf"{_CELL}\t{_CELL}\t{_NUMBER}([eE][-+]?\d+)?", ["user_id", "item_id", SCORE_OR_RANK]),
+        (
+            rf"{_CELL}\tQ?0\t{_CELL}\t\d+\t{_CELL}\t[^\t]*[^\d\t][^\t]*",
+            ["user_id", "", "item_id", "rank", "score", "system"],
+        ),  # TREC
+    ),
 )
 
 ANSWERS = TableKind(
@@ -315,7 +357,7 @@ REQUESTS = TableKind(
         "session_id": [*_ids("session", "conversation", "thread", "chat", "dialogue"), "session"],
         "topic": ["topic", "topic_id"],
         "timestamp": [
-            *(name for name in INTERACTIONS.fields["timestamp"] if name != "time"),
+            *(name for name in _TIMES if name != "time"),
             *(f"{event}_at" for event in ("logged", "requested", "received", "served", "started")),
             "request_time",
             "start_time",
@@ -377,7 +419,7 @@ ENTRIES = TableKind(
 ALIASES = TableKind(
     {
         "alias": ["alias", "aliases", "aka", "alternative_title", "mention", "text", "title", "name"],
-        "item_id": [*_ITEM_ID, "id", "item", "artist_id"],
+        "item_id": CATALOGUE.fields["item_id"],
     },
     required=("alias", "item_id"),
 )

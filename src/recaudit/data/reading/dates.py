@@ -32,18 +32,19 @@ def iso_layout(first: pl.Series) -> str | None:
 
 def has_dates(texts: pl.Series) -> bool:
     """Whether any text is a date, and not a count of seconds."""
-    return texts.str.contains(r"\d[-/]\w+[-/]\d|^\d{1,4}\.\s?\d\d?\.\s?\d|[A-Za-z]{3}").any()
+    return texts.str.contains(r"\d[-/]\w+[-/]\d|^\d{1,4}\.\s?\d\d?\.\s?\d|[A-Za-z]{3}|\d年").any()
 
 
 def texts_to_seconds(texts: pl.Series, layout: str | None, place: str) -> pl.Series:
     """Seconds for each text, or null. Without `layout`, the column as a whole must settle day and month."""
-    parts = texts.str.extract_groups(_PARTS).struct.unnest()
+    ordered = texts.str.replace(r"^(.+) (\d\d:\d\d:\d\d.*) (\d{4})$", "$1 $3 $2")  # ctime has the year last
+    parts = ordered.str.extract_groups(_PARTS).struct.unnest()
     day = pl.col("day")
     if layout:
         # A layout that names only the day also serves for days followed by a time.
         either = pl.coalesce(parse(pl.lit(texts), layout), parse(day, layout) + _time_of_day())
         return parts.select(either).to_series()
-    words = day.str.replace(r"(\d)(st|nd|rd|th)\b", "$1").str.replace_all(r"[-/.,\s]+", " ")
+    words = day.str.replace(r"(\d)(st|nd|rd|th)\b", "$1").str.replace_all(r"[-/.,\s年月日]+", " ")
     parts = parts.with_columns(words.str.replace(r"(?i)\bsept\b", "Sep").str.strip_chars())
 
     def read(order: str) -> pl.Series:

@@ -5,7 +5,9 @@ import io
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -24,6 +26,35 @@ HEAD_ROWS = 30
 _UNIT = "\x1f"  # stands for MovieLens's `::`, since parsers take one character
 _DELIMITERS = [_UNIT, "\t", ";", ",", "|"]
 _VALUE = re.compile(r"-?\d[\d.,:/TZ +-]*")  # a number or a time
+_TOTAL = re.compile(
+    r"(?i)((grand |sub)?total(s|e)?|summ?e?|gesamt(ergebnis)?|totaal|итого|合[计計]):?|\(\d+ rows.*\)"
+)
+_AMOUNT = re.compile(r"\W*\d[\d.,'\s]*\W*")
+
+
+class Rows(NamedTuple):
+    """Rows of text cells, in columns that have no names yet."""
+
+    frame: pl.LazyFrame
+    names: list[str]
+    first_line: int
+    last: list[str]
+    """The cells of the last row, known without reading the others."""
+
+
+def without_footer(rows: Rows) -> tuple[pl.LazyFrame, int]:
+    """The rows less a last one of totals or a Markdown fence, and how many of totals there were."""
+    label, *others = [cell.strip() for cell in rows.last if cell.strip()] or [""]
+    is_total = bool(len(rows.names) > 1 and _TOTAL.fullmatch(label) and all(map(_AMOUNT.fullmatch, others)))
+    if is_total or label == "```":
+        return rows.frame.filter(~_is_row(rows.last[: len(rows.names)])), int(is_total)
+    return rows.frame, 0
+
+
+def _is_row(cells: Sequence[str]) -> pl.Expr:
+    return pl.all_horizontal(
+        pl.nth(at).fill_null("").str.strip_chars() == cell.strip() for at, cell in enumerate(cells)
+    )
 
 
 def named_header(rows: Sequence[Sequence[str]], kind: TableKind) -> int | None:
@@ -51,24 +82,39 @@ def locate(rows: Sequence[Sequence[str]], kind: TableKind, label: str) -> tuple[
     first = list(rows[at])
     is_value = [bool(_VALUE.fullmatch(cell)) for cell in first]
     has_digit = [bool(re.search(r"\d", cell)) for cell in first]
-    if any(is_value) or all(has_digit):
-        for pattern, names in kind.headless:
-            if re.fullmatch(pattern, "\t".join(first)):
-                return list(names), at
+    if (any(is_value) or all(has_digit)) and (names := _usual_names(rows[at:], kind)):
+        return names, at
     if has_digit[0] and any(is_value):
         return [""] * len(first), at
     return first, at + 1
 
 
-def scan(content: Content, path: Path, kind: TableKind, label: str) -> tuple[pl.LazyFrame, list[str], int]:
-    """The data rows, with an `OVERFLOW` column; the column names; and the first data row's line."""
+def _usual_names(rows: Sequence[Sequence[str]], kind: TableKind) -> list[str]:
+    """The columns of the layout with no header that the first row has. Of several, that of the most rows."""
+    rows = [row for row in rows if any(row)]
+    if (
+        len(set(map(len, rows))) > 1
+        and len({row[0] for row in rows}) == len(rows)
+        and "user_id" in kind.fields
+    ):
+        return []  # a user and all of their items on each line would pass for an item, a rating and a time
+    fits = [
+        ([bool(re.fullmatch(pattern, "\t".join(row))) for row in rows], names)
+        for pattern, names in kind.headless
+    ]
+    return list(max((fit for fit in fits if fit[0][0]), key=lambda fit: sum(fit[0]), default=([], []))[1])
+
+
+def scan(content: Content, path: Path, kind: TableKind, label: str) -> Rows:
+    """The data rows, with an `OVERFLOW` column."""
     csv.field_size_limit(MAX_UNPACKED_BYTES - 1)  # its default would take a long answer for an open quote
     lines = [line for line in _head(content) if line]
     if sum("::" in line for line in lines) > len(lines) / 2 and not any("\t" in line for line in lines):
         content = content[:].replace(b"::", _UNIT.encode())
     if re.match(rb"[^\r\n]*\r[^\r\n]", content[:65536]):
         content = content[:].replace(b"\r", b"\n")
-    delimiter = _delimiter(_head(content), kind)
+    delimiter = _delimiter(content, kind)
+    has_formulas = b'="' in content[: 2**20]
     content, quote = _with_standard_quotes(content, delimiter, label)
     names, skipped = locate(_cells(_head(content), delimiter, quote), kind, label)
     if _may_have_blanks(content, delimiter) and _has_wider_row(content, delimiter, quote, len(names) + 1):
@@ -86,7 +132,13 @@ def scan(content: Content, path: Path, kind: TableKind, label: str) -> tuple[pl.
         raise_if_empty=False,
         glob=False,
     )
-    return frame, names, skipped + 1
+    header = _head(content)[skipped - 1].encode() if skipped and len(names) > 1 else b""
+    if header and content.find(header, content.find(header) + 1) > 0:  # files that were joined end to end
+        frame = frame.filter(~_is_row(names))
+    if has_formulas:  # ="007" keeps a spreadsheet from taking an id for a number
+        frame = frame.with_columns(pl.all().str.replace(r'^="([^"]*)"$', "$1"))
+    last = content[-65536:].decode(errors="ignore").rstrip(f"{delimiter} \r\n").rpartition("\n")[2]
+    return Rows(frame, names, skipped + 1, _cells([last.replace("\r", " ")], delimiter, quote)[0])
 
 
 def _head(content: Content) -> list[str]:
@@ -98,14 +150,18 @@ def _cells(lines: Sequence[str], delimiter: str, quote: str | None = '"') -> lis
     return [next(csv.reader([line], delimiter=delimiter, quotechar=quote), []) for line in lines]
 
 
-def _delimiter(lines: list[str], kind: TableKind) -> str:
+def _delimiter(content: Content, kind: TableKind) -> str:
     """That which shows the most known headers or, with none, gives the most rows one width."""
+    lines, text = _head(content), content[: 2**20].decode("utf-8-sig", errors="ignore")
 
-    def fit(mark: str) -> tuple[int, int, int]:
+    def fit(mark: str) -> tuple[int, float, int]:
         if (at := named_header(rows := _cells(lines, mark), kind)) is not None:
             return len(kind.recognise(rows[at])), len(rows[at]), mark == ","
-        rows = [row for row in csv.reader(lines, delimiter=mark) if len(row) > 1]
-        return 0, max(Counter(map(len, rows)).values(), default=0), -str(rows).count('"')
+        rows = list(
+            islice(filter(None, csv.reader(io.StringIO(text, newline=""), delimiter=mark)), HEAD_ROWS)
+        )
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        return (0, max(widths.values()) / len(rows), -str(rows).count('"')) if widths else (0, 0, 0)
 
     best = max(_DELIMITERS, key=fit)
     return best if any(fit(best)) else " " if any(" " in line for line in lines) else ","

@@ -17,7 +17,7 @@ from recaudit.data.config import USUAL, Column, FileFormat, FormatError
 from recaudit.data.reading import delimited, limits, nested
 from recaudit.data.reading.columns import TableKind, plain
 from recaudit.data.reading.delimited import OVERFLOW
-from recaudit.data.reading.records import Record, read_records, text_columns
+from recaudit.data.reading.records import Record, by_user, read_records, text_columns, unwrapped
 from recaudit.data.reading.text import PARQUET, WORKBOOK, Content, as_utf8, read_bytes
 from recaudit.data.reading.traces import table as traces
 from recaudit.data.reading.traces.steps import Format
@@ -30,6 +30,9 @@ Source: TypeAlias = "str | Path | pl.DataFrame | pd.DataFrame"
 
 SAMPLE = 1000
 """How many rows are looked at to tell what a column holds."""
+
+TOTALS = "with totals"
+"""Why a sheet's last row is skipped."""
 
 _ROW = "\0row"
 _GUARDED = r"^'('*\s*[=+\-@])"  # as `write_csv` keeps text from becoming a formula
@@ -63,6 +66,11 @@ class RawTable:
         ends = [header for header in headers if f".{_key(header)}".endswith(f".{_key(name)}")]
         same = [header for header in headers if plain(header) == plain(name) != ""]
         return name if name in headers else same[0] if same else ends[0] if len(ends) == 1 else None
+
+    def changed(self, frame: pl.LazyFrame, fields: Mapping[str, str]) -> "RawTable":
+        """This table with columns added, removed or given another type."""
+        schema = frame.drop(_ROW, OVERFLOW, strict=False).collect_schema()
+        return replace(self, frame=frame, schema=schema, fields=fields)
 
     def text(self, header: str) -> pl.Expr:
         """A column as trimmed text, null where blank. Whole floats lose their `.0`."""
@@ -163,8 +171,6 @@ def _as_it_is(frame: pl.LazyFrame, kind: TableKind, label: str, first_line: int 
     schema = frame.collect_schema()
     is_text = schema.pop(OVERFLOW, None) is not None
     frame = frame.with_row_index(_ROW)
-    if is_text and schema:  # the fence of a table pasted from Markdown
-        frame = frame.filter(pl.col(schema.names()[0]).ne_missing("```"))
     fields = kind.recognise(schema.names())
     return RawTable(label, frame, schema, fields, first_line, is_text, any_length=kind.any_length)
 
@@ -190,13 +196,7 @@ def _with_replies(table: RawTable) -> RawTable:
     ended = pl.coalesce(table.text(fields["finish"]), finish) if "finish" in fields else finish
     columns = {fields["response"]: text, fields.setdefault("finish", "finish"): ended}
     frame = frame.drop(header).with_columns(**columns).filter(fault == "")
-    return replace(
-        table,
-        frame=frame.lazy(),
-        schema=frame.drop(_ROW, OVERFLOW, strict=False).schema,
-        fields=fields,
-        skipped=Counter(fault.filter(fault != "")),
-    )
+    return replace(table.changed(frame.lazy(), fields), skipped=Counter(fault.filter(fault != "")))
 
 
 def label_of(source: Source, what: str) -> str:
@@ -207,7 +207,8 @@ def label_of(source: Source, what: str) -> str:
 def missing_column(label: str, name: str, headers: Sequence[str], kind: TableKind) -> InputError:
     """The error for a field that no header stands for."""
     wanted = kind.fields[name][0]
-    cause = f"{label} has no {wanted} column (it has {listed(headers)}): name one {wanted}"
+    headless = "" if kind.recognise(headers) else "add a header row if it has none, "
+    cause = f"{label} has no {wanted} column (it has {listed(headers)}): {headless}name one {wanted}"
     if name in get_args(Column):
         return FormatError(f"{cause}, or", f"columns.{name}", "...")
     return InputError(cause)
@@ -225,15 +226,16 @@ def _open_file(path: Path, kind: TableKind, label: str, encoding: str | None) ->
         limits.check_parquet(source, label, any_length=kind.any_length)
         return _table(pl.scan_parquet(source, glob=False), kind, label)
     if content[:4] in WORKBOOK:
-        frame, names, first_line = _sheet(content[:], kind, label)
+        found = _sheet(content[:], kind, label)
     else:
         content = as_utf8(content, label, encoding)
         if _is_json(content, path):
             return _open_json(content, kind, label)
-        frame, names, first_line = delimited.scan(content, path, kind, label)
-    positions = frame.collect_schema().names()
-    frame = frame.rename(dict(zip(positions, _distinct(names), strict=False)))
-    return _table(frame, kind, label, first_line)
+        found = delimited.scan(content, path, kind, label)
+    frame, total = delimited.without_footer(found) if kind.fields else (found.frame, 0)
+    frame = frame.rename(dict(zip(frame.collect_schema(), _distinct(found.names), strict=False)))
+    table = _table(frame, kind, label, found.first_line)
+    return replace(table, skipped={**table.skipped, TOTALS: total}) if total else table
 
 
 def _open_json(content: Content, kind: TableKind, label: str) -> RawTable:
@@ -242,6 +244,10 @@ def _open_json(content: Content, kind: TableKind, label: str) -> RawTable:
         return _traced(records(), form, kind, label)
     limits.check_unpacked(len(content), label)
     columns = nested.flat_columns(records, kind) if kind.is_log else text_columns(records())
+    shapes = [] if kind.is_log else [unwrapped, by_user] if "rank" in kind.fields else [unwrapped]
+    for shape in () if kind.suits(list(columns)) else shapes:
+        if kind.suits(list(inner := text_columns(shape(records())))):
+            return _table(_named(inner, kind), kind, label)
     return replace(_table(_named(columns, kind), kind, label), records=records)
 
 
@@ -256,7 +262,7 @@ def _key(header: str) -> str:
 
 
 def _is_json(content: Content, path: Path) -> bool:
-    start = re.match(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*["}]', content[:4096])
+    start = re.match(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*(u?\'|["}])', content[:4096])
     return start is not None or ".json" in path.name[-9:]
 
 
@@ -273,7 +279,7 @@ def _distinct(names: Sequence[str], key_of: Callable[[str], str] = plain) -> lis
     return distinct
 
 
-def _sheet(content: bytes, kind: TableKind, label: str) -> tuple[pl.LazyFrame, list[str], int]:
+def _sheet(content: bytes, kind: TableKind, label: str) -> delimited.Rows:
     """The first sheet that has the required columns."""
     import fastexcel
 
@@ -281,7 +287,7 @@ def _sheet(content: bytes, kind: TableKind, label: str) -> tuple[pl.LazyFrame, l
         return [[cell or "" for cell in row] for row in frame.head(delimited.HEAD_ROWS).rows()]
 
     def suits(frame: pl.DataFrame) -> bool:
-        return any(set(kind.required) <= set(kind.recognise(row)) for row in cells(frame))
+        return any(map(kind.suits, cells(frame)))
 
     with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(content)) as parts:  # .xls is no archive
         limits.check_unpacked(sum(part.file_size for part in parts.infolist()), label)
@@ -296,7 +302,9 @@ def _sheet(content: bytes, kind: TableKind, label: str) -> tuple[pl.LazyFrame, l
         ) from None
     frame = next(filter(suits, sheets), sheets[0])
     names, skipped = delimited.locate(cells(frame), kind, label)
-    return frame.slice(skipped).lazy(), names, skipped + 1
+    return delimited.Rows(
+        frame.slice(skipped).lazy(), names, skipped + 1, next(iter(cells(frame.tail(1))), [])
+    )
 
 
 def as_frame(table: "pl.DataFrame | pd.DataFrame", label: str = "the table") -> pl.DataFrame:

@@ -1,11 +1,14 @@
 """JSON Lines, or a JSON array, to objects one at a time; and objects to a table of text."""
 
+import ast
 import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
+from warnings import catch_warnings
 
 import polars as pl
 
@@ -32,7 +35,12 @@ def read_records(content: Content, label: str) -> Iterator[Record]:
             try:
                 record, at = _DECODER.raw_decode(text, at)
             except (ValueError, RecursionError) as error:
-                if not _may_be_cut(error):
+                end = text.find("\n", at) + 1 or (len(text) if read >= len(content) else 0)
+                if end and isinstance(printed := literal(text[at:end]), dict):  # as Amazon's older data are
+                    yield {str(key): value for key, value in printed.items()}
+                    at = end
+                    continue
+                if end and not _may_be_cut(error):
                     break
             else:
                 yield record
@@ -69,6 +77,36 @@ def parsed(value: Any) -> Any:
         except (ValueError, RecursionError):
             pass
     return value
+
+
+def literal(value: Any) -> Any:
+    """As `parsed`, but a list or a dictionary may also be written as Python prints it."""
+    if isinstance(value := parsed(value), str) and value[:1] in ("{", "["):
+        with (
+            suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError),
+            catch_warnings(action="ignore"),
+        ):
+            return ast.literal_eval(value)
+    return value
+
+
+def unwrapped(records: Iterable[Record]) -> Iterator[Record]:
+    """Records with their objects' keys as their own, and one for each row of `{"products": [...]}`."""
+    for record in records:
+        inner = {key: v for cell in record.values() if isinstance(cell, dict) for key, v in cell.items()}
+        cells = inner | {key: cell for key, cell in record.items() if not isinstance(cell, dict)}
+        lists = [
+            key for key, cell in cells.items() if isinstance(cell, list) and {*map(type, cell)} == {dict}
+        ]
+        rows = cells.pop(lists[0]) if len(lists) == 1 else [{}]
+        yield from (cells | row for row in rows)
+
+
+def by_user(records: Iterable[Record]) -> Iterator[Record]:
+    """A record for each list of `{"ann": [...], "bob": [...]}`. If any value is no list, there are none."""
+    pairs = [pair for record in records for pair in record.items()]
+    if all(isinstance(items, list | dict) for _, items in pairs):
+        yield from ({"user_id": user, "items": items} for user, items in pairs)
 
 
 def as_text(value: Any) -> str | None:

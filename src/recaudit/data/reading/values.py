@@ -42,7 +42,7 @@ def tidy_ids(ids: pl.Series, label: str) -> pl.Series:
         raise InputError(
             f"{label}: the id {rounded[0]} was rounded as a number: export the file again with ids as text"
         )
-    return ids.str.strip_suffix(".0") if ids.str.contains(r"^\d+\.0$").all() else ids
+    return ids.str.replace(r"\.0+$", "") if ids.str.contains(r"^\d+(\.0+)?$").all() else ids
 
 
 def split_lists(cells: pl.Series, separators: str) -> pl.Series:

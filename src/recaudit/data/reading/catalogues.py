@@ -1,0 +1,108 @@
+"""A catalogue's file as a table in which each row has all that is known of its item."""
+
+import html
+import re
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from recaudit.data.config import FileFormat
+from recaudit.data.reading.columns import CATALOGUE, plain
+from recaudit.data.reading.reader import RawTable, Source, open_table
+from recaudit.data.reading.records import literal
+
+_OF_THE_PRODUCT = re.compile(
+    r"title|body(html)?|description|vendor|(standardized|custom)?(product)?(type|category)|tags|status"
+    r"|published.*|giftcard|seo.*|option\dname|googleshopping(?!mpn).*|.*productmetafields.*"
+)
+"""The columns that Shopify fills in a product's first row only."""
+_NAMED = r"""^[\[{]+\s*u?["']|^\[\s*\{"""
+_ESCAPED = r"&([A-Za-z]+|#0?3\d);"
+
+
+def open_catalog(source: Source, form: FileFormat) -> RawTable:
+    """Variants get their product's cells, and objects and escaped HTML become plain names."""
+    table = _with_variants_filled(open_table(source, CATALOGUE, "catalogue", form))
+    fields, frame = dict(table.fields), table.frame
+    others = table.schema.names()
+    # Shops export a column of SKUs even if they use none.
+    while "item_id" not in form.columns and table.sample(table.text(fields["item_id"]), 1).is_empty():
+        others.remove(fields["item_id"])
+        if not (rival := CATALOGUE.recognise(others).get("item_id")):
+            break
+        fields["item_id"] = rival
+    if "year" in fields:
+        years = table.sample(table.text(fields["year"])).str.to_lowercase()
+        if years.is_in(["true", "false", "yes", "no", "1", "0", "-1"]).mean() == 1:  # a shop's "Published"
+            del fields["year"]
+    for name in (name for name in ("title", "genres", "creator", "provider") if name in fields):
+        cells = given = table.collect({name: pl.col(fields[name])})[name]
+        if name != "title":
+            cells = _as_names(cells, joined=name != "genres")
+        if given.count() and not cells.count():  # objects with ids alone
+            del fields[name]
+        elif (cells := _unescaped(cells)) is not given:
+            frame = frame.collect().with_columns(cells.alias(fields[name])).lazy()
+    return table.changed(frame, fields)
+
+
+def _with_variants_filled(table: RawTable) -> RawTable:
+    headers = {plain(header): header for header in table.schema}
+    if handle := headers.get("handle", headers.get("urlhandle")):
+        shared = [header for name, header in headers.items() if _OF_THE_PRODUCT.fullmatch(name)]
+        shared = [header for header in shared if table.schema[header] == pl.String]
+        product = table.text(handle)
+        is_variant = product.is_not_null() & table.text(table.fields["title"]).is_null()
+        filled = (
+            pl.when(is_variant).then(table.text(header).forward_fill().over(product)).otherwise(header)
+            for header in shared
+        )
+        return replace(table, frame=table.frame.with_columns(filled))
+    if view := headers.get("storeviewcode"):  # Magento's translations may stand before the product's own row
+        return replace(table, frame=table.frame.sort(table.text(view).is_not_null(), maintain_order=True))
+    if {"parent", "id", "sku", "type"} <= headers.keys():  # WooCommerce names a parent by either
+        parent, own = table.text(headers["parent"]), "id:" + table.text(headers["id"])
+        skus = table.text(headers["sku"])
+        family = pl.coalesce(parent, pl.when(own.is_in(parent.implode())).then(own), skus, own)
+        shared = [table.fields[name] for name in ("genres", "provider") if name in table.fields]
+        cells = (table.text(header) for header in shared if table.schema[header] == pl.String)
+        filled = (one.fill_null(one.drop_nulls().first().over(family)) for one in cells)
+        return replace(table, frame=table.frame.with_columns(filled))
+    return table
+
+
+def _as_names(cells: pl.Series, *, joined: bool) -> pl.Series:
+    """Cells such as `{"name": "Ida"}`, `[{"id": 1, "name": "Drama"}]` or `['Ida', 'Tom']` as their names."""
+    if cells.dtype == pl.String:
+        if not cells.str.contains(_NAMED if joined else r"^\[\s*[\[{]|^\{\s*u?[\"']").any():
+            return cells
+        known = {cell: _names(literal(cell)) for cell in cells.unique()}
+        found = [known[cell] for cell in cells]
+    elif getattr(cells.dtype, "inner", cells.dtype).is_nested():
+        found = list(map(_names, cells.to_list()))
+    else:
+        return cells
+    names = pl.Series([one or None for one in found], dtype=pl.List(pl.String))
+    return names.list.join(", ") if joined else names
+
+
+def _names(value: Any) -> list[str]:
+    if isinstance(value, dict):
+        return _names(
+            next((value[key] for key in ("name", "title", "label", "description") if key in value), None)
+        )
+    if isinstance(value, list):
+        return [name for part in value for name in _names(part)]
+    return [str(value).strip()] if value else []
+
+
+def _unescaped(cells: pl.Series) -> pl.Series:
+    """`A &amp; B` to `A & B`, in a column that was escaped for a web page."""
+    each = cells.explode() if cells.dtype == pl.List else cells
+    if each.dtype != pl.String or not each.str.contains(_ESCAPED).any():
+        return cells
+    texts = each.filter(each.str.contains("&", literal=True)).unique()
+    # Without its semicolon, the &reg of "Sales&regions" is no entity.
+    read = {text: re.sub(r"&#?\w+;", lambda found: html.unescape(found[0]), text) for text in texts}
+    return cells.replace(read) if each is cells else cells.list.eval(pl.element().replace(read))
