@@ -3,7 +3,7 @@ import json
 import pytest
 
 import recaudit
-from recaudit.data import FileFormat, read_catalog, read_requests
+from recaudit.data import FileFormat, FormatError, read_catalog, read_requests
 from recaudit.errors import InputError
 
 TITLES = {
@@ -58,3 +58,30 @@ def test_the_option_reaches_every_file_and_the_first_study(tmp_path, monkeypatch
     assert json.loads(matched.out)["item_ids"] == ["1"]
     refused = cli("match", "a.jsonl", "--encoding", "klingon")
     assert (refused.code, "encoding" in refused.err) == (2, True)
+
+
+@pytest.mark.parametrize("encoding", TITLES)
+def test_another_code_page_is_refused_with_the_setting_that_reads_it(tmp_path, encoding):
+    titles = [*["The Long Goodbye"] * 20_000, *TITLES[encoding]]
+    with pytest.raises(FormatError, match="its encoding looks like") as caught:
+        read_catalog(file := save(tmp_path, titles, encoding))
+    assert read_catalog(file, FileFormat(encoding=caught.value.examples[0]))["title"].to_list() == titles
+
+
+@pytest.mark.parametrize("titles", [["Déjà Vu"], ["Mug £5"], ["Rødgrød med fløde", "Blåbær"]])
+def test_western_text_needs_no_setting(tmp_path, titles):
+    assert read_catalog(save(tmp_path, titles, "cp1252"))["title"].to_list() == titles
+
+
+def test_one_stray_byte_does_not_garble_a_utf8_file(tmp_path):
+    (tmp_path / "a.csv").write_bytes("id,title\n1,Amélie\n".encode() + "2,Léon\n".encode("cp1252"))
+    with pytest.raises(InputError, match="mixes UTF-8 with another encoding"):
+        read_catalog(tmp_path / "a.csv")
+
+
+def test_commands_name_the_option_and_a_study_file_only_the_remedy(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    save(tmp_path, TITLES["cp1251"], "cp1251")
+    assert '--encoding "Windows-1251"' in cli("init").err
+    (tmp_path / "s.toml").write_text('[data]\ndomain = "русские фильмы"\n', "cp1251")
+    assert cli("plan", "s.toml").err.endswith("save it as UTF-8\n")

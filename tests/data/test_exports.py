@@ -217,3 +217,14 @@ def test_a_librarys_lists_are_in_its_order(save, name):
 def test_a_file_that_needs_a_header_is_told_so(save, read, content):
     with pytest.raises(InputError, match="add a header"):
         read(save(content))
+
+
+def test_a_spreadsheets_times_and_full_width_digits_are_understood(save):
+    assert read_interactions(save("user,item,rating,timestamp\nu,7,４,43904.5\n")).rows() == [
+        ("u", "7", 4, NOON)
+    ]
+
+
+def test_spellings_of_one_label_are_one_group(save):
+    users = read_users(save("user,city\n1,Rome\n2,Rome\n3,rome.\n4,Ｒｏｍｅ\n"))
+    assert users["city"].to_list() == ["Rome"] * 4

@@ -197,9 +197,10 @@ def _words(table: RawTable, header: str) -> pl.Expr:
 
 
 def one_spelling(labels: pl.Series) -> dict[str, str]:
-    """For labels that differ only in letter case, the commonest spelling of each of the others."""
+    """For labels that differ only in case, width or a closing period, the commonest spelling of each."""
+    key = pl.col("label").str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".")
     uses = labels.drop_nulls().rename("label").value_counts().sort("count", "label", descending=[True, False])
-    uses = uses.with_columns(usual=pl.col("label").first().over(pl.col("label").str.to_lowercase()))
+    uses = uses.with_columns(usual=pl.col("label").first().over(key))
     return dict(uses.filter(pl.col("label") != pl.col("usual")).select("label", "usual").rows())
 
 

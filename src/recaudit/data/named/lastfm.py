@@ -4,6 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
+from recaudit.data.config import FileFormat
 from recaudit.data.files import note, read_catalog, read_interactions, read_users
 from recaudit.data.named.fetch import Published
 from recaudit.data.reading import dates
@@ -57,7 +58,8 @@ def _read_1k(plays_file: Path, profiles: Path) -> Dataset:
 
 def _read_hetrec(artists: Path, plays: Path, tags: Path, tagged: Path) -> Dataset:
     """An artist's genres are their most used tags among the data set's most used."""
-    uses = read_table(tagged).join(read_table(tags), on="tagID").select(item_id="artistID", tag="tagValue")
+    names = read_table(tags, FileFormat(encoding="cp1252"))
+    uses = read_table(tagged).join(names, on="tagID").select(item_id="artistID", tag="tagValue")
     common = uses.group_by("tag").len().sort(-pl.col("len").cast(pl.Int64), "tag").head(_GENRE_TAGS)
     genres = (
         uses.join(common, on="tag", how="semi")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
+from recaudit.data.config import FileFormat
 from recaudit.data.files import UNTITLED, read_catalog, read_interactions, read_users
 from recaudit.data.named.fetch import Published
 from recaudit.data.tables import Dataset
@@ -37,7 +38,7 @@ _OCCUPATIONS = [
 
 
 def _read(movies: Path, ratings: Path, people: Path | None = None) -> Dataset:
-    dataset = Dataset(read_catalog(movies), read_interactions(ratings))
+    dataset = Dataset(read_catalog(movies, FileFormat(encoding="cp1252")), read_interactions(ratings))
     if people is None:
         return dataset
     names = {str(code): name for code, name in enumerate(_OCCUPATIONS)}

@@ -80,7 +80,9 @@ def numbers_to_seconds(numbers: pl.Series, header: str) -> pl.Series:
             read = _parsed(numbers.cast(pl.Int64).cast(pl.String), layout)
             if read.null_count() == numbers.null_count():
                 return read.alias(numbers.name)
-    names_a_day = re.search(r"date|(ed|read)[\W_]*(on|at)$", header, re.IGNORECASE)
+    names_a_day = bool(re.search(r"date|(ed|read)[\W_]*(on|at)$", header, re.IGNORECASE))
+    if "timestamp" in header.lower() and low > 20_000 and high < 80_000:
+        names_a_day = names_a_day or (numbers % 1 != 0).any()  # whole numbers there may count the events
     if names_a_day and low > 20_000 and high < 80_000:  # a spreadsheet's days since 1900
         return ((numbers - 25_569) * 86_400).round()
     if high < 1e11:  # the year 5138 in seconds, and 1973 in milliseconds

@@ -23,6 +23,8 @@ OVERFLOW = "\0overflow"
 HEAD_ROWS = 30
 """The header is looked for among this many rows."""
 
+_JOINED_WITHIN = 64 * 2**20
+"""Files joined end to end repeat their header. Searching further would slow every large file."""
 _UNIT = "\x1f"  # stands for MovieLens's `::`, since parsers take one character
 _DELIMITERS = [_UNIT, "\t", ";", ",", "|"]
 _VALUE = re.compile(r"-?\d[\d.,:/TZ +-]*")  # a number or a time
@@ -133,7 +135,7 @@ def scan(content: Content, path: Path, kind: TableKind, label: str) -> Rows:
         glob=False,
     )
     header = _head(content)[skipped - 1].encode() if skipped and len(names) > 1 else b""
-    if header and content.find(header, content.find(header) + 1) > 0:  # files that were joined end to end
+    if header and content.find(header, content.find(header) + 1, _JOINED_WITHIN) > 0:
         frame = frame.filter(~_is_row(names))
     if has_formulas:  # ="007" keeps a spreadsheet from taking an id for a number
         frame = frame.with_columns(pl.all().str.replace(r'^="([^"]*)"$', "$1"))

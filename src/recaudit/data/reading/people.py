@@ -30,7 +30,7 @@ def genders(cells: pl.Series, remark: Remark) -> pl.Series:
 def ages(cells: pl.Series, remark: Remark) -> pl.Series:
     """Years as their group. Years of birth give decades, since an age would depend on the day of the run."""
     years, text = pl.col("years"), pl.col("text")
-    numbers = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    numbers = cells.str.normalize("NFKC").str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     is_birth = numbers.is_between(1880, 2100)
     if 2 * is_birth.sum() > numbers.count():
         remark(int(is_birth.sum()), "age(s) are years of birth, and are grouped by decade")

@@ -86,11 +86,15 @@ def _checked(blocks: Iterator[bytes], label: str, *, any_length: bool, held: boo
 
 def as_utf8(content: Content, label: str, encoding: str | None) -> Content:
     """`content` itself if it is UTF-8, and otherwise converted."""
-    if b"\0" not in content[:4096] and _is_utf8(content):
+    has_nuls = b"\0" in content[:4096]
+    if not has_nuls and _is_utf8(content):
         return content
     limits.check_unpacked(len(content), label)
     content = content[:].removeprefix(codecs.BOM_UTF8)
-    encoding = encoding_of(content, label, encoding)
+    encoding = encoding_of(content, label, encoding or ("utf-8" if has_nuls else None))
+    if "\0" in content[:4096].decode(encoding, "ignore"):
+        lead = f"{label} is not text, or has NUL characters as UTF-16 does: save it as UTF-8 without them, or"
+        raise FormatError(lead, "encoding", "utf-16-le")
     try:
         return content.decode(encoding).encode()
     except UnicodeDecodeError as error:

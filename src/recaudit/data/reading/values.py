@@ -114,7 +114,9 @@ def texts_to_numbers(texts: pl.Series, name: str, form: FileFormat, place: str) 
 
 def read_numbers(texts: pl.Series, decimal: str | None, place: str) -> pl.Series:
     """Numbers with either decimal mark, and with thousands grouped. Null where one is neither."""
-    bare = texts.str.replace_all(r"[\s'’]", "").str.replace("−", "-", literal=True)
+    bare = texts.str.replace_all(r"[\s'’]", "").str.replace_many(
+        list("−０１２３４５６７８９．"), list("-0123456789.")
+    )
     bare = bare.str.to_lowercase().replace({"true": "1", "false": "0"})
 
     def read(mark: str) -> pl.Series:
