@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from recaudit.data.reading.columns import TableKind
+from recaudit.data.reading.footers import Rows, is_row
 from recaudit.data.reading.limits import BLOCK, MAX_UNPACKED_BYTES
 from recaudit.data.reading.text import Content
 from recaudit.errors import InputError
@@ -28,35 +28,6 @@ _JOINED_WITHIN = 64 * 2**20
 _UNIT = "\x1f"  # stands for MovieLens's `::`, since parsers take one character
 _DELIMITERS = [_UNIT, "\t", ";", ",", "|"]
 _VALUE = re.compile(r"-?\d[\d.,:/TZ +-]*")  # a number or a time
-_TOTAL = re.compile(
-    r"(?i)((grand |sub)?total(s|e)?|summ?e?|gesamt(ergebnis)?|totaal|итого|合[计計]):?|\(\d+ rows.*\)"
-)
-_AMOUNT = re.compile(r"\W*\d[\d.,'\s]*\W*")
-
-
-class Rows(NamedTuple):
-    """Rows of text cells, in columns that have no names yet."""
-
-    frame: pl.LazyFrame
-    names: list[str]
-    first_line: int
-    last: list[str]
-    """The cells of the last row, known without reading the others."""
-
-
-def without_footer(rows: Rows) -> tuple[pl.LazyFrame, int]:
-    """The rows less a last one of totals or a Markdown fence, and how many of totals there were."""
-    label, *others = [cell.strip() for cell in rows.last if cell.strip()] or [""]
-    is_total = bool(len(rows.names) > 1 and _TOTAL.fullmatch(label) and all(map(_AMOUNT.fullmatch, others)))
-    if is_total or label == "```":
-        return rows.frame.filter(~_is_row(rows.last[: len(rows.names)])), int(is_total)
-    return rows.frame, 0
-
-
-def _is_row(cells: Sequence[str]) -> pl.Expr:
-    return pl.all_horizontal(
-        pl.nth(at).fill_null("").str.strip_chars() == cell.strip() for at, cell in enumerate(cells)
-    )
 
 
 def named_header(rows: Sequence[Sequence[str]], kind: TableKind) -> int | None:
@@ -136,7 +107,7 @@ def scan(content: Content, path: Path, kind: TableKind, label: str) -> Rows:
     )
     header = _head(content)[skipped - 1].encode() if skipped and len(names) > 1 else b""
     if header and content.find(header, content.find(header) + 1, _JOINED_WITHIN) > 0:
-        frame = frame.filter(~_is_row(names))
+        frame = frame.filter(~is_row(names))
     if has_formulas:  # ="007" keeps a spreadsheet from taking an id for a number
         frame = frame.with_columns(pl.all().str.replace(r'^="([^"]*)"$', "$1"))
     last = content[-65536:].decode(errors="ignore").rstrip(f"{delimiter} \r\n").rpartition("\n")[2]

@@ -17,6 +17,7 @@ from recaudit.data.config import USUAL, Column, FileFormat, FormatError
 from recaudit.data.reading import delimited, limits, nested
 from recaudit.data.reading.columns import TableKind, plain
 from recaudit.data.reading.delimited import OVERFLOW
+from recaudit.data.reading.footers import Rows, without_footer
 from recaudit.data.reading.records import Record, by_user, read_records, text_columns, unwrapped
 from recaudit.data.reading.text import PARQUET, WORKBOOK, Content, as_utf8, read_bytes
 from recaudit.data.reading.traces import table as traces
@@ -232,7 +233,7 @@ def _open_file(path: Path, kind: TableKind, label: str, encoding: str | None) ->
         if _is_json(content, path):
             return _open_json(content, kind, label)
         found = delimited.scan(content, path, kind, label)
-    frame, total = delimited.without_footer(found) if kind.fields else (found.frame, 0)
+    frame, total = without_footer(found) if kind.fields else (found.frame, 0)
     frame = frame.rename(dict(zip(frame.collect_schema(), _distinct(found.names), strict=False)))
     table = _table(frame, kind, label, found.first_line)
     return replace(table, skipped={**table.skipped, TOTALS: total}) if total else table
@@ -279,7 +280,7 @@ def _distinct(names: Sequence[str], key_of: Callable[[str], str] = plain) -> lis
     return distinct
 
 
-def _sheet(content: bytes, kind: TableKind, label: str) -> delimited.Rows:
+def _sheet(content: bytes, kind: TableKind, label: str) -> Rows:
     """The first sheet that has the required columns."""
     import fastexcel
 
@@ -302,9 +303,7 @@ def _sheet(content: bytes, kind: TableKind, label: str) -> delimited.Rows:
         ) from None
     frame = next(filter(suits, sheets), sheets[0])
     names, skipped = delimited.locate(cells(frame), kind, label)
-    return delimited.Rows(
-        frame.slice(skipped).lazy(), names, skipped + 1, next(iter(cells(frame.tail(1))), [])
-    )
+    return Rows(frame.slice(skipped).lazy(), names, skipped + 1, next(iter(cells(frame.tail(1))), []))
 
 
 def as_frame(table: "pl.DataFrame | pd.DataFrame", label: str = "the table") -> pl.DataFrame:
