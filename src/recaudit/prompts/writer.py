@@ -79,11 +79,6 @@ class PromptWriter:
         """Whether the data has ratings or play counts to show."""
         return self._strength is not None
 
-    @property
-    def catalog_titles(self) -> list[str]:
-        """Every title, as prompts show it."""
-        return [title for title in self._titles if title is not None]
-
     def titles(self, item_ids: Sequence[str]) -> list[str]:
         """The titles of `item_ids` as prompts show them, without the items that have none."""
         return [title for item in item_ids if (title := self._titles[self._codes[item]]) is not None]

@@ -56,9 +56,9 @@ def _explained_variance(states: Tensor, targets: Tensor) -> Tensor:
     """The variance of `targets` that a linear function of `states` explains: twice the log-loss saved."""
     centred = states - states.mean(0)
     scaled = centred * (centred.square().mean(0) + 1e-8).rsqrt()
-    requests = scaled.T @ targets / len(states)
+    moments = scaled.T @ targets / len(states)
     covariance = scaled.T @ scaled / len(states) + 0.01 * torch.eye(states.shape[1], device=states.device)
-    total: Tensor = (requests * torch.linalg.solve(covariance, requests)).sum()
+    total: Tensor = (moments * torch.linalg.solve(covariance, moments)).sum()
     return total
 
 

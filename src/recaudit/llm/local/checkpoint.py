@@ -97,7 +97,7 @@ class Checkpoint:
         except TemplateError as error:
             raise InputError(
                 f'the chat template of "{self.name}" refuses a prompt ({error}): '
-                'if it takes no system message, set roles = ["none"]'
+                'if it takes no system message, set roles = ["none"] and give it no system prompt'
             ) from error
         return text
 
