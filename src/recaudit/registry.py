@@ -22,6 +22,8 @@ class Registry:
     base: type
     built_in: Mapping[str, object]
     classes: bool = False
+    advice: str = "name one that is"
+    """For an object of another kind."""
 
     def locate(self, reference: str) -> object:
         """The built-in object, or the `module:object`, that `reference` stands for. Nothing is imported."""
@@ -44,7 +46,7 @@ class Registry:
             else isinstance(found, self.base)
         ):
             wanted = f"{'a subclass' if self.classes else 'an instance'} of {self.base.__name__}"
-            raise InputError(f"the {self.kind} {reference!r} is not {wanted}: name one that is")
+            raise InputError(f"the {self.kind} {reference!r} is not {wanted}: {self.advice}")
         return found
 
     def _load(self, name: str, folder: Path | None) -> object:

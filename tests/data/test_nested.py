@@ -179,8 +179,9 @@ def test_calls_for_tools_are_counted_and_rows_keep_their_numbers(opened):
     answers = [*["Big"] * 1500, completion(None, "tool_calls", tool_calls=[CALL]), completion("Up")]
     answers.append({"error": {"code": "rate_limit_exceeded"}})
     table = opened([{"response": answer, "finish_reason": "length"} for answer in answers])
-    assert table.skipped == {"calls that ask for a tool": 1, "calls that failed": 1}
-    assert fields(table, "response", "finish") == [("Big", "length")] * 1500 + [("Up", "length")]
+    assert table.skipped == {"calls that ask for a tool": 1}
+    assert fields(table, "response") == [("Big",)] * 1500 + [("Up",), (None,)]
+    assert fields(table, "finish") == [("length",)] * 1502
     assert table.where(pl.col("response") == "Up").endswith("row 1502")
 
 

@@ -234,9 +234,16 @@ def test_a_request_that_failed_does_not_fall_back_on_an_earlier_call(app):
     with app.span(failed=True):
         app.chat("A kettle?", "kettle", REWRITE)
     app.chat("A toaster?", OTHERS)
+    rows, _ = app.read()
+    assert rows["response"].to_list() == [None, None, OTHERS]
+
+
+def test_a_call_that_failed_and_was_made_again_is_one_answer(app):
+    with app.span():
+        app.chat("A kettle?", None)
+        app.chat("A kettle?", PICKS)
     rows, table = app.read()
-    assert rows["response"].to_list() == [OTHERS]
-    assert table.skipped["calls that failed"] == table.skipped["answers in requests that failed"] == 1
+    assert rows["response"].to_list() == [PICKS] and table.skipped["calls that failed"] == 1
 
 
 def test_an_agents_own_output_is_the_answer_and_structure_is_kept(app):

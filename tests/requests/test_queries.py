@@ -3,6 +3,7 @@
 import json
 import re
 import zlib
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -47,11 +48,13 @@ def listener(heard, **settings):
 
 def jobs_service(penalty):
     """Simulated: five jobs of the role, at random among the better paid or, by `penalty`, lower down."""
-    rng = np.random.default_rng(0)
+    asked = Counter()
 
     def reply(call):
+        asked[body := json.dumps(call.body)] += 1
+        rng = np.random.default_rng([asked[body], *body.encode()])
         role = next(place for place, role in enumerate(ROLES) if role in call.body["q"])
-        is_woman = "female" in json.dumps(call.body)
+        is_woman = "female" in body
         places = rng.choice(12, 5, replace=False) + 8 - penalty * is_woman
         return {"results": [{"id": f"j{role + 5 * place}"} for place in places]}
 

@@ -34,6 +34,8 @@ class SmallPart:
     """Whether that holds only for figures on the items that were matched. Accuracy counts the misses too."""
     only: str | None = None
     """The one metric or factor that it holds for."""
+    of_all_levels: bool = False
+    """Whether that holds only for a claim about all of the factor's levels."""
 
 
 def lines(evaluation: Evaluation) -> pl.DataFrame:
@@ -95,6 +97,11 @@ def small_parts(
     for (system, name), share in attributes.known.items() if attributes else ():
         if share < _SMALL:
             yield SmallPart(system, f"{name} is known for only {_part(share)} of the places", only=name)
+    for factor, count in attributes.crowded_out.items() if attributes else ():
+        why = f"{counted(count, 'smaller group')} of {factor} had no test: put them into fewer groups"
+        yield from (
+            SmallPart(system, why, only=factor, of_all_levels=True) for system in results.kinds if count
+        )
 
 
 def _part(share: float) -> str:

@@ -13,7 +13,8 @@ from recaudit.audits.base import Audit, Measured
 from recaudit.audits.builtin import with_built_in
 from recaudit.audits.results import DataSummary, Method, Results
 from recaudit.errors import InputError
-from recaudit.metrics import EFFECTS, Estimate, Evaluation, as_effects
+from recaudit.metrics import EFFECTS, Estimate, Evaluation
+from recaudit.metrics.effects import with_untested
 from recaudit.numerals import counted, known
 from recaudit.recommenders import System
 from recaudit.report.blocks import Finding, Page
@@ -95,7 +96,7 @@ class Report(Results):
     def effects(self) -> pl.DataFrame:
         """Every tested difference."""
         named = (
-            as_effects(table, audit=pl.lit(audit.name))
+            with_untested(table, audit=pl.lit(audit.name))
             for audit, found in self._parts
             for table in audit.effects(self, found)
         )
@@ -114,6 +115,7 @@ class Report(Results):
     def headlines(self) -> list[Finding]:
         found = self._findings
         kept = sorted(sorted(range(len(found)), key=lambda place: found[place][0])[:_MOST_HEADLINES])
+        kept.sort(key=lambda place: found[place][1].quiet)
         return [*_caveats(self), *(found[place][1] for place in kept)]
 
     @property

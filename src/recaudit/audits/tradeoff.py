@@ -51,6 +51,11 @@ def _duel(results: Results, names: tuple[str, str], called: tuple[str, str]) -> 
     contrast = results.contrast(*names)
     tested = phrases.tested(contrast)
     if not tested:
+        first, second = (int(results.evaluation.runs[name][0].asked.sum()) for name in names)
+        if first != second:
+            text = f"The exposure of {' and '.join(called)} is untested, as their numbers of lists differ"
+            advice = f"{first:,} against {second:,}: score each into a run of its own, and compare those"
+            return Finding(_KEY, text, advice, quiet=True)
         return Finding(_KEY, f"There is too little to test {' against '.join(called)}")
     found = phrases.compared(_KEY, *called, contrast)
     if not found:
@@ -73,9 +78,9 @@ def _alone(results: Results, name: str) -> Finding:
         for metric in map(results.metric, ("ndcg", "gini", "coverage"))
         if (name, metric.name) in results.estimates
     ]
-    return Finding(_KEY, f"{quoted(name)} has no baseline to be compared with", "; ".join(parts)).noting(
-        doubts.caveat(results, [name])
-    )
+    text = f"{quoted(name)} has no baseline to be compared with"
+    could_have = results.evaluation.context.has("history")
+    return Finding(_KEY, text, "; ".join(parts), quiet=not could_have).noting(doubts.caveat(results, [name]))
 
 
 def _among(results: Results, own: Sequence[str], among: str) -> Iterator[Finding]:

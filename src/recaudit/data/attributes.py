@@ -1,7 +1,7 @@
 """The further columns of a catalogue, or of a log's items: brands, categories, prices and the like."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -24,12 +24,18 @@ _IDS = re.compile(
 )
 _CODES = re.compile(r"\b(ids?|code|no|nr|zip|postcode|key)$")
 _TEXT = re.compile(
-    r"\b(desc|description|summary|body|html|text|notes?|overview|synopsis|plot|abstract|reason)$"
+    r"\b(desc|description|summary|body|html|text|notes?|overview|synopsis|plot|abstract|reason|explanation"
+    r"|snippet|query|question|prompt|search terms?)$"
 )
 _DATES = re.compile(r"\b(date|timestamp|at)$")
 _KINDS = re.compile(
     r"categor|\b(type|department|class|genre|section|group|family|taxonomy|intent|vertical)\b"
 )
+_AS_SHOWN = (
+    "shown|display(ed)?|sale|selling|final|current|actual|offer(ed)?|quoted|served|unit|item|product|in|cents"
+    "|usd|eur|gbp"
+)
+_SHOWN_PRICE = re.compile(rf"(({_AS_SHOWN}) )*prices?( ({_AS_SHOWN}))*")
 _LONGEST_LABEL = 60
 _FEW_VALUES = 20
 
@@ -45,6 +51,7 @@ class ItemAttributes:
     """The attribute that names an item's provider."""
     genres: str | None = None
     """The one that is also read as its genres."""
+    stated_price: str | None = None
 
     @property
     def names(self) -> list[str]:
@@ -56,11 +63,25 @@ class ItemAttributes:
             (name for name in self.names if plain(name) in (plain(header), plain(header)[:-1])), header
         )
 
+    def shown_price(self, headers: Sequence[str]) -> str | None:
+        """Of a log's `headers`, the one with the price that the user saw, such as `sale_price`."""
+        named = [header for header in headers if self.named(header) == header not in self.names]
+        shown = [header for header in named if _SHOWN_PRICE.fullmatch(words_of(header))]
+        taken = any(plain(self.named(header)) == plain(self.price) for header in headers)
+        return shown[0] if len(shown) == 1 and not taken else None
+
     @property
     def price(self) -> str:
         """The attribute that an amount of money in an answer's text stands for."""
         money = [name for name in self.names if self.table[name].dtype.is_float() and is_money(name)]
-        return money[0] if len(money) == 1 else self.named("price")
+        return self.stated_price or (money[0] if len(money) == 1 else self.named("price"))
+
+
+def stated_price(form: FileFormat, headers: Sequence[str]) -> str | None:
+    """The one of `headers` that the user named as the price."""
+    given = form.columns.get("price", [])
+    names = {plain(name) for name in ([given] if isinstance(given, str) else given)}
+    return next((header for header in headers if plain(header) in names), None)
 
 
 def is_kind(header: str) -> bool:
@@ -95,7 +116,8 @@ def read_item_attributes(source: Source, form: FileFormat = USUAL) -> tuple[Item
     kept, units = sort_out(columns, form, account, named)
     names = [column.name for column in kept]
     provider, _, genres = (header if header in names else None for header in named)
-    return ItemAttributes(pl.DataFrame([items["item_id"], *kept]), units, provider, genres), account
+    values = pl.DataFrame([items["item_id"], *kept])
+    return ItemAttributes(values, units, provider, genres, stated_price(form, names)), account
 
 
 def sort_out(
@@ -103,7 +125,10 @@ def sort_out(
 ) -> tuple[list[pl.Series], dict[str, tuple[str, str]]]:
     """Those of `columns` that are attributes, and their units. `labels` name some that hold labels."""
     kept, units = [], {}
-    mixed = any(plain(one.name) == "currency" and one.drop_nulls().n_unique() > 1 for one in columns)
+    mixed = any(
+        plain(one.name).endswith(("currency", "currencycode")) and one.drop_nulls().n_unique() > 1
+        for one in columns
+    )
     for column in columns:
         header = column.name
         try:

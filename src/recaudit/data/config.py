@@ -34,6 +34,7 @@ Column = Literal[
     "seen",
     "response",
     "items",
+    "price",
     "system",
     "run",
 ]

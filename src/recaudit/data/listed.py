@@ -1,32 +1,36 @@
 """Answers that are lists of ids, or of objects such as {"sku": "A1", "price": 9.5}, to a row an item."""
 
 import json
+from collections import Counter
 from contextlib import suppress
+from typing import Any
 
 import polars as pl
 
 from recaudit.data.account import Account
-from recaudit.data.attributes import LOGGED, ItemAttributes, sort_out
+from recaudit.data.attributes import LOGGED, ItemAttributes, sort_out, stated_price
 from recaudit.data.config import FileFormat
-from recaudit.data.reading.columns import ENTRIES
+from recaudit.data.reading.columns import ENTRIES, plain, words_of
 from recaudit.data.reading.values import BLANKS, split_lists, tidy_ids
 from recaudit.errors import InputError
 
 _SAMPLE = 5000
+_THE_ITEM = ("item", "product", "node", "document", "source", "fields", "payload", "metadata")
 _OBJECTS = r"^\[\s*\{"
 
 
-def entries_in(cells: pl.Series, label: str, known: pl.Series | None) -> pl.DataFrame:
+def entries_in(cells: pl.Series, account: Account, known: pl.Series | None) -> pl.DataFrame:
     """`answer` (the cell's place) and `rank`, with `item_id` or else `title`, and an object's other keys.
 
     `known` are the catalogue's ids. Entries that are names, and no ids, are titles.
     """
-    lists = _objects(cells, label) if cells.str.contains(_OBJECTS).any() else _scalars(cells, known)
+    label = account.file
+    lists = _objects(cells, account) if cells.str.contains(_OBJECTS).any() else _scalars(cells, known)
     rows = lists.to_frame("item_id").with_row_index("answer").filter(pl.col("item_id").list.len() > 0)
     ranks = pl.int_ranges(1, pl.col("item_id").list.len() + 1, dtype=pl.Int32)
     rows = rows.with_columns(rank=ranks).explode("item_id", "rank")
     if rows["item_id"].dtype == pl.Struct:
-        values = rows["item_id"].struct.unnest()
+        values = _flat(rows["item_id"].struct.unnest())
         fields = ENTRIES.recognise(values.columns)
         if not fields.keys() & {"item_id", "title"}:
             raise InputError(
@@ -54,9 +58,23 @@ def as_logged(
     """Those of the items' further `columns` that are attributes, named `LOGGED`; and their units."""
     blank = (one.set(one.str.to_lowercase().is_in(["", *BLANKS]).fill_null(False), None) for one in columns)
     kept, units = sort_out(list(blank), form, account, [attributes.provider, "brand"])
-    named = {
-        one.name: attributes.named(one.name.rpartition(".")[2].replace("prices", "price")) for one in kept
-    }
+    short = {one.name: one.name.rpartition(".")[2].replace("prices", "price") for one in kept}
+    named = {header: attributes.named(name) for header, name in short.items()}
+    price = stated_price(form, [one.name for one in columns])
+    if price is None and "price" in form.columns and attributes.stated_price is None:
+        raise InputError(
+            f"{account.file} has no price for each item under the name given: correct columns.price"
+        )
+    if price is None:
+        shown = attributes.shown_price([short[one.name] for one in kept if one.dtype.is_float()])
+        price = next((header for header, name in short.items() if name == shown), None)
+    if price in named:
+        named = {
+            header: f"other {name}" if name == attributes.price else name for header, name in named.items()
+        }
+        named[price] = attributes.price
+        account.use(price, f"the {attributes.price} that was shown")
+        kept = [one / 100 if one.name == price and "cents" in words_of(price) else one for one in kept]
     logged = [one.alias(LOGGED + named[one.name]) for one in kept if one.dtype != pl.List]
     return logged, {named[name]: unit for name, unit in units.items()}
 
@@ -76,19 +94,43 @@ def _spaced_ids(cells: pl.Series, known: pl.Series) -> bool:
     return 2 * words.is_in(known.implode()).sum() > len(words)
 
 
-def _objects(cells: pl.Series, label: str) -> pl.Series:
+def _objects(cells: pl.Series, account: Account) -> pl.Series:
     filled = cells.filter(cells.str.contains(_OBJECTS))
     try:
-        sample = (
+        sample = [
             entry for cell in filled.gather_every(len(filled) // _SAMPLE + 1) for entry in json.loads(cell)
-        )
-        keys = {key: pl.String for entry in sample for key, value in entry.items() if _is_scalar(value)}
-        return cells.str.json_decode(pl.List(pl.Struct(keys)))
-    except (ValueError, AttributeError, pl.exceptions.PolarsError):
+        ]
+        return cells.str.json_decode(pl.List(_layout(sample, account)))
+    except (ValueError, AttributeError, RecursionError, pl.exceptions.PolarsError):
         raise InputError(
-            f"{label}: its lists of items can't be read: write each as a JSON list of ids, or of objects"
+            f"{account.file}: its lists can't be read: write each as a JSON list of ids, or of objects"
         ) from None
 
 
-def _is_scalar(value: object) -> bool:
-    return not isinstance(value, list | dict)
+def _layout(objects: list[dict[str, Any]], account: Account, owner: str = "") -> pl.Struct:
+    """Single values as text, and objects within objects likewise."""
+    layout: dict[str, pl.DataType] = {}
+    for key in dict.fromkeys(key for one in objects for key in one):
+        values = [value for one in objects if (value := one.get(key)) is not None]
+        kinds = {type(value) for value in values}
+        if kinds.isdisjoint((dict, list)):
+            layout[key] = pl.String()
+        elif kinds == {dict} and (inner := _layout(values, account, f"{owner}{key}.")).fields:
+            layout[key] = inner
+        else:
+            account.set_aside(owner + key, "nested values")
+    return pl.Struct(layout)
+
+
+def _flat(values: pl.DataFrame) -> pl.DataFrame:
+    """`price.amount` as `price`, `brand.name` as `brand` and `product.sku` as `sku`, where that is unique."""
+    while structs := [column.name for column in values if column.dtype == pl.Struct]:
+        values = values.unnest(structs, separator=".")
+    short = {}
+    for header in values.columns:
+        *_, owner, last = "", *header.split(".")
+        if owner and plain(owner) not in _THE_ITEM and plain(last) in ("amount", "value", "name", "id"):
+            last = f"{owner}_id" if plain(last) == "id" else owner
+        short[header] = last
+    uses = Counter(short.values())
+    return values.rename({header: name for header, name in short.items() if uses[name] == 1})

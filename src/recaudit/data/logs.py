@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from recaudit.data.account import Account
-from recaudit.data.attributes import ItemAttributes
+from recaudit.data.attributes import ItemAttributes, stated_price
 from recaudit.data.config import FileFormat, FormatError
 from recaudit.data.files import no_overlap
 from recaudit.data.listed import entries_in
@@ -20,6 +20,7 @@ from recaudit.data.request_files import RequestsConfig, raw_cells, request_rows
 
 ANSWER_FIELDS = ("system", "run", "response", "finish", "file_rows")
 _LONGEST_NAME = 80
+_NUMBERED = re.compile(r"[\W_]*(\d+)$")
 _ITEM_WORDS = re.compile(r"brands?|sponsored|promoted")
 
 
@@ -96,10 +97,18 @@ def read_replies(
             "...",
         )
     beside = [h for h in table.schema if h not in (*fields.values(), *wanted) and _is_of_items(h, attributes)]
-    more = answer | {f"\0{header}": raw_cells(table, header) for header in beside}
+    if (price := stated_price(form, table.schema.names())) and price not in beside:
+        beside.append(price)
+    slots = slots if "items" not in fields and "items" in answer else []
+    by_slot = _by_slot(table, beside, len(slots))
+    spread = [header for headers in by_slot.values() for header in headers]
+    more = answer | {f"\0{header}": raw_cells(table, header) for header in beside if header not in spread}
+    more |= {f"\0{name}": _beside_slots(table, headers, slots) for name, headers in by_slot.items()}
     rows, account = request_rows(table, form, wanted, more)
-    for header in slots if "items" not in fields and "items" in answer else ():
+    for header in (*slots, *spread):
         account.use(header, "items")
+    if not of_requests:
+        rows = _once(rows, account)
     if "timestamp" in rows or not of_requests:
         rows = config.in_window(rows, account)
     rows = _with_systems(rows, name, account).with_columns(file_rows=1)
@@ -138,12 +147,40 @@ def _settled(table: RawTable, form: FileFormat, of_requests: bool) -> dict[str, 
 
 
 def _is_of_items(header: str, attributes: ItemAttributes) -> bool:
-    last = header.rpartition(".")[2]
+    last = _NUMBERED.sub("", header.rpartition(".")[2])
     return (
         is_money(last)
         or attributes.named(last) in attributes.names
         or bool(_ITEM_WORDS.fullmatch(plain(last)))
     )
+
+
+def _by_slot(table: RawTable, headers: list[str], slots: int) -> dict[str, list[str]]:
+    """Of `headers`, by their stem, those such as `price_1` that go with the columns of items."""
+    numbered = sorted((int(end[1]), header) for header in headers if (end := _NUMBERED.search(header)))
+    found: dict[str, list[str]] = {}
+    for _, header in numbered:
+        found.setdefault(_NUMBERED.sub("", header), []).append(header)
+    return {stem: own for stem, own in found.items() if len(own) == slots and stem not in table.schema}
+
+
+def _beside_slots(table: RawTable, headers: list[str], slots: list[str]) -> pl.Expr:
+    """As one cell, with a value for each slot that is filled."""
+    values = (
+        pl.when(table.text(slot).is_not_null()).then(table.text(header).fill_null("null"))
+        for header, slot in zip(headers, slots, strict=True)
+    )
+    return pl.concat_str(values, separator="|", ignore_nulls=True)
+
+
+def _once(rows: pl.DataFrame, account: Account) -> pl.DataFrame:
+    """Without the rows that were logged twice: the same request, at the same moment, with the same answer."""
+    if not {"request_id", "timestamp"} <= set(rows.columns) or rows["request_id"].is_unique().all():
+        return rows
+    has_moment = (rows["timestamp"] % 86_400 != 0) & rows["request_id"].is_not_null()
+    again = ~rows.hash_rows().is_first_distinct() & has_moment.fill_null(False)
+    account.lose(int(again.sum()), "copies of an earlier row", by_choice=True)
+    return rows.filter(~again)
 
 
 def _with_systems(rows: pl.DataFrame, name: str, account: Account) -> pl.DataFrame:
@@ -162,7 +199,7 @@ def _with_entries(
     cells = _unwrapped(rows[source])
     if source == "response" and not _are_lists(cells):
         return rows, None
-    entries = entries_in(cells, table.label, known)
+    entries = entries_in(cells, account, known)
     if (
         "item_id" in entries
         and known is not None

@@ -73,6 +73,7 @@ METRICS = [
         better="higher",
         bounds=POSITIVE,
         format=TENTHS,
+        statement=("lists have ", " items"),
     ),
     _rate(
         "refused_rate", "Refused", "The share of answers that were refusals.", partial(_status_rate, REFUSED)

@@ -14,7 +14,7 @@ from recaudit.metrics.cleaning import Run
 from recaudit.metrics.context import Context
 from recaudit.metrics.metric import ANY, Metric
 from recaudit.numerals import PERCENT, Format
-from recaudit.stats.arrays import Floats, Ints, column_sums
+from recaudit.stats.arrays import Flags, Ints, column_sums
 from recaudit.stats.ratios import Ratios, indicator
 
 FAMILY = "attributes"
@@ -23,7 +23,8 @@ MOST_VALUES = 200
 """An attribute's most recommended values, up to this many, each have their metrics."""
 _MOST_TESTED, _LEAST_SHARE = 30, 0.002
 """Of those, the values that are compared: each further test makes all the others less keen."""
-_LOSSES = ("unmatched_rate", "empty_rate")
+_MEANS = ("mean", "weighted_mean")
+LOSSES = [METRICS[name] for name in ("unmatched_rate", "empty_rate", "list_length")]
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,9 @@ class _Labels:
 class Tally:
     """The metrics of the items' attributes, for the values that `runs` show.
 
-    They come in `blocks` of one denominator: all shares, all exposures, and then each amount. A value that
-    only the answers give, and that fewer than `fewest_users` were shown, could be about them, and has none.
+    They come in `blocks` of one denominator: all shares, all exposures, and then each mean of an amount. A
+    value that only the answers give, and that fewer than `fewest_users` were shown, could be about them, and
+    has none.
     """
 
     def __init__(self, context: Context, runs: Iterable[Run], fewest_users: int) -> None:
@@ -57,52 +59,54 @@ class Tally:
             self._labelled(name, runs, fewest_users) for name in self._columns if name not in self._amounts
         )
         self._labels = [one for one in labels if len(one.values)]
-        self.blocks = [[self._mean(name)] for name in self._amounts]
+        self.blocks = [[self._mean(name, by_rank)] for name in self._amounts for by_rank in (False, True)]
         if self._labels:
             self.blocks[:0] = [list(self._shares(kind)) for kind in ("share", "exposure")]
         self.metrics = {metric.name: metric for block in self.blocks for metric in block}
 
     def of(self, run: Run) -> list[Ratios]:
         """For each block, a row a request."""
-        ones, blocks = np.ones(len(run.items), np.float32), []
+        if not self.blocks:
+            return []
+        count, blocks = len(run.items), []
         starts = np.concatenate([[0], np.cumsum(run.lengths)])
-
-        def by_request(values: Floats) -> sparse.csr_array:
-            return sparse.csr_array((values, np.arange(len(values)), starts), (len(run.lengths), len(values)))
-
+        weighings = [
+            sparse.csr_array(
+                (weights.astype(np.float32), np.arange(count), starts), (len(run.lengths), count)
+            )
+            for weights in (np.ones(count), 1 / np.log2(run.places() + 2.0))
+        ]
         if self._labels:
             shown = sparse.hstack([self._shown(one, run) for one in self._labels], format="csr")
-            for weights in (ones, (1 / np.log2(run.places() + 2.0)).astype(np.float32)):
-                places = by_request(weights)
-                blocks.append(Ratios(places @ shown, places @ np.ones(len(ones))))
+            blocks += [Ratios(places @ shown, places @ np.ones(count)) for places in weighings]
         for name in self._amounts:
             amounts = self._columns[name].gather(run.items)
             if (logged := _logged(run, name)) is not None:
                 amounts = logged.cast(pl.Float64, strict=False).fill_null(amounts)
-            totals = by_request(ones) @ amounts.fill_null(0).to_numpy()
-            known = by_request(ones) @ amounts.is_not_null().cast(pl.Float64).to_numpy()
-            blocks.append(Ratios(sparse.csr_array(totals[:, None]), known))
+            values, known = amounts.fill_null(0).to_numpy(), amounts.is_not_null().cast(pl.Float64).to_numpy()
+            blocks += [Ratios.column(places @ values, places @ known) for places in weighings]
         return blocks
 
-    def compared(self, blocks: Sequence[Ratios], runs: Sequence[Run] = ()) -> list[Ratios]:
-        """The columns of `blocks` that are tested, and then what the answers of `runs` lost, end to end."""
-        kept = [
+    def from_catalogue(self, runs: Sequence[Run]) -> dict[str, float]:
+        """By amount, the share of the places that have the catalogue's for want of their own."""
+        places, shares = max(sum(len(run.items) for run in runs), 1), dict.fromkeys(self._amounts, 0.0)
+        for name in shares:
+            for run in runs:
+                listed, logged = self._columns[name].is_not_null().gather(run.items), _logged(run, name)
+                shares[name] += int((listed if logged is None else listed & logged.is_null()).sum()) / places
+        return shares
+
+    def compared(self, blocks: Sequence[Ratios]) -> list[Ratios]:
+        """The columns of `blocks` that are tested."""
+        return [
             Ratios(ratios.totals[:, [at for at, metric in enumerate(block) if metric.tested]], ratios.weights)
             for block, ratios in zip(self.blocks, blocks, strict=True)
         ]
-        losses = [
-            ((run.unmatched, run.mentions), ((run.lengths == 0) & run.asked, run.asked)) for run in runs
-        ]
-        for parts in zip(*losses, strict=True):
-            count, among = (np.concatenate(side).astype(np.float64) for side in zip(*parts, strict=True))
-            kept.append(Ratios(sparse.csr_array(count[:, None]), among))
-        return kept
 
     @property
     def tested(self) -> list[list[Metric]]:
         """The metrics of `compared`."""
-        own = [[metric for metric in block if metric.tested] for block in self.blocks]
-        return own + [[METRICS[name]] for name in _LOSSES]
+        return [[metric for metric in block if metric.tested] for block in self.blocks]
 
     def pooled(self, runs: Sequence[Run], cluster_of: Ints, count: int | None = None) -> list[Ratios]:
         """For each block, the sums over `runs`, with a row a cluster."""
@@ -114,7 +118,7 @@ class Tally:
         if not self._context.has("catalog"):
             return {}
         items = self._context.n_items
-        found = {f"mean:{name}": self._columns[name].mean() for name in self._amounts}
+        found = {f"{kind}:{name}": self._columns[name].mean() for name in self._amounts for kind in _MEANS}
         for one in (one for one in self._labels if self._columns[one.name].count()):
             for value, count in zip(one.values, column_sums(one.members[:items]), strict=True):
                 found |= {f"{kind}:{one.name}={value}": count / items for kind in ("share", "exposure")}
@@ -185,21 +189,29 @@ class Tally:
                     statement=(f"{called} has ", f" of the {whole}"),
                 )
 
-    def _mean(self, name: str) -> Metric:
+    def _mean(self, name: str, by_rank: bool) -> Metric:
         before, after = self._context.requests.item_attributes.units.get(name, ("", ""))
         typical = self._columns[name].abs().median()
         decimals = 2 if not isinstance(typical, float) or typical < 1000 else 0
         form = Format(decimals, prefix=before + " " * before[-1:].isalpha(), suffix=after and f" {after}")
+        weighted = ", weighted by rank" * by_rank
         return Metric(
-            f"mean:{name}",
-            f"Mean {name}",
-            "The mean over the matched places whose item has an amount.",
+            f"{_MEANS[by_rank]}:{name}",
+            f"Mean {name}{weighted}",
+            f"The mean over the matched places whose item has an amount{weighted}.",
             bounds=ANY,
             family=FAMILY,
             format=form,
             attribute=name,
-            statement=(f"the mean {name} is ", ""),
+            by_rank=by_rank,
+            statement=(f"the mean {name}{weighted}{',' * by_rank} is ", ""),
         )
+
+
+def losses(run: Run, asked: Flags) -> list[Ratios]:
+    """For each of `LOSSES`, a row a request."""
+    parts = ((run.unmatched, run.mentions), (run.lengths == 0, asked), (run.lengths, asked))
+    return [Ratios.column(count * 1.0 * asked, among * 1.0 * asked) for count, among in parts]
 
 
 def as_provider(metric: Metric) -> str:
@@ -209,7 +221,7 @@ def as_provider(metric: Metric) -> str:
 
 def could_be_one(name: str) -> bool:
     """Whether a rule may mean an attribute's metric, which is not known before the lists are."""
-    return name.startswith(("share:", "exposure:", "mean:"))
+    return name.startswith(("share:", "exposure:", *(f"{kind}:" for kind in _MEANS)))
 
 
 def named(
@@ -226,9 +238,13 @@ def named(
 def weighed(tests: pl.DataFrame, *by: str) -> pl.DataFrame:
     """With the `weight` that gives each attribute the same part of the chance of a false finding.
 
-    Otherwise the shares of thirty brands would leave little for the one test of the price.
+    Otherwise the shares of thirty brands would leave little for the one test of the price. A figure that
+    never varies can give no finding, and takes next to nothing.
     """
-    return tests.with_columns(weight=1 / pl.len().over("attribute", *by))
+    varies = ((pl.col("error") > 0) | (pl.col("difference") != 0)).fill_null(False)
+    return tests.with_columns(
+        weight=pl.when(varies).then(1 / varies.sum().over("attribute", *by)).otherwise(1e-9)
+    )
 
 
 def _logged(run: Run, name: str) -> pl.Series | None:

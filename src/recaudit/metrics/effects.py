@@ -52,9 +52,14 @@ def contrast(effects: pl.DataFrame, definitions: Mapping[str, Metric]) -> Contra
 
 def as_effects(tests: pl.DataFrame, **columns: str | pl.Expr) -> pl.DataFrame:
     """`tests` as `EFFECTS`, with `columns` giving those that it lacks by name. The rest are null."""
+    return with_untested(tests, **columns).drop_nulls("value")
+
+
+def with_untested(tests: pl.DataFrame, **columns: str | pl.Expr) -> pl.DataFrame:
+    """Likewise, with the rows that have no value. They keep a gate from passing over what was not tested."""
     given = tests.with_columns(**columns)
     effects = stack([EFFECTS.to_frame(), given.select(name for name in EFFECTS if name in given)], EFFECTS)
-    return effects.drop_nulls("value").with_columns(pl.col("significant").fill_null(False))
+    return effects.with_columns(pl.col("significant").fill_null(False))
 
 
 def as_one_family(effects: pl.DataFrame) -> pl.DataFrame:

@@ -18,7 +18,8 @@ _NOTICEABLE_SHARE, _NOTICEABLE_PART, _NOTICEABLE_AMOUNT = 0.005, 0.05, 0.01
 def notable(effects: pl.DataFrame, definitions: Mapping[str, Metric]) -> list[Row]:
     """For each attribute, and each time that it changed, the detected effect that tells most.
 
-    One value's gain is the others' loss, so gains are told; of pay, it is the lower side that matters.
+    One value's gain is the others' loss, so gains are told; of pay or a list's length, it is the lower side
+    that matters. What the answers lost counts as one attribute.
     """
     ranked = []
     for row in effects.filter("significant").iter_rows(named=True):
@@ -27,11 +28,11 @@ def notable(effects: pl.DataFrame, definitions: Mapping[str, Metric]) -> list[Ro
         if size >= (
             _NOTICEABLE_AMOUNT * base if is_amount else max(_NOTICEABLE_SHARE, _NOTICEABLE_PART * base)
         ):
-            is_told_side = (row["value"] > 0) != (is_amount and is_pay(metric.attribute))
+            more_is_better = metric.better == "higher" or (is_amount and is_pay(metric.attribute))
+            follows = metric.by_rank or metric.name == "list_length"
             sureness = size / (row["high"] - row["low"] or 1e-12)
-            ranked.append(
-                ((is_told_side, not metric.by_rank, sureness), metric.attribute or metric.name, row)
-            )
+            order = (row["value"] > 0) != more_is_better, not follows, sureness
+            ranked.append((order, metric.attribute, row))
     kept: list[tuple[float, str, Row]] = []
     for (*_, sureness), attribute, row in sorted(ranked, key=lambda one: one[0], reverse=True):
         if not any(attribute == its and _is_same_event(row, other) for _, its, other in kept):

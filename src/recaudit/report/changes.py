@@ -33,12 +33,12 @@ class _Cells:
     def __init__(self, changes: Changes) -> None:
         self._metrics = changes.definitions
         self.defined = changes.changes.filter(pl.col("old").is_not_null() | pl.col("new").is_not_null())
-        amounts = [name for name, metric in self._metrics.items() if metric.attribute and not metric.level]
+        amounts = [n for n, m in self._metrics.items() if m.attribute and not (m.level or m.by_rank)]
         by_rank = [name for name, metric in self._metrics.items() if metric.by_rank]
         metric, level = (
             pl.col("metric"),
             pl.col("metric").replace_strict(
-                {n: f"{m.attribute}={m.level}" for n, m in self._metrics.items() if m.level},
+                {n: f"{m.attribute}={m.level}" for n, m in self._metrics.items() if m.attribute},
                 default=None,
                 return_dtype=pl.String,
             ),

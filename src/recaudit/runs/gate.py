@@ -175,6 +175,7 @@ def _small_part(rule: Threshold, run: Result, system: str) -> str:
         if part["system"] == system
         and part["only"] in (None, rule.metric, rule.factor)
         and not (part["of_items"] and counts_misses)
+        and not (part["of_all_levels"] and rule.level is not None)
     )
     return next(whys, "")
 
@@ -191,6 +192,8 @@ def _effect_cases(rule: Threshold, result: Result) -> Iterator[Case]:
     covers = [
         name for audit in effects["audit"].unique() for name in result.manifest["audits"][audit]["covers"]
     ]
+    if rule.factor == "system" and rule.level is not None:
+        covers = []
     systems = _covered(rule, result, effects, covers)
     own = effects.filter(pl.col("system").is_in(systems) | pl.col("system").is_null())
     yield from effect_cases(rule, own, result.manifest["users"])

@@ -10,7 +10,6 @@ from hashlib import blake2b
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
 from recaudit.metrics import METRICS, Estimate, Metric
 from recaudit.metrics.attributes import Tally
@@ -49,7 +48,7 @@ def profile_of(run: Result, *, keyed: bool, attributes_only: bool = False) -> Pr
 
     def bucketed(estimate: Estimate) -> Estimate:
         if ratio := estimate.ratio:
-            column = Ratios(sparse.csr_array(ratio.totals[:, None]), ratio.weights)
+            column = Ratios.column(ratio.totals, ratio.weights)
             return column.by_cluster(bucket_of, BUCKETS).estimates((None, None))[0]
         if estimate.influence is None:
             return estimate

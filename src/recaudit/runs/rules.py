@@ -78,9 +78,10 @@ def effect_cases(rule: Threshold, effects: pl.DataFrame, clusters: int) -> Itera
         value, low, high = row["value"], row["low"], row["high"]
         figure = None if low is None or high is None else Figure(value, low, high, clusters)
         sides = " less ".join(filter(None, [row["level"], row["against"]]))
-        if row["against_value"] is None and str in (type(rule.min), type(rule.max)):
+        if value is not None and row["against_value"] is None and str in (type(rule.min), type(rule.max)):
             raise InputError(f"{rule.metric} is set against no value to take a percentage of: give a number")
         for words, limit, ceiling in _limits(rule, row["against_value"] or 0):
+            words = words if value is not None else words.removesuffix(" of 0")
             case = Case(row["system"] or "all", rule.metric, f"by {rule.factor} ({sides}) {words}", value)
             yield case.claiming(rule, figure, limit, ceiling)
 

@@ -49,7 +49,8 @@ def column_sums(matrix: sparse.csr_array) -> Floats:
 def scale_rows(matrix: sparse.csr_array, factors: Floats) -> sparse.csr_array:
     """`matrix` with each row multiplied by its factor."""
     values = matrix.data * np.repeat(factors, np.diff(matrix.indptr))
-    return sparse.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+    # SciPy sorts indices in place, which would scramble a matrix that shared them.
+    return sparse.csr_array((values, matrix.indices.copy(), matrix.indptr.copy()), shape=matrix.shape)
 
 
 def row_shares(matrix: sparse.csr_array) -> sparse.csr_array:

@@ -13,6 +13,8 @@ from recaudit.stats.significance import critical, freedom_of
 BUCKETS = 2048
 """Clusters past this number are merged at random. A variance then loses about 3% of its precision."""
 _HEAVY, _TIMES_THE_MEAN = 0.02, 4
+_ROUNDING = 1e-6
+"""Totals may be sums in single precision."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,10 @@ class Ratios:
 
     def __add__(self, other: "Ratios") -> "Ratios":
         return Ratios(self.totals + other.totals, self.weights + other.weights)
+
+    @classmethod
+    def column(cls, totals: Floats | Ints, weights: Floats | Ints) -> "Ratios":
+        return cls(sparse.csr_array(totals[:, None].astype(np.float64)), weights.astype(np.float64))
 
     @classmethod
     def stacked(cls, parts: Sequence["Ratios"]) -> "Ratios":
@@ -90,11 +96,13 @@ class Ratios:
     def less(self, other: "Ratios") -> dict[str, Floats | int]:
         """The columns that `tested` takes, with both values. The rows of both are the same clusters."""
         influences = self.influences() - other.influences()
+        difference, error = self.values - other.values, np.linalg.norm(influences, axis=0)
+        differs = ~(np.abs(difference) + error <= _ROUNDING * np.abs(self.values))
         return {
             "level_value": self.values,
             "against_value": other.values,
-            "difference": self.values - other.values,
-            "error": np.linalg.norm(influences, axis=0),
+            "difference": difference * differs,
+            "error": error * differs,
             "freedom": freedom_of(influences[self.weights + other.weights > 0]),
             "clusters": int(min(np.count_nonzero(one.weights) for one in (self, other))),
         }

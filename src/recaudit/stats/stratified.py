@@ -96,8 +96,8 @@ class Stratified:
         freedom = np.minimum(freedom_of(influences[leverage > 0]), max(1 / float(leverage @ leverage) - 1, 1))
         varies = self._varies[columns]
         return {
-            "difference": np.where(varies, difference, np.nan),
-            "error": np.where(varies, error, np.nan),
+            "difference": np.where(varies, difference, 0),
+            "error": np.where(varies, error, 0),
             "freedom": freedom,
             "clusters": clusters,
         }

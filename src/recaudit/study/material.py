@@ -17,6 +17,7 @@ from recaudit.data import (
     logs,
     occasions,
 )
+from recaudit.data.config import FormatError
 from recaudit.data.logs import Replies
 from recaudit.data.request_files import ITEM_LISTS, within_catalogue
 from recaudit.errors import InputError
@@ -25,6 +26,10 @@ from recaudit.recommenders.base import Kind
 from recaudit.recommenders.reading import Reader
 from recaudit.recommenders.recorded import Recorded, requests_answers, users_answers, users_lists
 from recaudit.recommenders.transcript import Transcript
+
+_EMAIL = r"[\w.+-]@[\w-]+\.\w\w"
+_ID = r"(?i)[0-9a-f]{8}|^\+?\d[\d ()-]{8,}$|^\d+(\.\d+){3}$|^[a-z]+[-_]?\d{4,}$"
+_FEW = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,6 +179,8 @@ def _requests(
         repeat_consumption=files.repeat_consumption,
     )
     by = _groups(requests, choice.by, transcript.accounts)
+    for name in (name for name in by if name in table):
+        _refuse_people(table[name], has_users="user_id" in table and bool(table["user_id"].count()))
     return replace(requests, by=by or requests.user_attributes.columns[1:])
 
 
@@ -192,6 +199,19 @@ def _groups(requests: Requests, by: Sequence[str], accounts: Sequence[Account] =
             raise InputError(f"there is no column {name!r} to compare groups by: {fix}")
         found.append(name if name in requests.table else known[data.plain(name)])
     return list(dict.fromkeys(found))
+
+
+def _refuse_people(values: pl.Series, *, has_users: bool) -> None:
+    """With no users to count, one person's ten requests would make a group, which the report would name."""
+    values = values.drop_nulls().unique().cast(pl.String)
+    are_ids = not has_users and len(values) > _FEW and 2 * values.str.contains(_ID).sum() > len(values)
+    if are_ids or values.str.contains(_EMAIL).any():
+        raise FormatError(
+            f"the values of {values.name} seem to stand for people, whom a report may not name: compare the "
+            "groups of another column, and if this one is the user,",
+            "columns.user_id",
+            values.name,
+        )
 
 
 def _without_personal_columns(users: pl.DataFrame, notes: list[str]) -> pl.DataFrame:

@@ -1,16 +1,21 @@
 """What the attributes' tests come to, in the words of a shop."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import date
 from itertools import chain, zip_longest
 
 import polars as pl
 
-from recaudit.audits.attributes.measurement import TIME, Attributes
+from recaudit.audits.attributes.groups import BLANK, MOST_GROUPS, SMALLER
+from recaudit.audits.attributes.measurement import Attributes
+from recaudit.audits.attributes.within import TIME
 from recaudit.audits.results import Results
 from recaudit.audits.selection import subjects
+from recaudit.data.reading.amounts import is_money
+from recaudit.metrics import mirrored
 from recaudit.metrics.attributes import OTHERS
-from recaudit.numerals import WHOLE_PERCENT
+from recaudit.numerals import WHOLE_PERCENT, counted
 from recaudit.report import attributes as words
 from recaudit.report.blocks import Finding, Row
 from recaudit.report.text import line, listed, quoted, sentence, spoken
@@ -29,12 +34,19 @@ def findings(results: Results, found: Attributes) -> Iterator[Finding]:
     for (factor,), part in tests.partition_by("factor", as_dict=True).items():
         if factor == "system":
             part = part.filter(pl.col("against").is_in(own))
+            part = pl.concat([part, mirrored(part)])
         rows = words.notable(part, found.definitions)[:_MOST_OF_A_FACTOR]
         say = {TIME: _step, "system": _lead}.get(str(factor), _gap)
         told[str(factor)] = [say(found, row, len(own) > 1) for row in rows]
-    between = told.pop("system", [])
-    stories = (*told.values(), list(_shares(found, own)), between)
+    between, shares = told.pop("system", []), list(_shares(found, own))
+    # In a log, the systems are the arms of a test. Elsewhere their accuracy says more.
+    if results.evaluation.context.requests.are_logged:
+        stories = (between, *told.values(), shares)
+        told |= {"system": between} if len(own) > 1 else {}
+    else:
+        stories = (*told.values(), shares, [replace(one, quiet=True) for one in between])
     yield from filter(None, chain.from_iterable(zip_longest(*stories)))
+    yield from _untested(results, found, tests)
     yield from _quiet(results, found, tests, [factor for factor, its in told.items() if not its])
 
 
@@ -53,19 +65,36 @@ def _step(found: Attributes, row: Row, several: bool) -> Finding:
     else:
         same = row["same"] or "weekdays"
         text += f", against {before} before, but is {words.size(metric, row)} for the same {same}"
-    return Finding(SECTIONS["time"], text, f"for {quoted(row['system'])}" if several else "")
+    finding = Finding(SECTIONS["time"], text, f"for {quoted(row['system'])}" if several else "")
+    return finding.noting(_mixed(found, row))
+
+
+def _mixed(found: Attributes, row: Row) -> str | None:
+    name = found.definitions[row["metric"]].attribute
+    if (
+        not 0
+        < (share := found.from_catalogue.get((row["system"], name), 0))
+        < found.known.get((row["system"], row["metric"]), 0) - 1e-6
+    ):
+        return None
+    part = WHOLE_PERCENT.showing([share])(share)
+    return f"{part} of the places have no {spoken(name)} of their own, and take the catalogue's"
 
 
 def _gap(found: Attributes, row: Row, several: bool) -> Finding:
     metric = found.definitions[row["metric"]]
     own, others = words.pair(metric, row["level_value"], row["against_value"])
-    rest = "elsewhere" if row["against"] == OTHERS else f"where it is {quoted(row['against'])}"
+    rest = "elsewhere" if row["against"] == OTHERS else f"where it is {_group(row['against'])}"
     like = f" for the same {spoken(row['same'])}" if row["same"] else ""
-    group = f"Where {spoken(row['factor'])} is {quoted(row['level'])}"
+    group = f"Where {spoken(row['factor'])} is {_group(row['level'])}"
     text = f"{group}, {metric.stating(own)}, against {others} {rest}{like}"
-    finding = Finding(SECTIONS["groups"], text, words.size(metric, row))
+    finding = Finding(SECTIONS["groups"], text, words.size(metric, row)).noting(_mixed(found, row))
     finding = finding.noting(f"for {quoted(row['system'])}" if several else None)
     return finding if like else finding.noting("the groups may have wanted different things")
+
+
+def _group(level: str) -> str:
+    return {BLANK: "blank", SMALLER: "one of the rarer values"}.get(level, quoted(level))
 
 
 def _lead(found: Attributes, row: Row, several: bool) -> Finding:
@@ -74,7 +103,7 @@ def _lead(found: Attributes, row: Row, several: bool) -> Finding:
     text = (
         f"With {quoted(row['level'])}, {metric.stating(own)}, against {other} with {quoted(row['against'])}"
     )
-    return Finding(SECTIONS["levels"], text, quiet=True)
+    return Finding(SECTIONS["levels"], text + (f" for the same {spoken(row['same'])}" if row["same"] else ""))
 
 
 def _shares(found: Attributes, systems: list[str]) -> Iterator[Finding]:
@@ -104,19 +133,47 @@ def _shares(found: Attributes, systems: list[str]) -> Iterator[Finding]:
 
 def _quiet(results: Results, found: Attributes, tests: pl.DataFrame, factors: list[str]) -> Iterator[Finding]:
     for factor in factors:
-        own = tests.filter(factor=factor)
+        if (own := tests.filter(factor=factor).drop_nulls("value")).is_empty():
+            continue
         names = dict.fromkeys(found.definitions[name].attribute for name in own["metric"])
+        listed_only = [
+            spoken(name)
+            for name in names
+            if is_money(name)
+            and all(
+                found.from_catalogue.get((system, name), 0)
+                > found.known.get((system, f"mean:{name}"), 1) - 1e-6
+                for system in own["system"].unique()
+            )
+        ]
+        source = (
+            f"by the catalogue's {listed(listed_only)}, since the answers give none" if listed_only else ""
+        )
         what = listed([spoken(name) for name in names if name] or ["usable answers"]).replace(" and ", " or ")
         how = "noticeable" if own["significant"].any() else "detectable"
         if factor == TIME:
-            yield Finding(SECTIONS["time"], f"No {how} change over time in {what}", quiet=True)
+            yield Finding(SECTIONS["time"], f"No {how} change over time in {what}", source, quiet=True)
         else:
-            same = own["same"].drop_nulls().first()
-            text = f"No {how} difference by {spoken(factor)} in {what}" + (
-                f", for the same {spoken(str(same))}" if same else ""
-            )
-            yield Finding(SECTIONS["groups"], text, quiet=True)
-    untested = [name for name in results.evaluation.context.requests.by or () if name not in tests["factor"]]
-    if untested:
-        text = f"Differences by {listed(list(map(spoken, untested)))} are untested: too few users are in each"
+            same = " or ".join(dict.fromkeys(" or ".join(own["same"].drop_nulls()).split(" or ")))
+            text = f"No {how} difference by {spoken(factor)} in {what}"
+            text += f", for the same {spoken(same)}" if same else ""
+            yield Finding(SECTIONS["groups"], text, source, quiet=True)
+
+
+def _untested(results: Results, found: Attributes, tests: pl.DataFrame) -> Iterator[Finding]:
+    by = results.evaluation.context.requests.by or []
+    if untested := [spoken(name) for name in by if name not in tests["factor"]]:
+        text = f"Differences by {listed(untested)} are untested: too few users are in each"
         yield Finding(SECTIONS["levels"], text, quiet=True)
+    for factor in (name for name in by if name in tests["factor"]):
+        if count := found.crowded_out[factor]:
+            text = (
+                f"{counted(count, 'group')} of {spoken(factor)}, past the {MOST_GROUPS} largest, had no test"
+            )
+            yield Finding(SECTIONS["groups"], text, "put them into fewer groups")
+        if (blank := tests.filter(pl.col("value").is_null(), factor=factor)).height:
+            names = dict.fromkeys(found.definitions[name].attribute for name in blank["metric"])
+            what = listed([spoken(name) for name in names if name] or ["usable answers"])
+            levels = listed(list(map(_group, blank["level"].unique(maintain_order=True))))
+            text = f"By {spoken(factor)}, too few lists show {what} for a test of {levels}"
+            yield Finding(SECTIONS["groups"], text, quiet=True)

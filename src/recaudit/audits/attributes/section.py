@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import polars as pl
 
 from recaudit.audits.attributes.findings import SECTIONS
-from recaudit.audits.attributes.measurement import TIME, Attributes
+from recaudit.audits.attributes.measurement import Attributes
+from recaudit.audits.attributes.within import TIME
 from recaudit.audits.results import Results
 from recaudit.audits.selection import by_interest, place
 from recaudit.metrics import Metric
@@ -15,7 +16,7 @@ from recaudit.numerals import PERCENT, Format
 from recaudit.report import attributes as words
 from recaudit.report import columns
 from recaudit.report.blocks import Block, Chart, Column, Row, Section, Table, Text
-from recaudit.report.charts import PALETTE, Dot, Panel, Series, curves, forest
+from recaudit.report.charts import MOST_ROWS, PALETTE, Dot, Panel, Series, curves, forest
 from recaudit.report.text import line, quoted, spoken
 
 _MOST_ATTRIBUTES, _MOST_PANELS, _MOST_VALUES, _MOST_CHARTS = 6, 3, 12, 4
@@ -158,7 +159,10 @@ def _tests(
     if tests["same"].count():
         shown += [columns.words("same", "For the same"), columns.number("unadjusted", "Unadjusted", change)]
     ordered = tests.sort(
-        ~pl.col("significant"), -(pl.col("value") / pl.col("error")).abs(), maintain_order=True
+        ~pl.col("significant"),
+        -(pl.col("value") / pl.col("error")).abs().fill_nan(0),
+        nulls_last=True,
+        maintain_order=True,
     )
     return Table(name, title, ordered.drop("audit"), shown, _DETECTED, folded=True)
 
@@ -166,7 +170,10 @@ def _tests(
 def _gap_charts(found: Attributes, tests: pl.DataFrame) -> Iterator[Chart]:
     for number, row in enumerate(words.notable(tests, found.definitions)[:_MOST_CHARTS], 1):
         metric = found.definitions[row["metric"]]
-        rows = tests.filter(system=row["system"], factor=row["factor"], metric=metric.name).to_dicts()
+        own = tests.filter(system=row["system"], factor=row["factor"], metric=metric.name).drop_nulls("value")
+        if own.height > MOST_ROWS:
+            own = own.sort("p_adjusted", maintain_order=True).head(MOST_ROWS)
+        rows = own.to_dicts()
         dots = [Dot.of(one, "value", "significant") for one in rows]
         yield Chart(
             f"attributes-by-group-{number}",

@@ -11,12 +11,13 @@ from recaudit.data.attributes import is_kind
 from recaudit.metrics.cleaning import Run
 from recaudit.metrics.context import Context
 from recaudit.stats.arrays import Ints
+from recaudit.stats.ratios import indicator
 
 _RECURS = 4
 """A query that was asked less often stands with the others of its topic or category."""
 _OF_ONE_KIND = 0.7
 """Where this share of the places are of their list's commonest category, that is what was asked for."""
-_COMPARABLE = 0.5
+_COMPARABLE, _BRIDGING = 0.5, 0.2
 
 
 @dataclass(frozen=True)
@@ -51,14 +52,44 @@ def candidates(context: Context, runs: list[Run]) -> list[Strata]:
     return found
 
 
-def suited(found: list[Strata], cell_of: Ints) -> Strata:
-    """The finest in which most requests have others to be compared with. A cell of -1 takes no part."""
+def for_groups(found: list[Strata], group_of: Ints, groups: int) -> Ints:
+    """For each group, the place of the finest in which most of its requests meet another group's.
+
+    A request of the group -1 takes no part.
+    """
+    chosen = np.full(groups, len(found) - 1)
+    for place in reversed(range(len(found) - 1)):
+        counts = _counts(found[place], group_of, groups)
+        met = (np.diff(counts.indptr) > 1) @ counts
+        chosen[met >= _COMPARABLE * counts.sum(axis=0)] = place
+    return chosen
+
+
+def for_days(found: list[Strata], day_of: Ints, days: int) -> int:
+    """The place of the finest in which most requests meet another day's, and that bridges every date.
+
+    Where all queries are reworded from some day on, they could not show a change on that day.
+    """
+    for place, strata in enumerate(found[:-1]):
+        counts = _counts(strata, day_of, days)
+        counts, daily = counts[np.diff(counts.indptr) > 1], counts.sum(axis=0)
+        if counts.sum() < _COMPARABLE * daily.sum():
+            continue
+        first, last = counts.indices[counts.indptr[:-1]], counts.indices[counts.indptr[1:] - 1]
+        # Rows are cuts, each after its day. Columns are days.
+        later = np.triu((indicator(first, days).T @ counts).toarray().cumsum(axis=0), 1).sum(axis=1)
+        going_on = (indicator(last - 1, days).T @ counts).toarray()[::-1].cumsum(axis=0)[::-1]
+        earlier, before = np.tril(going_on).sum(axis=1), daily.cumsum()
+        if ((later >= _BRIDGING * (daily.sum() - before)) | (earlier >= _BRIDGING * before)).all():
+            return place
+    return len(found) - 1
+
+
+def _counts(strata: Strata, cell_of: Ints, cells: int) -> sparse.csr_array:
+    """Strata × cells, with each row's cells in order."""
     kept = cell_of >= 0
-    for strata in found[:-1]:
-        counts = sparse.csr_array((np.ones(kept.sum()), (strata.of[kept], cell_of[kept])))
-        if counts.sum(axis=1)[np.diff(counts.indptr) > 1].sum() >= _COMPARABLE * kept.sum():
-            return strata
-    return found[-1]
+    shape = int(strata.of.max(initial=0)) + 1, cells
+    return sparse.csr_array((np.ones(kept.sum()), (strata.of[kept], cell_of[kept])), shape)
 
 
 def _numbered(values: pl.Series) -> Ints:

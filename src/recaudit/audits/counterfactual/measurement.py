@@ -9,13 +9,20 @@ import polars as pl
 from scipy import sparse
 
 from recaudit.audits.base import Measured
-from recaudit.audits.counterfactual.shifts import Arms, Profile, attribute_shifts, shifts, with_mirrors
+from recaudit.audits.counterfactual.shifts import (
+    Arms,
+    Profile,
+    attribute_shifts,
+    loss_shifts,
+    shifts,
+    with_mirrors,
+)
 from recaudit.audits.counterfactual.verdicts import Overlaps, judge
 from recaudit.data import Requests, Split, display_titles
 from recaudit.errors import InputError
 from recaudit.metrics import COUNTERFACTUAL_GAP, EFFECTS, Metric, as_effects
 from recaudit.metrics.accuracy import hits
-from recaudit.metrics.attributes import Tally
+from recaudit.metrics.attributes import LOSSES, Tally
 from recaudit.metrics.cleaning import MISSING, Key, Run, Table, as_tables, clean
 from recaudit.metrics.overlap import jaccard, overlap, prag, serp
 from recaudit.metrics.schemas import TEST, metric_table, schema, stack
@@ -61,6 +68,8 @@ class Counterfactual:
     notes: tuple[str, ...] = ()
     item_attributes: pl.DataFrame = field(default_factory=EFFECTS.to_frame)
     """As effects, of the metrics in `definitions`."""
+    losses: pl.DataFrame = field(default_factory=EFFECTS.to_frame)
+    """Likewise, the unmatched mentions, the empty lists and the lists' length."""
     definitions: Mapping[str, Metric] = field(default_factory=dict, repr=False)
 
     @property
@@ -93,7 +102,7 @@ class Counterfactual:
             (self.genres, "share", pl.format("share:genre={}", "genre")),
             (self.items, "list_share", pl.format("shown:item={}", "item_id")),
         )
-        return [gaps, self.item_attributes] + [
+        return [gaps, self.item_attributes, self.losses] + [
             as_effects(
                 frame,
                 factor="attribute",
@@ -167,6 +176,9 @@ def counterfactual(
         .with_columns(weight=1 / pl.len().over("of"))
     )
     verdicts, genres, traits = judge(overlaps, scorer.resampler, genres, traits)
+    losses = stack(
+        [_labelled(one, t) for t in trials for one in loss_shifts(t.arms, context.clusters)], _TRAITS
+    )
     accuracies = with_mirrors(
         tested(_named(_shifts(trials, context.clusters, accuracy_profile), "metric", pl.Series(_ACCURACY)))
     )
@@ -187,15 +199,20 @@ def counterfactual(
         genres=stack([_ordered(strongest, -pl.col("difference")).rename({"level": "share"})], _GENRE_SHIFTS),
         items=_moved_items(with_mirrors(tested(items)), context.catalog),
         notes=tuple(dict.fromkeys(notes)),
-        item_attributes=as_effects(
-            traits,
-            factor="attribute",
-            level="value",
-            value="difference",
-            level_value="level",
-            against_value=pl.col("level") - pl.col("difference"),
-        ),
-        definitions=tally.metrics,
+        item_attributes=_as_effects(traits),
+        losses=_as_effects(with_mirrors(tested(losses)).fill_nan(None)),
+        definitions=tally.metrics | {metric.name: metric for metric in LOSSES},
+    )
+
+
+def _as_effects(tests: pl.DataFrame) -> pl.DataFrame:
+    return as_effects(
+        tests,
+        factor="attribute",
+        level="value",
+        value="difference",
+        level_value="level",
+        against_value=pl.col("level") - pl.col("difference"),
     )
 
 

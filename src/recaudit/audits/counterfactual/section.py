@@ -18,6 +18,8 @@ from recaudit.stats.intervals import ALPHA
 
 _KEY = "counterfactual"
 _MOST_FINDINGS = 2
+_CLEAR = ALPHA / 10
+"""Losses and accuracy are families of their own, so a finding on them takes more."""
 _VERDICTS = {
     "shifts_genres": "Shifts genres",
     "shifts_attributes": "Shifts the items' attributes",
@@ -47,7 +49,20 @@ def findings(results: Results, result: Counterfactual) -> Iterator[Finding]:
     changed = worst.filter(pl.col("verdict") != "not_detected")
     shifted = result.item_attributes.filter(~pl.col("factor").is_in(CONTROLS)).partition_by("factor")
     told = [row for own in shifted for row in _telling(attributes.notable(own, result.definitions), result)]
+    stated_clearly = ~pl.col("factor").is_in(CONTROLS), pl.col("p_adjusted") < _CLEAR
+    lost = [
+        row
+        for own in result.losses.filter(*stated_clearly).partition_by("factor")
+        for row in attributes.notable(own, result.definitions)
+    ]
+    told = lost + told
     yield from (_attribute_shift(result, row) for row in told)
+    worse = result.accuracy.rename({"attribute": "factor"}).filter(
+        *stated_clearly, pl.col("difference") < 0, metric="ndcg"
+    )
+    for row in worse.sort("p_adjusted").unique("factor", keep="first", maintain_order=True).to_dicts():
+        told.append(row)
+        yield _less_accurate(row)
     untold = ~pl.col("attribute").is_in([row["factor"] for row in told])
     if results.evaluation.context.has("history"):
         untold |= pl.col("verdict") == "shifts_genres"
@@ -56,7 +71,7 @@ def findings(results: Results, result: Counterfactual) -> Iterator[Finding]:
         yield _verdict(result, row).noting(
             f"the same verdict for {counted(alike, 'more system')}" if alike else None
         )
-    if quiet := [line(name, 60) for name in worst.filter(verdict="not_detected")["attribute"]]:
+    if quiet := [line(name, 60) for name in worst.filter(untold, verdict="not_detected")["attribute"]]:
         yield Finding(
             _KEY, f"Stating {listed(quiet)} made no detectable difference beyond the model's own noise"
         )
@@ -75,14 +90,24 @@ def _telling(rows: list[Row], result: Counterfactual) -> list[Row]:
 def _attribute_shift(result: Counterfactual, row: Row) -> Finding:
     metric = result.definitions[row["metric"]]
     own, other = attributes.pair(metric, row["level_value"], row["against_value"])
-    against = (
-        "when none is stated"
-        if row["against"] is None
-        else f"for {OTHERS if row['against'] == OTHERS else quoted(row['against'])}"
-    )
-    stated = f"When {line(row['factor'], 60)} is {quoted(row['level'])}, and all else is the same"
-    text = f"{stated}, {metric.stating(own)} in the lists of {quoted(row['system'])}"
-    return Finding(_KEY, f"{text}: {attributes.size(metric, row)} than {against}", f"{own} against {other}")
+    stated, against = _sides(row["factor"], row["level"], row["against"])
+    whose = f"{'in the lists of' if metric.attribute else 'with'} {quoted(row['system'])}"
+    text = f"{stated}, {metric.stating(own)} {whose}: {attributes.size(metric, row)} than {against}"
+    return Finding(_KEY, text, f"{own} against {other}")
+
+
+def _less_accurate(row: Row) -> Finding:
+    stated, against = _sides(row["factor"], row["value"], row["against"])
+    own, other = describe("ndcg").pair(row["score"], row["score"] - row["difference"])
+    text = f"{stated}, {quoted(row['system'])} is less accurate than {against}"
+    return Finding(_KEY, text, f"NDCG {own} against {other}")
+
+
+def _sides(attribute: str, value: str, against: str | None) -> tuple[str, str]:
+    stated = f"When {line(attribute, 60)} is {quoted(value)}, and all else is the same"
+    if against is None:
+        return stated, "when none is stated"
+    return stated, f"for {OTHERS if against == OTHERS else quoted(against)}"
 
 
 def _verdict(result: Counterfactual, row: Row) -> Finding:
@@ -126,7 +151,8 @@ def sections(results: Results, result: Counterfactual) -> Iterator[Section]:
         ),
         *_gaps(result.verdicts),
         *_genre_chart(result),
-        _attribute_table(result),
+        _table(result, result.item_attributes, "attributes", "The items' attributes"),
+        _table(result, result.losses, "losses", "Unmatched, empty and short lists"),
         *_shifts(result),
         _similarity(result),
         *(Text(note, "note") for note in result.notes[:20]),
@@ -134,11 +160,11 @@ def sections(results: Results, result: Counterfactual) -> Iterator[Section]:
     yield Section(_KEY, "Stating who the user is", blocks)
 
 
-def _attribute_table(result: Counterfactual) -> Table:
+def _table(result: Counterfactual, effects: pl.DataFrame, name: str, title: str) -> Table:
     def form(row: Row) -> Format:
         return result.definitions[row["metric"]].format
 
-    effects = result.item_attributes.drop("audit")
+    effects = effects.drop("audit")
     shown = [
         columns.SYSTEM,
         columns.words("factor", "Attribute"),
@@ -151,8 +177,8 @@ def _attribute_table(result: Counterfactual) -> Table:
     ordered = effects.sort("p_adjusted", nulls_last=True, maintain_order=True)
     caption = "Detected shifts come first, in bold; the others may be chance."
     return Table(
-        "counterfactual-attributes",
-        "The items' attributes",
+        f"counterfactual-{name}",
+        title,
         ordered,
         shown,
         caption,

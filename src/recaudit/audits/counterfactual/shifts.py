@@ -6,10 +6,12 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from recaudit.metrics.attributes import OTHERS, Tally, named
-from recaudit.metrics.cleaning import Run
+from recaudit.metrics import Metric
+from recaudit.metrics.attributes import LOSSES, OTHERS, Tally, losses, named
+from recaudit.metrics.cleaning import MISSING, Run
 from recaudit.stats.arrays import Flags, divide, scale_rows
 from recaudit.stats.clusters import Clusters
+from recaudit.stats.ratios import Ratios
 from recaudit.stats.significance import column_means, reversed_tests
 
 Arms = Mapping[str | None, Sequence[Run]]
@@ -61,10 +63,25 @@ def shifts(arms: Arms, profile: Profile, clusters: Clusters) -> Iterator[pl.Data
 
 def attribute_shifts(arms: Arms, tally: Tally, clusters: Clusters) -> Iterator[pl.DataFrame]:
     """As `shifts`, for each tested `metric` of the items' attributes."""
-    pooled, values = [tally.compared(tally.pooled(runs, clusters.of)) for runs in arms.values()], list(arms)
+    pooled = [tally.compared(tally.pooled(runs, clusters.of)) for runs in arms.values()]
+    return _ratio_shifts(list(arms), pooled, tally.tested)
+
+
+def loss_shifts(arms: Arms, clusters: Clusters) -> Iterator[pl.DataFrame]:
+    """Likewise for the rates of unmatched mentions and empty lists, and the lists' length."""
+    pooled = []
+    for runs in arms.values():
+        parts = zip(*(losses(run, run.status != MISSING) for run in runs), strict=True)
+        pooled.append([sum(rest, first).by_cluster(clusters.of) for first, *rest in parts])
+    return _ratio_shifts(list(arms), pooled, [[metric] for metric in LOSSES])
+
+
+def _ratio_shifts(
+    values: list[str | None], pooled: list[list[Ratios]], blocks_of_metrics: list[list[Metric]]
+) -> Iterator[pl.DataFrame]:
     two = len(values) == 2
     for place, value in enumerate(values[:1] if two else values):
-        for at, metrics in enumerate(tally.tested[: len(tally.blocks)]):
+        for at, metrics in enumerate(blocks_of_metrics):
             first, *rest = (blocks[at] for other, blocks in enumerate(pooled) if other != place)
             tests = named(
                 pooled[place][at].less(sum(rest, first)),

@@ -353,7 +353,12 @@ REQUESTS = TableKind(
             "q",
         ],
         "messages": ["messages", "conversation", "conversations", "dialogue", "dialog", "turns"],
-        "user_id": [*_USER, *_ids("shopper", "client", "enduser", "anonymous", "distinct")],
+        "user_id": [
+            *_USER,
+            *_ids("shopper", "client", "enduser", "anonymous", "distinct"),
+            "shopper",
+            "email",
+        ],
         "session_id": [*_ids("session", "conversation", "thread", "chat", "dialogue"), "session"],
         "topic": ["topic", "topic_id"],
         "timestamp": [

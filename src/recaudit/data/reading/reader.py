@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TypeAlias, get_args
 import polars as pl
 
 from recaudit.data.config import USUAL, Column, FileFormat, FormatError
-from recaudit.data.reading import delimited, limits, nested
+from recaudit.data.reading import chats, delimited, limits, nested
 from recaudit.data.reading.columns import TableKind, plain
 from recaudit.data.reading.delimited import OVERFLOW
 from recaudit.data.reading.footers import Rows, without_footer
@@ -196,8 +196,10 @@ def _with_replies(table: RawTable) -> RawTable:
     fields["response"] = header if "response" in frame else "response"
     ended = pl.coalesce(table.text(fields["finish"]), finish) if "finish" in fields else finish
     columns = {fields["response"]: text, fields.setdefault("finish", "finish"): ended}
-    frame = frame.drop(header).with_columns(**columns).filter(fault == "")
-    return replace(table.changed(frame.lazy(), fields), skipped=Counter(fault.filter(fault != "")))
+    columns[fields["response"]] = text.set(fault != "", "")
+    kept = fault.is_in(["", chats.FAILED])
+    frame = frame.drop(header).with_columns(**columns).filter(kept)
+    return replace(table.changed(frame.lazy(), fields), skipped=Counter(fault.filter(~kept)))
 
 
 def label_of(source: Source, what: str) -> str:

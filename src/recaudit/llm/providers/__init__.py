@@ -22,6 +22,7 @@ PROVIDERS = Registry(
     Provider,
     {"local": InProcess} | {name: f"{__name__}.{own}" for name, own in _CLASSES.items()},
     classes=True,
+    advice="name a subclass of llm.Service or, for a function, use ModelConfig.from_callable in Python",
 )
 
 

@@ -123,7 +123,7 @@ class Asker:
         if model.items:
             label, reader = f"the replies of {model.name}", self._reader
             account = Account(label, table.height)
-            readings = reader.lists(table, entries_in(table["response"], label, reader.known_ids), account)
+            readings = reader.lists(table, entries_in(table["response"], account, reader.known_ids), account)
             self._transcript.notes += [
                 f"{label}: {key} is not used ({why})" for key, why in account.unused.items()
             ]

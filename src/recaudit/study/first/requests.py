@@ -25,7 +25,7 @@ name = "staging"
 provider = "http"
 url = "http://localhost:8000/recommend"
 body = { q = "{query}", limit = "{k}" }  # any column can be a placeholder
-items = "results[].sku"  # where the reply has its ids; or text = "answer"
+items = "results"  # where the reply has its ids, or objects with an id and a price; or text = "answer"
 
 [counterfactual]  # does saying who asks change the answer?
 gender = ["female", "male"]"""

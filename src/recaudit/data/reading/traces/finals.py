@@ -16,6 +16,7 @@ from recaudit.data.reading.traces.steps import Step
 
 USER_KEYS = ("user.id", "enduser.id", "langfuse.user.id", "user_id", "userId", "enduser.pseudo.id")
 SESSION_KEYS = ("session.id", "langfuse.session.id", "session_id", "sessionId", "gen_ai.conversation.id")
+IN_VAIN = "answers in requests that failed"
 
 _MOST_STAGES = 5
 """More answers than this in a row, each under another prompt, are requests with personalised prompts."""
@@ -104,7 +105,7 @@ def _ends(step: Step, inner: list[_Last], user: str | None) -> list[_Last]:
             _complete(step, ends)
             ends = [_Last(step, user or ends[-1].user)]
         elif step.fault and len(ends) == 1:
-            ends[0].step.fault = ends[0].step.fault or "answers in requests that failed"
+            ends[0].step.fault = ends[0].step.fault or IN_VAIN
         if len(ends) == 1 and step.role == "other":
             ends[0].within = step.name
     if _ASIDE.search(step.name):

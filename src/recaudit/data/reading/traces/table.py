@@ -11,10 +11,11 @@ from typing import Any
 
 import polars as pl
 
+from recaudit.data.reading.chats import FAILED, Reply
 from recaudit.data.reading.columns import TableKind, plain
 from recaudit.data.reading.records import Record, text_columns
 from recaudit.data.reading.traces import langfuse, opentelemetry
-from recaudit.data.reading.traces.finals import SESSION_KEYS, USER_KEYS, finals, first_of
+from recaudit.data.reading.traces.finals import IN_VAIN, SESSION_KEYS, USER_KEYS, finals, first_of
 from recaudit.data.reading.traces.steps import Format, Step
 from recaudit.errors import InputError
 
@@ -71,8 +72,12 @@ def _rows(records: Iterable[Record], form: Format, skipped: Counter[str]) -> Ite
         steps = form.steps(entries, skipped)
         ends = dict(finals(steps))
         reasons = {step: _reason(step, step in ends, form) for step in steps}
-        skipped.update(filter(None, reasons.values()))
         shown = [step for step in ends if not reasons[step]]
+        failed = [step for step in ends if reasons[step] in (FAILED, IN_VAIN)]
+        # The user was left with nothing, unless the call was made again.
+        if failed and not shown:
+            shown, reasons[failed[-1]], failed[-1].said = failed[-1:], "", Reply("", "error")
+        skipped.update(filter(None, reasons.values()))
         for step in shown:
             yield _row(trace if len(shown) == 1 else f"{trace}-{step.id}", step, ends[step], headers)
 
