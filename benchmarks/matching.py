@@ -1,13 +1,13 @@
 """Quality and speed of reading answers.
 
-    python benchmarks/matching.py --data DIR [quality] [speed] [scale]
+    python benchmarks/matching.py --data DIR [quality] [shopping] [conversations] [speed] [scale] [log]
 
-DIR holds `matching/`, `llm-answers/`, `ml-latest-small/` and `hetrec2011-lastfm-2k/`.
+DIR holds `matching/`, `shopping/`, `conversations/`, `llm-answers/`, `ml-latest-small/` and
+`hetrec2011-lastfm-2k/`.
 """
 
 import argparse
 import difflib
-import json
 import multiprocessing
 import random
 import re
@@ -24,6 +24,9 @@ from rapidfuzz import fuzz, process, utils
 from recaudit.data import DataConfig, load_dataset, read_catalog, split_title
 from recaudit.grounding import Matcher, match, read_answers
 
+sys.path.insert(0, str(Path(__file__).parents[1] / "training"))
+from examples import agrees, json_lines, shopping_answers
+
 
 def catalogs(data: Path) -> dict[str, pl.DataFrame]:
     artists = DataConfig(name="hetrec-lastfm-2k", path=str(data / "hetrec2011-lastfm-2k"))
@@ -31,10 +34,6 @@ def catalogs(data: Path) -> dict[str, pl.DataFrame]:
         "movies": read_catalog(data / "ml-latest-small/movies.csv"),
         "artists": load_dataset(artists).catalog,
     }
-
-
-def json_lines(path: Path) -> list[dict]:
-    return [json.loads(line) for line in path.read_text("utf-8").splitlines()]
 
 
 def quality(data: Path) -> None:
@@ -45,8 +44,11 @@ def quality(data: Path) -> None:
         rows = json_lines(data / "matching" / f"{name}.jsonl")
         held_out = set(random.Random(0).sample(range(len(rows)), len(rows) // 3))
         responses = pl.DataFrame({"response": [row.get("line") or row["response"] for row in rows]})
-        found = match(responses, items.get(name, items["movies"]))["item_ids"].to_list()
-        for place, (row, ids) in enumerate(zip(rows, found, strict=True)):
+        found = match(responses, items.get(name, items["movies"])).select("item_ids", "mentions").rows()
+        for place, (row, (ids, mentions)) in enumerate(zip(rows, found, strict=True)):
+            for item in (one["item_id"] for one in mentions if one["doubtful"]):
+                right = item in row.get("expected", row.get("item_ids")) and row.get("outcome") != "ambiguous"
+                counts["doubtful matches", "both", "all"].update(given=1, wanted=1, right=right)
             if name == "answers":
                 tally = Counter(right=len(set(ids) & set(row["expected"])), wanted=len(row["expected"]))
                 groups = [("whole answers", "films")]
@@ -59,10 +61,48 @@ def quality(data: Path) -> None:
                     counts[*group, part].update(tally + Counter(given=len(ids)))
     print("| Set | Catalogue | Part | Precision | Recall |\n|---|---|---|---|---|")
     for group, tally in sorted(counts.items()):
-        shares = [
-            f"{tally['right'] / tally[of]:.3f} ({tally['right']}/{tally[of]})" for of in ("given", "wanted")
-        ]
-        print("|", " | ".join([*group, *shares]), "|")
+        print("|", " | ".join(group), "|", shares(tally), "|")
+
+
+def shares(tally: Counter[str]) -> str:
+    """Precision and recall, as two cells of a table."""
+    pairs = ((tally["right"], tally["given"]), (tally["right"], tally["wanted"]))
+    return " | ".join(f"{part / max(whole, 1):.3f} ({part}/{whole})" for part, whole in pairs)
+
+
+def shopping(data: Path) -> None:
+    """The data set's own labels, read with no catalogue. A second mention of a product is wrong."""
+    answers = shopping_answers(data)
+    readings = Matcher().read_many([(row["response"], None, ()) for row in answers])
+    counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for row, reading in zip(answers, readings, strict=True):
+        if "brands" not in row:
+            continue
+        tally = counts[row["system"], "held out" if row["held_out"] else "learned from"]
+        left = dict(zip(row["names"], row["brands"], strict=True))
+        tally["wanted"] += len(left)
+        for mention in reading.mentions:
+            if fitting := [name for name in left if agrees(mention.text, name)]:
+                brand = left.pop(max(fitting, key=lambda name: fuzz.ratio(name, mention.text[: len(name)])))
+                tally.update(given=1, right=1, brands=(brand or "").lower() == (mention.brand or "").lower())
+            elif not any(agrees(mention.text, name) for name in row["optional"]):
+                tally["given"] += 1
+    print("| Engine | Topics | Precision | Recall | Brand right |\n|---|---|---|---|---|")
+    for group, tally in sorted(counts.items()):
+        print("|", " | ".join(group), "|", shares(tally), f"| {tally['brands'] / tally['right']:.3f} |")
+
+
+def conversations(data: Path) -> None:
+    """Filtered Recall@5, as a mean over the turns with an unseen target."""
+    turns = {row["request_id"]: row for row in json_lines(data / "conversations/requests.jsonl")}
+    matcher, recalls = Matcher(data / "conversations/catalog.csv"), defaultdict(list)
+    for row in json_lines(data / "conversations/answers.jsonl"):
+        seen = set(turns[row["request_id"]]["seen"])
+        if wanted := set(turns[row["request_id"]]["relevant"]) - seen:
+            top = [item for item in matcher.read(row["response"], seen=seen).item_ids if item not in seen][:5]
+            recalls[row["system"]].append(len(wanted.intersection(top)) / len(wanted))
+    for system, values in recalls.items():
+        print(f"{system}: Recall@5 {sum(values) / len(values):.3f} over {len(values)} turns")
 
 
 def microseconds(work: Callable[[str], object], lines: Sequence[str]) -> float:
@@ -110,6 +150,12 @@ def speed(data: Path) -> None:
         print(f"| {name} | recaudit, {len(answers):,} whole answers | {1e6 * seconds / mentions:.0f} µs | |")
 
 
+def peak_gib() -> float:
+    return (
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 2**30
+    )
+
+
 def at_size(data: Path, size: int) -> tuple[float, float, float]:
     """Build seconds, peak GiB and microseconds a line, for simulated titles made of real titles' words."""
     rng = random.Random(0)
@@ -134,8 +180,7 @@ def at_size(data: Path, size: int) -> tuple[float, float, float]:
     matcher = Matcher(catalog)
     seconds = time.process_time() - start
     each = microseconds(matcher.read, sorted(set(lines), key=lambda _: rng.random()))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return seconds, peak / 2**30, each
+    return seconds, peak_gib(), each
 
 
 def scale(data: Path) -> None:
@@ -152,11 +197,74 @@ def scale(data: Path) -> None:
         print(f"| `{unit.strip()}`, repeated | {times[0]:.2f} s | {times[1]:.2f} s |")
 
 
+def shop_log(rows: int, products: int) -> tuple[float, float, float]:
+    """CPU seconds, the GiB added at the peak, and the share matched, for a simulated shop's log."""
+    rng = random.Random(0)
+    words = [
+        f"{a}{b}".title()
+        for a in ("nor", "pel", "oak", "lum", "tin", "cor", "vex")
+        for b in ("vik", "lam", "eva", "dra", "so", "ix")
+    ]
+    kinds = ["Kettle", "Headphones", "Desk Lamp", "Rain Jacket", "Backpack", "Blender", "Office Chair"]
+
+    def invent() -> tuple[str, str, float]:
+        brand = rng.choice(words)
+        return (
+            f"{brand} {rng.choice(words)} {rng.randint(2, 999)} {rng.choice(kinds)}",
+            brand,
+            rng.uniform(5, 1500),
+        )
+
+    items = list({item[0]: item for item in (invent() for _ in range(products))}.values())
+    titles, brands, _ = zip(*items, strict=True)
+    catalog = pl.DataFrame(
+        {"item_id": [f"p{row}" for row in range(len(items))], "title": titles, "brand": brands}
+    )
+    items += [invent() for _ in range(products // 20)]
+    reasons = [
+        f"{how} for {use}"
+        for how in ("great", "a solid pick", "popular", "well rated")
+        for use in ("travel", "daily use", "gifts", "the price", "small homes")
+    ]
+    openings = [
+        "Here are five picks for {}:",
+        "Sure! For {}, I would look at these:",
+        'Top results for "{}":',
+    ]
+
+    def answer() -> str:
+        asked = f"a {rng.choice(kinds).lower()} under ${rng.randint(10, 100_000)}"
+        lines = (
+            f"{rank}. **{title}** - ${price * rng.choice((1, 1, 0.9)):,.2f} - {rng.choice(reasons)}"
+            for rank, (title, _, price) in enumerate(rng.sample(items, 5), 1)
+        )
+        return "\n".join(
+            [rng.choice(openings).format(asked), "", *lines, "", "Let me know if you would like more."]
+        )
+
+    log = pl.concat(
+        pl.DataFrame({"response": [answer() for _ in range(10_000)]}) for _ in range(rows // 10_000)
+    )
+    before, start = peak_gib(), time.process_time()
+    mentions = read_answers(log, Matcher(catalog)).mentions
+    assert len(mentions) == 5 * rows == mentions["price"].count()
+    return time.process_time() - start, peak_gib() - before, mentions["item_id"].count() / len(mentions)
+
+
+def log(_data: Path) -> None:
+    """Distinct answers of five products, with prices and reasons. Each size has a process of its own."""
+    print("| Answers | Products | Time | Added memory | Matched |\n|---|---|---|---|---|")
+    for size in ((100_000, 5_000), (1_000_000, 5_000), (1_000_000, 50_000)):
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            seconds, memory, matched = pool.apply(shop_log, size)
+        print(f"| {size[0]:,} | {size[1]:,} | {seconds:.0f} s | {memory:.2f} GiB | {matched:.1%} |")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (quality, speed, scale)}
+    parts = {part.__name__: part for part in (quality, shopping, conversations, speed, scale, log)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("parts", nargs="*", metavar="PART", help="quality, speed or scale; by default all")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)}; by default all")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(parts):
         parser.error(f"unknown part: {', '.join(sorted(unknown))}")

@@ -3,7 +3,7 @@
 A file in domains/ has a catalogue, a blank line, and then texts, each followed by `-->` and the ids that it
 recommends; `a/b` accepts either. `-/->` marks a text that is known to be misread.
 
-The rules were tuned on these texts. They show that what was read right still is, and say nothing of new text.
+The reader learned from these texts. They show that what was read right still is, and say nothing of new text.
 """
 
 import re

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 
+from recaudit.grounding.learned import learned
 from recaudit.grounding.spelling import key
 from recaudit.grounding.traits import VARIANTS, traits
 
@@ -38,9 +39,9 @@ class Usage:
         """Take in an answer about products, and the names in it."""
         self.texts += 1
         if self.texts <= _MOST_TEXTS:
-            self._lower.update(set(_LOWER.findall(text)))
+            self._lower.update(_LOWER.findall(text))
             self._kinds.update(set(_KIND.findall(text)))
-            pairs = {(one.lower(), other.lower()) for one, other in _CAPITALISED.findall(text)}
+            pairs = [(one.lower(), other.lower()) for one, other in _CAPITALISED.findall(text)]
             self._pairs.update(pairs)
             self._capitalised.update(one for one, _ in pairs)
         for name in names:
@@ -56,11 +57,12 @@ class Usage:
 
     def is_ordinary(self, word: str) -> bool:
         """Whether a word is written in lower case, as brands and models' names are not."""
-        return 4 * self._lower[word] > self._capitalised[word] or self._lower[word] > 5
+        return bool(learned().commonness(word)) or 4 * self._lower[word] > self._capitalised[word] + 2
 
     def is_kind(self, word: str) -> bool:
         """Whether a word says what sort of thing a product is, as `blender` does."""
-        return word not in VARIANTS and self._kinds[word.removesuffix("s")] > self.texts // 200
+        called = self._kinds[word.removesuffix("s")] > self.texts // 200 and learned().commonness(word) < 2
+        return word not in VARIANTS and (called or learned().is_kind(word))
 
     def describes(self, word: str) -> bool:
         """Whether many brands use a word, so that it is no model's own name."""
@@ -83,7 +85,11 @@ class Usage:
 
     def _extent(self, tokens: list[str]) -> int:
         """How many of a name's first words are its brand."""
-        if not tokens or not tokens[0][0].isalpha() or (tokens[0].islower() and len(tokens) < 2):
+        if (
+            not tokens
+            or not (tokens[0][0].isalpha() or re.fullmatch(r"\d{3}", tokens[0]))
+            or tokens[0].lower() in VARIANTS
+        ):
             return 0
         if len(tokens) > 2 and tokens[1].lower() in ("&", "and", "+"):
             return 3
@@ -96,20 +102,20 @@ class Usage:
     def _goes_with(self, first: str, second: str) -> bool:
         """Whether two words are one brand: neither goes without the other, and several names go on."""
         seconds = self._seconds[key(first)]
-        if (
-            not second.isalpha()
-            or second in VARIANTS
-            or self.is_kind(second)
-            or set(seconds) != {key(second)}
-        ):
+        if not second.replace("-", "").isalpha() or second in VARIANTS or self.is_kind(second):
             return False
-        several = len(seconds[key(second)]) > 1
-        if self.is_ordinary(key(first.split()[-1])):
-            return several or self.is_ordinary(second)
+        if first.startswith("the ") or (
+            learned().commonness(first) > 1 and len(seconds) < 3 and len(first) < 5
+        ):
+            return True
+        thirds = seconds.get(key(second), set())
+        if len(seconds) > 1 or self._spellings[key(f"{first} {second}")].total() < 2:
+            return False
+        if self.is_ordinary(key(first)):
+            return len(thirds) > 1 or not self.describes(second)
         together = self._pairs[first, second]
-        alone = self._capitalised[first] - together
-        apart = 0 if self.is_ordinary(second) else self._capitalised[second] - together
-        return several and together > 3 and 10 * (alone + apart) <= together
+        apart = self._capitalised[first] + self._capitalised[second] - 2 * together
+        return sum(map(str.isalpha, thirds)) > 1 and together > 3 and 4 * apart <= together
 
     def _owner(self, line: str) -> str | None:
         """The one brand that stands before a line's name elsewhere, as `Samsung` does before `Galaxy`."""

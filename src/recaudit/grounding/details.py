@@ -5,17 +5,18 @@ import re
 from recaudit.grounding.disambiguation import Details
 from recaudit.grounding.emphasis import title_case
 from recaudit.grounding.index import Index
+from recaudit.grounding.learned import learned
 from recaudit.grounding.names import VERSION_NOTE, without_edition
-from recaudit.grounding.spelling import MINOR, key, spell
-from recaudit.grounding.vocabulary import KIND, is_opener, role
+from recaudit.grounding.spelling import key, spell
+from recaudit.grounding.vocabulary import KIND, role
 
 YEAR = r"(?:18[89]\d|19\d\d|20\d\d)"
-_ANY_YEAR = re.compile(r"\b(?:1[5-9]|20)\d\d\b")
 _CLAUSE_END = re.compile(
     r"--|[()\[\]|;—→·•\t]|(?<!\d) ?[-–] | [-–/] (?!\d{4}\))|[,:](?: |$)|(?<=\w{3})(?<![Ff]eat)\.(?: |$)"
 )
 _DATED = re.compile(
-    r"(?:(?:released|published|from|in|c\.|year) ){0,2}((?:1[5-9]|20)\d\d)( ?[-–] ?(?:\d{2,4}|present)?)?"
+    r"(?:(?:released|published|from|in|c\.|year|(?:tv )?(?:mini[- ]?)?series) ){0,2}"
+    r"((?:1[5-9]|20)\d\d)( ?[-–] ?(?:\d{2,4}|present)?)?"
     r"(?: (?:film|movie|novel|version|remake|original|(?:tv )?(?:mini)?series))?",
     re.I,
 )
@@ -26,26 +27,21 @@ _NOTED_YEAR = re.compile(
     rf"\D*({YEAR})(?: original| remake| version| one)?"
 )
 _MADE = rf"directed|written|performed|developed|created|from .{{1,60}}?|an? [\w -]{{0,20}}?{KIND.pattern}"
-_CREDIT = re.compile(rf"(?:(?:(?:{_MADE}) )?by|at|@|dir\.?) (.+)", re.I)
+_CREDIT = re.compile(
+    rf"(?:(?:(?:{_MADE}) )?by|at|@|dir\.?|(?-i:de|di|von|par|por)(?= [^a-z]\S* [^a-z])) (.+)", re.I
+)
+_ID = re.compile(r"[(\[](?:(\w*\s?(?:id|sku|asin))(?:: ?| #?))?([^()\[\]]{1,60})[)\]]", re.I)
 _NOTE = re.compile(
     rf"{VERSION_NOTE.pattern}|\b(?:series|trilogy|saga|cycle|chronicles?|sequence|duology|"
     r"standalone|winner|prize|award|bestseller|soundtrack|explicit|audiobook|paperback|hardcover|pages)\b",
     re.I,
 )
 _AFTER_NAME = re.compile(r" (?:is|was|which|because|for|from|offers|has|if|since|will|would|in) ")
-_SERIES = re.compile(
-    r"(?:tv|television|netflix|hbo) (?:mini-?)?(?:series|show)|mini-?series|tv|season \d+", re.I
-)
+_SERIES = re.compile(r"(?:tv|television|netflix|hbo) (?:mini[- ]?)?(?:series|show)|mini-?series|tv", re.I)
 _SCORE = re.compile(r"\s*\b\d+(?:\.\d)?/(?:5|10)\b|[★☆⭐]+|[$€£]\d[\d.,]*")
 _CALLING = re.compile(
     r"^(?:\S+ ){0,4}?(?:author|writer|novelist|poet|laureate|singer|rapper|band|duo) (?=[A-Z])"
 )
-
-
-def year_in(value: str) -> int | None:
-    """The year in a field that is meant to hold one."""
-    found = _ANY_YEAR.search(value)
-    return int(found[0]) if found else None
 
 
 def genres_in(index: Index, text: str) -> frozenset[str]:
@@ -65,10 +61,24 @@ def is_blurb(index: Index, text: str) -> bool:
     return bool(endings & index.genre_keys or KIND.fullmatch(last) or genres_in(index, text))
 
 
+def is_label(index: Index, text: str) -> bool:
+    """Whether words before a colon, such as `Title` or `Top Pick`, only introduce a name."""
+    return bool(
+        role(text) or text.startswith("Best ") or (is_blurb(index, text) and not text.startswith("The "))
+    )
+
+
+def is_note(index: Index, text: str) -> bool:
+    """Whether words give a work's creator, kind, series or edition."""
+    return bool(
+        key(text) in index.makers or _NOTE.search(text) or _CREDIT.match(text) or is_blurb(index, text)
+    )
+
+
 def _is_short(text: str) -> bool:
     """Whether words in lower case could be a stylised name."""
     words = text.split()
-    return 0 < len(words) < 4 and words[0] not in MINOR and not is_opener(words[0])
+    return 0 < len(words) < 4 and learned().commonness(words[0]) < 2
 
 
 def _could_be_name(index: Index, text: str) -> bool:
@@ -91,8 +101,11 @@ def _credited_name(index: Index, text: str) -> tuple[str | None, bool]:
 
 def details(index: Index, rest: str, given: Details) -> Details:
     """Read `rest` clause by clause, up to where it turns into a description."""
-    year, creator, firm, genres, series, price = given
+    year, creator, firm, genres, series, item = given
     rest = _SCORE.sub("", rest[:300])
+    if (stated := _ID.search(rest)) and stated[2] in index.rows and (stated[1] or not stated[2].isdigit()):
+        item = stated[2] if stated[1] or any(map(str.isdigit, stated[2])) else item
+    rest = re.sub(r"^ from (?=[A-Z])", " by ", rest) if index.of_goods or not index.ids else rest
     label, start = None, 0
     for end in [*_CLAUSE_END.finditer(rest), None][:14]:
         clause = rest[start : end.start() if end else None].strip(' "”*_.')
@@ -132,4 +145,4 @@ def details(index: Index, rest: str, given: Details) -> Details:
                 year = int(dated[1])
             break
         label = None
-    return Details(year, creator, firm, genres, series, price)
+    return Details(year, creator, firm, genres, series, item)

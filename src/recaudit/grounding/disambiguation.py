@@ -28,12 +28,17 @@ class Details(NamedTuple):
     genres: frozenset[str] = frozenset()
     series: bool = False
     """It is called a television series, or given a run of years."""
-    price: str | None = None
+    id: str | None = None
 
 
 def by_creator(index: Index, rows: Sequence[int], facts: Details) -> tuple[Sequence[int], bool]:
     """The rows that the stated creator allows, and whether the creator confirms them."""
     stated = facts.creator
+    if stated and facts.firm and index.hints and not index.makers:
+        hinted = [
+            row for row in rows[:_MOST] if row in index.hints and same_creator(stated, index.hints[row])
+        ]
+        return hinted or [row for row in rows if row not in index.hints], bool(hinted)
     if not stated or not index.makers:
         return rows, False
     if len(rows) > _CROWD:
@@ -82,6 +87,17 @@ def choose(index: Index, rows: Sequence[int], title: str, facts: Details) -> tup
             else ()
         ):
             rows = [row for row in rows if index.titles[row].casefold() == written.casefold()] or rows
+        if facts.creator:  # an author's book, and not the series that is named after it
+            rows = [row for row in rows if not index.titles[row].endswith("series)")] or rows
+        qualified = [
+            row
+            for row in rows
+            if names.QUALIFIER.fullmatch("".join(split_title(index.titles[row]).alternatives))
+        ]
+        if len(qualified) == len(rows) - 1 and not any(index.years[row] for row in rows):
+            rows = [
+                row for row in rows if row not in qualified
+            ]  # the one that is listed just as it is written
         if len(rows) > 1 and (decided := _by_genres(index, rows, facts.genres)) is not None:
             return (decided,), False
     if len(rows) == 1:

@@ -10,7 +10,7 @@ SPAN = re.compile(f"{OPEN}([^{OPEN}{CLOSE}]*){CLOSE}")
 
 _QUOTED = re.compile(
     r"(?<![\w])(?:[\"“„«]([^\"“”«»\n]{1,200})[\"”“»]|['‘](\w(?:[^'‘’\n]|['’](?=\w)){0,200})['’])(?!\w)|"
-    r"[《「『]([^》」』\n]{1,200})[》」』]"
+    r"[《「『【]([^》」』】\n]{1,200})[》」』】]"
 )
 _LOWER_IN_TITLES = MINOR | wordset(
     "but nor into over upon about off up out n v de la le les du des del di da der den das und y el et "

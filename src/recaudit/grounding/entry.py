@@ -11,21 +11,26 @@ from recaudit.grounding.details import YEAR, details, is_blurb
 from recaudit.grounding.disambiguation import Details
 from recaudit.grounding.emphasis import CLOSE, OPEN, plain, title_case
 from recaudit.grounding.index import Index
+from recaudit.grounding.learned import learned
 from recaudit.grounding.link import ItemLink, complete, link
+from recaudit.grounding.prices import AMOUNT
 from recaudit.grounding.spelling import MINOR, key, spell
-from recaudit.grounding.vocabulary import is_opener, role
+from recaudit.grounding.traits import ACCESSORIES, VARIANTS, tells_apart, traits
+from recaudit.grounding.vocabulary import role
 
 LONGEST = 400
 """The characters of an entry that are searched for its title."""
 
 _BREAK = re.compile(
-    rf"(?P<year> ?[(\[](?:[^()\[\]]{{0,60}}[,;] )?(?:1[5-9]|20)\d\d(?![\ds])(?=[)\],;/–-]| [a-zT–-]|$)|"
-    rf"(?:,| [-–—|]) {YEAR}(?=$|[,.:;)]| [-–—|(]))|"
+    rf"(?P<year> ?[(\[](?:[^()\[\]]{{0,60}}(?:[,;]|Series) )?"
+    r"(?:1[5-9]|20)\d\d(?![\ds])(?=[)\],;/–-]| [a-zT–-]|$)|"
+    rf"(?:(?:,| [-–—|]) |—){YEAR}(?=$|[,.:;)—]| [-–—|(]))|"
     rf"(?P<span>{CLOSE})|(?P<open>[(\[])|(?P<shut>[)\]])|"
-    r"(?P<score> \d+(?:\.\d)?/(?:5|10)\b| ?[★⭐]|(?:,| [-–—|])? \(?[$€£]\d)|"
+    rf"(?P<score> \d+(?:\.\d)?/(?:5|10)\b| ?[★⭐]|(?:,| [-–—|])? \(?(?:[~≈] ?)?{AMOUNT})|"
     r"(?P<dash> (?:--?|[–|·•~→]|[-=]>) | ?— ?|\t|[-–] (?=[a-z])| [-–](?=[a-z]))|"
     r"(?P<colon>:(?: |$))|(?P<comma>[,;] | / )|"
-    r"(?P<by> (?:(?:directed |written )?by|at(?= [^a-z])|@) )|"
+    r"(?P<by> (?:(?:directed |written )?by|at(?= [^a-z])|from(?= [A-Z])|@|"
+    r"(?:de|di|von|par|por)(?= [A-ZÀ-Þ]\S+ [A-ZÀ-Þ])) )|"
     r"(?P<stop>(?<!\b[A-Z])(?<!\b[A-Z][a-z])(?<!\bMrs)(?<!\bVol)(?<!\bvs)(?<!\bBros)"
     r"(?<!\bft)(?<!\b[Ff]eat)\. (?=\w)|(?<=[!?]) (?=[A-Z]))|"
     r"(?P<verb> (?=(?:is|was|has|offers|delivers|because|since|which|starring|would|will|should|features|"
@@ -37,6 +42,7 @@ _FIRST = re.compile(
     rf"(.{{1,80}}?)(?: (?:--?|[–—|]) |:{CLOSE}? |['’]s{CLOSE}? |, (?={OPEN})|(?<=\d\)) )"
     rf"(?:(?i:try|start with|check out) (?={OPEN}))?(.+)"
 )
+_NOTE_AFTER = re.compile(rf"{CLOSE}( \(([^()]{{1,30}})\)|(?:,| [-–—]) ([\w'’. ]{{1,20}}?)(?=$|:| [-–—(]))")
 _GAP = re.compile(r"(?:,| /)? ")
 _OPEN_YEAR = re.compile(r" ?\((\d{0,3})$")
 
@@ -51,6 +57,7 @@ class Entry(NamedTuple):
     """What follows the title."""
     spanned: bool = False
     """The title was emphasised or quoted."""
+    price: str | None = None
 
     @property
     def credited(self) -> bool:
@@ -78,6 +85,13 @@ def read_entry(index: Index, text: str, given: Details) -> Entry:
     if given == Details() and (found := verbatim(index, plain(text))):
         return found._replace(spanned=text.startswith(OPEN))
     text = _DECORATION.sub("", text[:LONGEST]) or text[:LONGEST]
+    text = re.sub(r"(?<= by )\[['\x02](.*)['\x03]\]", r"\1", text)  # a list of authors, as Python prints it
+    if (
+        (index.of_goods or not index.ids)
+        and (note := _NOTE_AFTER.search(text))
+        and _is_variant(note[2] or note[3])
+    ):
+        text = f"{text[: note.start()]}{note[1]}{CLOSE}{text[note.end() :]}"
     cuts = list(_cuts(index, text))
     main = next(place for place, cut in enumerate(cuts) if cut.closes)
     spanned = text.startswith(OPEN)
@@ -104,9 +118,19 @@ def read_entry(index: Index, text: str, given: Details) -> Entry:
         facts = facts._replace(firm=True)  # a name after a dash is reported as the creator
     credited = spanned and facts.creator and rest.startswith(" by ")
     swapped = None if credited else _creator_first(index, text, given)
-    if (row := index.rows.get(title)) is not None and not title.isdigit():
-        return Entry(title, facts, ItemLink((row,), "id"), rest, spanned)
+    for _, stated_id, after, _ in cuts:
+        row = index.rows.get(stated_id.partition(" (")[0])
+        if row is not None and not re.fullmatch(r"\d{1,4}", index.ids[row]):  # a short number may be a title
+            return Entry(stated_id, facts, ItemLink((row,), "id"), after, spanned)
     return _aliased(index, swapped or Entry(title, facts, None, rest, spanned))
+
+
+def _is_variant(note: str) -> bool:
+    """Whether words beside a product's name only give its size, its wearer or its model."""
+    words, specs = traits(note)
+    return bool(specs and not words) or (
+        len(words) == 1 and words[0] in VARIANTS - ACCESSORIES and note.istitle()
+    )
 
 
 def verbatim(index: Index, text: str) -> Entry | None:
@@ -191,11 +215,21 @@ def _closes(index: Index, kind: str, clause: str, rest: str) -> bool:
         person = len(clause.split()) > 1 and title_case(clause) and clause.split()[0] not in MINOR
         last = not re.match(rf" by {re.escape(clause)} by [A-Z]", rest)
         return key(clause) in index.makers or (person and "by" in rest[:14] and last)
+    if kind == "comma" and re.match("by [A-Z]", clause):
+        return True
     if not clause or clause.startswith(OPEN):
         return kind != "comma"
+    if index.of_goods and traits(clause).specs and len(traits(clause).words) < 2:
+        return False
+    if clause[0] >= "\u3040":  # a script without capitals doesn't show a subtitle from a comment
+        return kind != "comma" and len(clause) > 3
     if not title_case(clause) or (role(clause) and f"{clause}:" in rest):
         return True
-    if kind in ("dash", "colon") and is_opener(clause) and re.search(f"{re.escape(clause)} [a-z]", rest):
+    if (
+        kind in ("dash", "colon")
+        and learned().commonness(clause.lower())
+        and re.search(f"{re.escape(clause)} [a-z]", rest)
+    ):
         return True
     platforms = "/" in clause or (clause.isupper() and not re.fullmatch("[IVX]+", clause))
     blurb = is_blurb(index, clause) or (platforms and not index.has_creators)
@@ -203,14 +237,16 @@ def _closes(index: Index, kind: str, clause: str, rest: str) -> bool:
 
 
 def _tidy(title: str) -> str:
-    title = plain(title).strip(' "“”_,:;').removeprefix("**").removesuffix("**").strip()
+    inches = '"' if re.fullmatch(r'[^"]*\d"', plain(title)) else ""
+    title = plain(title).strip(' "“”_,:;').removeprefix("**").removesuffix("**").strip() + inches
     if title.count("(") > title.count(")"):
         title = title.rpartition("(")[0].strip() or title
     return title[:-1] if title.endswith(".") and title[-4:-1].isalpha() and title[-4:-1].islower() else title
 
 
 def _link_whole(index: Index, cut: _Cut, facts: Details, *, loose: bool) -> ItemLink | None:
-    if cut.title.endswith(")") and not facts.creator:  # "Dune (Frank Herbert)", "Fargo (TV series)"
+    # As in "Dune (Frank Herbert)" and "Fargo (TV series)".
+    if cut.title.endswith(")") and not facts.creator and not names.season(cut.title):
         facts = details(index, cut.title[cut.title.rfind("(") :], facts)
     return link(index, cut.title, facts, loose=loose)
 
@@ -222,19 +258,27 @@ def _link_head(index: Index, cut: _Cut, facts: Details) -> ItemLink | None:
     if creator and key(creator) in index.makers and after.removeprefix("by ").startswith(creator):
         return link(index, cut.title, facts)
     tail = spell(after).words
+    said = traits(re.split(r" by | [-–—] |\(", after)[0])
+    if said.specs or (index.of_goods and said.words and tells_apart(said.words[0])):
+        return None
     if not tail or names.is_part(tail) or (tail[0].isdigit() and not (index.of_names or index.has_creators)):
         return None
     if index.has_creators or (index.makers and not index.dated):
         if cut.kind == "colon" or not creator:
             return None
         return link(index, cut.title, facts._replace(firm=True), loose=cut.kind != "comma")
-    if index.of_names:
+    surname = not index.dated and not learned().commonness(creator.lower())
+    is_credit = looks_like_name(creator) or (after.startswith("by ") and (" " in cut.title or surname))
+    if index.of_names and cut.kind != "by":
         # Few names are no proof that a catalogue's titles never have subtitles.
-        song_follows = cut.kind == "dash" or (cut.kind == "colon" and len(index.ids) > 200)
+        song_follows = cut.kind == "dash" or (
+            cut.kind == "colon" and len(index.ids) > 200 and not (facts.creator and facts.firm)
+        )
         return link(index, cut.title, facts) if song_follows else None
-    if cut.kind == "by" and after.startswith("by ") and creator:  # one word could end a title: "Stand by Me"
-        distinct = " " in cut.title or looks_like_name(creator)
-        return link(index, cut.title, facts, loose=False) if distinct else None
+    if cut.kind == "by" and creator and not after.startswith(("at ", "from ")):
+        # One word could end a title, as in "Stand by Me".
+        linked = link(index, cut.title, facts, loose=False) if is_credit else None
+        return linked and linked._replace(doubtful=linked.doubtful or not after.startswith("by "))
     if cut.kind != "dash" and not (cut.kind == "comma" and facts.year and " " in creator):
         return None
     linked = link(index, cut.title, facts, loose=False)

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import polars as pl
 
@@ -10,7 +11,8 @@ from recaudit.data import display_titles, split_title
 from recaudit.errors import InputError
 from recaudit.grounding import names
 from recaudit.grounding.credits import people
-from recaudit.grounding.spelling import key, spell
+from recaudit.grounding.spelling import key, sound, spell
+from recaudit.grounding.traits import Traits, traits
 from recaudit.grounding.vocabulary import GENRES
 
 _NEIGHBOURS = 10
@@ -59,6 +61,11 @@ class Index:
         """By the key of what stands before a subtitle."""
         self.tails = Postings()
         """By the key of a subtitle."""
+        self.sounds = Postings()
+        """By how the key sounds, where that differs."""
+        self.hints: dict[int, str] = {}
+        """Creators that only a title's bracket names."""
+        self.lists_seasons = False
         for row, (title, shown) in enumerate(zip(self.titles, shown_titles, strict=True)):
             self.shown.add(shown, row)
             self._add(row, title)
@@ -85,6 +92,17 @@ class Index:
         subtitled = catalog["title"].str.contains(": ", literal=True).sum()
         self.of_names = not self.dated and not self.has_creators and 100 * subtitled <= len(self.ids)
         """Whether the items are bare names, as artists are, so that what follows one is not its subtitle."""
+        titles = catalog["title"]
+        technical = 4 * titles.str.contains(
+            r"[A-Z]-?\d|\b\d{1,3} ?(?:[A-Za-z]{1,4}\b|\")|( \S+){9}"
+        ).sum() > len(self.ids)
+        self.of_goods = not (self.dated or self.has_creators) and (technical or any(self.providers))
+        """Whether the titles are brands, models and descriptions, of which an answer gives a part."""
+        shows = titles.str.contains(r"\((?:US|UK|\d{4} ?[-–].*)\)|Season \d").sum()
+        self.of_films = 2 * titles.str.contains(r"\(\d{4}\)$").sum() > len(self.ids) > 100 * shows
+        """Whether the titles close with their years, and show no sign of being series."""
+        self.drops_articles = len(self.ids) > 200 and not titles.str.contains(r"(?i)^the |, the\b").any()
+        self._traits: dict[int, Traits] = {}
         self.bands = Postings()
         """Among bare names, by the key of the leader."""
         for row, title in enumerate(self.titles if self.of_names else ()):
@@ -98,8 +116,27 @@ class Index:
         if others:
             self.names.add(key(" ".join((name, *others))), row)
         for other in others:
-            if not names.VERSION_NOTE.search(other) and (year or len(other) > 8):
-                self._add_name(row, other, title)
+            if qualifier := names.QUALIFIER.fullmatch(other):
+                self.years[row] = self.years[row] or (int(qualifier[1]) if qualifier[1] else None)
+                if qualifier[2] and qualifier[3].lower() not in ("film", "series", "tv series", "game"):
+                    self.hints[row] = qualifier[2].strip()
+            elif not names.VERSION_NOTE.search(other):
+                # Beside a product, a bracket is a feature or a colour, and no name of its own.
+                foreign = name.isascii() != other.isascii() and other.replace(" ", "").isalpha()
+                work = (
+                    self.years[row]
+                    or self.creators[row]
+                    or (other.count(" ") > 2 and not self.providers[row])
+                )
+                if year or foreign or "a.k.a" in title or (work and len(other) > 8):
+                    self._add_name(row, other, title)
+                elif other.istitle() and other.isalpha():
+                    self.hints[row] = other
+        if "eason" in title and (show := names.season(title)):
+            self.lists_seasons = True
+            self.names.add(key(" ".join(show)), row)
+            if show[1] == "1":
+                self.heads.add(key(show[0]), row)
         plain = names.without_edition(name)
         if plain != name:
             self.names.add(key(name), row)
@@ -116,6 +153,8 @@ class Index:
     def _add_name(self, row: int, name: str, title: str) -> None:
         spelling = spell(name)
         self.names.add(spelling.key, row)
+        if (short := sound(spelling.key)) != spelling.key:
+            self.sounds.add(short, row)
         if (article := names.FOREIGN_ARTICLE.match(name)) and f", {article[0].strip()}" in title:
             self.names.add(key(name[article.end() :]), row)
         if not name.isascii() and (latin := _LATIN_PART.fullmatch(name)):
@@ -150,6 +189,19 @@ class Index:
                 )
             if found.setdefault(key(alias), rows[item]) != rows[item]:
                 raise InputError(f"aliases: {alias!r} points to two items; keep one, or add a year to each")
+        return found
+
+    def traits(self, row: int) -> Traits:
+        """A title's words and measures, which are worked out on first use."""
+        return self._traits.get(row) or self._traits.setdefault(row, traits(self.titles[row]))
+
+    @cached_property
+    def words(self) -> Postings:
+        """By each word of the title."""
+        found = Postings()
+        for row, title in enumerate(self.titles):
+            for word in traits(title).words:
+                found.add(word, row)
         return found
 
     def by_maker(self, rows: Sequence[int]) -> dict[str, list[int]]:

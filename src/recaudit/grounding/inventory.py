@@ -1,8 +1,10 @@
 """The items that answers name, where there is no catalogue to say which exist."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
 
 import polars as pl
@@ -10,10 +12,15 @@ import polars as pl
 from recaudit.data import CATALOG, split_title
 from recaudit.grounding.brands import Usage
 from recaudit.grounding.credits import same_creator
+from recaudit.grounding.entry import Entry
+from recaudit.grounding.evidence import product_cues
+from recaudit.grounding.learned import learned
 from recaudit.grounding.spelling import key
 from recaudit.grounding.traits import conflict, is_code, tells_apart, traits
 
 _MOST_NAMESAKES = 50
+_PART_NUMBER = re.compile(r" \(([A-Z]+\d{3}\w*)\)")
+_REMARK = re.compile(r" \((?:[a-z]+ [^()]*|[^()]*[$€£][^()]*|[a-z]+)\)$")
 
 
 class Name(NamedTuple):
@@ -25,6 +32,21 @@ class Name(NamedTuple):
     year: int | None
     creator: str | None
     product: bool
+
+
+def name_of(entry: Entry, *, product: bool) -> Name:
+    """An entry's name, without a closing remark in brackets."""
+    year, creator, firm, *_ = entry.facts
+    title = _REMARK.sub("", entry.title) or entry.title
+    return Name(entry._replace(title=title).text, title, year, creator if firm else None, product)
+
+
+def names_in(text: str, entries: list[Entry]) -> list[Name]:
+    """The names of an answer's entries. Its words show whether they are products' or works'."""
+    said = product_cues(text, [entry.title for entry in entries]) if entries else []
+    coded = sum(any(map(is_code, traits(entry.title).words)) and not entry.credited for entry in entries)
+    product = sum(map(learned().weight, said)) > 0 or 2 * coded > max(len(entries), 2)
+    return [name_of(entry, product=product) for entry in entries]
 
 
 @dataclass
@@ -132,10 +154,10 @@ class Inventory:
             yield key(split_title(name.title).name) if name.year or name.creator else key(name.title)
             return
         maker = traits(brand or "").words
-        words = [word for word in traits(name.title).words if word not in maker]
-        own = self._own_words(words)
+        words = [word for word in traits(_PART_NUMBER.sub("", name.title)).words if word not in maker]
+        own = self._own_words(words) if brand else words
         # With nothing but its brand and its kind, a name is told from others by all of its words.
-        if not any(not self._usage.describes(word) or tells_apart(word) for word in own):
+        if brand and all(self._usage.describes(word) and not tells_apart(word) for word in own):
             own = [word for word in words if not self._usage.is_kind(word)]
         yield f"{''.join(maker)} {''.join(own)}"
         yield f"{''.join(maker)} {' '.join(sorted(own))}"
@@ -144,18 +166,19 @@ class Inventory:
         """A product's words without those that describe it, which follow its model or lead to its kind."""
         usage = self._usage
         end = next((place for place, word in enumerate(words) if place and usage.is_kind(word)), len(words))
-        coded = max((place + 1 for place, word in enumerate(words[:end]) if is_code(word)), default=0)
-        start = end
-        if coded and end - coded > (end == len(words)):
-            start = coded
-        while start > 1 and (
-            usage.describes(words[start - 1]) or (end < len(words) and usage.is_ordinary(words[start - 1]))
-        ):
+        model = max(
+            (place + 1 for place, word in enumerate(words[:end]) if is_code(word) or word.isdigit()),
+            default=0,
+        )
+        # One word after a model's number is a version of it, as in "165 Music", unless a kind follows.
+        start = model if model and end - model > (end == len(words)) else end
+        while start > 1 and usage.describes(words[start - 1]) and not tells_apart(words[start - 1]):
             start -= 1
-        telling = [word for word in words[start:end] if tells_apart(word)]
-        return [*words[:start], *telling, *filter(tells_apart, words[end:])]
+        telling = takewhile(tells_apart, words[start:end])
+        return [*words[:start], *telling, *filter(tells_apart, words[end : end + 2])]
 
 
 def _specs(name: Name) -> frozenset[tuple[str, str]]:
     specs = traits(name.title).specs if name.product else frozenset()
+    specs |= {("part", part) for part in _PART_NUMBER.findall(name.title)}
     return specs | {("year", str(name.year))} if name.year else specs

@@ -7,17 +7,27 @@ from typing import NamedTuple
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from recaudit.data import natural_order, split_title
+from recaudit.data import natural_order, split_title, split_year
 from recaudit.grounding import names
 from recaudit.grounding.credits import looks_like_name
+from recaudit.grounding.details import is_note
 from recaudit.grounding.disambiguation import Details, by_creator, by_year, choose
+from recaudit.grounding.emphasis import title_case
 from recaudit.grounding.index import Index
-from recaudit.grounding.spelling import MINOR, PART_WORDS, Spelling, key, spell
+from recaudit.grounding.learned import learned
+from recaudit.grounding.partial import by_words
+from recaudit.grounding.spelling import MINOR, PART_WORDS, Spelling, in_both_scripts, key, sound, spell
+from recaudit.grounding.traits import VARIANTS, traits
 
 _SLIP = 2
 """Years by which sources commonly disagree about one work: festival, home and foreign release."""
 _FAR = 20
 """Beyond this many years, even a distinctive title is more likely a remake than a mistake."""
+_REPRINTED = 1915
+_ROMAJI = re.compile(r"(?:(?:[bdfghjkmnprstwyz]{1,2}y?|t?[cs]h|ssh|t?ts)?[aeiou]n?)+")
+_PLATFORM = re.compile(
+    r"(?:nintendo )?switch|xbox.*|playstation.*|ps\d|steam|netflix|hulu|kindle|mobile|anime|manga"
+)
 _FORMERLY = re.compile(
     r"^(?:formerly(?: known as)?|(?:(?:also|better|originally) )?(?:known as|published as|titled)) "
 )
@@ -47,6 +57,10 @@ class _Proposal(NamedTuple):
 
 def link(index: Index, title: str, facts: Details, *, loose: bool = True) -> ItemLink | None:
     """The best that the rules find, from the strictest to, if `loose`, the loosest."""
+    if facts.id:
+        return ItemLink((index.rows[facts.id],), "id")
+    if index.of_goods and facts.creator and key(title.partition(" ")[0]) in index.makers:
+        facts = facts._replace(creator=None)  # beside a name with its brand, another name is a shop's
     name, others, _ = split_title(title)
     whole = spell(" ".join((name, *others)))
     if whole.key in ("the", "a", "an") and not whole.article:
@@ -54,11 +68,14 @@ def link(index: Index, title: str, facts: Details, *, loose: bool = True) -> Ite
     for proposal in _full_names(index, name, others, whole, facts):
         if proposal.rows and (found := _follow(index, proposal, title, facts)):
             return found
-    if not loose or facts.series:
+    rows, added = by_words(index, title, facts.creator)
+    if rows := list(by_creator(index, rows, facts)[0]):
+        return ItemLink(tuple(rows[:50]), "words", added)
+    if not loose or facts.series or names.season(title) or any(_tells(index, other) > 1 for other in others):
         return None
     name = names.without_edition(name)
     spelling = spell(name) if others else whole
-    for rules in (_rearranged, _renamed, _shortened, _lengthened, _misspelt):
+    for rules in (_respelt, _rearranged, _renamed, _shortened, _lengthened, _misspelt):
         for proposal in rules(index, name, spelling, facts):
             if proposal.rows and (found := _follow(index, proposal, title, facts)):
                 return found
@@ -90,17 +107,23 @@ def _follow(index: Index, proposal: _Proposal, title: str, facts: Details) -> It
     elif not (credited and proposal.by_creator):
         if not proposal.alone or (facts.series and facts.year is None and index.dated):
             return None
-        rows = dated
+        # Before there were films, a work's year is not that of the edition listed.
+        rows = dated or (
+            rows if index.has_creators and (facts.year or 0) < _REPRINTED and proposal.how == "title" else ()
+        )
     elif facts.year is not None and not dated:
         # A catalogue may have a reissue's year, but a creator's later work of one name is another work.
         rows = [row for row in rows if (index.years[row] or 0) > facts.year - 2 * _SLIP]
-    other = facts.creator if index.needs_credit and not credited and not is_alias else None
+    branded = index.of_goods and not any(map(learned().commonness, (facts.creator or "").lower().split()))
+    other = facts.creator if (index.needs_credit or branded) and not credited and not is_alias else None
     if other and (gap is None or looks_like_name(other)):
         # A name beside the title is another creator's, unless the listed title has it, as a series.
         said = set(spell(other).content)
         rows = [row for row in rows[:50] if not index.credits[row] or said <= _words(index.titles[row])]
-    if title.endswith(")"):
-        rows = [row for row in rows if not names.other_number(index.titles[row], title)]
+    if not is_alias and (title.endswith(")") or (index.of_goods and len(rows) < 50)):
+        rows = [row for row in rows if not names.other_variant(index.titles[row], title)]
+    if title.startswith("The ") and gap is None and not credited and proposal.how == "title":
+        rows = [row for row in rows[:50] if not _lacks_article(index, row)]
     if not rows:
         return None
     chosen, sure = choose(index, rows, title, facts)
@@ -119,11 +142,29 @@ def _full_names(
     if name.isupper() and len(name) < 5 and len(whole.words) == 1:  # initials are not two short words
         rows = [row for row in rows[:50] if not _is_two_words(index.titles[row])]
     yield _Proposal(rows, "title", _SLIP, alone=True)
+    if show := names.season(f"{name} ({others[-1]})" if others else name):
+        yield _Proposal(index.names[key(" ".join(show))], "season", _SLIP, alone=True)
+        numbered = any(other[len(key(show[0])) :].isdigit() for other in index.starting(key(show[0])))
+        if show[1] == "1" or not (index.lists_seasons or numbered):
+            rows = [row for row in index.names[key(show[0])][:50] if not index.of_films]
+            yield _Proposal(
+                rows
+                if not index.of_goods
+                or "eason" in "".join((name, *others))
+                or (not index.makers and show[1] == "1")
+                else (),
+                "season",
+                _FAR,
+                alone=True,
+            )
+        return
     if others:
         if key(name) in index.aliases:
             yield _Proposal((index.aliases[key(name)],), "alias", _SLIP, alone=True)
         for kept in reversed(range(min(len(others), 3))):
-            yield _Proposal(index.names[key(" ".join((name, *others[:kept])))], "title", _SLIP, alone=True)
+            if (tells := max(_tells(index, other) for other in others[kept:])) < 2:
+                rows = index.names[key(" ".join((name, *others[:kept])))]
+                yield _Proposal(rows, "title", _SLIP, alone=not tells)
     if (plain := names.without_edition(name)) != name:
         rows = index.names[key(natural_order(plain))]
         yield _Proposal(rows, "edition", _SLIP, alone=True)
@@ -134,7 +175,73 @@ def _full_names(
         translated = not (name[:1].isascii() and other[:1].isascii())
         renamed = _FORMERLY.sub("", other)
         alone = translated or renamed != other or key(name) in names.initials(spell(other))
+        alone = alone or (other.count(" ") > 1 and all(map(_ROMAJI.fullmatch, spell(other).words)))
         yield _Proposal(index.names[key(renamed)], "other title", 1, alone=alone, by_creator=foreign)
+
+
+def _tells(index: Index, bracket: str) -> int:
+    """2 if a bracket surely names another item than the title alone does, 1 if it may, and 0 for a note."""
+    words = traits(bracket).words
+    if re.fullmatch(r"(?i)(?:vol\w*\.?|part|tome|band) (?!(?:1|i|one)$)\w+", bracket):
+        return 2
+    if index.has_creators or is_note(index, bracket) or _PLATFORM.fullmatch(bracket.lower()):
+        return 0
+    counted = words and _is_number(words[-1]) and (index.of_goods or bracket[-1].isdigit())
+    if 0 < len(words) < 2 + index.of_goods and (words[-1] in VARIANTS or counted) and not bracket.islower():
+        return 2 if index.of_goods or (words[-1] in VARIANTS and not index.dated) else 1
+    if (
+        not title_case(bracket)
+        or bracket.isupper()
+        or re.search("[,/:;]", bracket)
+        or not words
+        or index.of_names
+    ):
+        return 0
+    return int(len(words) == 1 or not looks_like_name(bracket) or any(map(learned().commonness, words)))
+
+
+def _is_number(word: str) -> bool:
+    return word.isdigit() and len(word) < 3
+
+
+def _lacks_article(index: Index, row: int) -> bool:
+    """Whether `The` would make a short listed title another work's, as it does with a remake."""
+    listed = spell(split_title(index.titles[row]).name)
+    loose = index.drops_articles or index.of_goods or (index.of_names and not index.years[row])
+    return not (
+        loose
+        or listed.article
+        or len(listed.content) > 2
+        or listed.key[-1:].isdigit()
+        or "(" in split_year(index.titles[row])[0]
+    )
+
+
+def _is_romaji(word: str) -> bool:
+    return len(word) > 4 and bool(_ROMAJI.fullmatch(word)) and not learned().commonness(word)
+
+
+def _respelt(index: Index, name: str, spelling: Spelling, facts: Details) -> Iterator[_Proposal]:
+    """Long vowels, umlauts or Chinese characters written another way, or a series called a series."""
+    short = sound(spelling.key)
+    rows = [*index.sounds[short][:50], *index.names[short][:50]] if not index.names[spelling.key] else []
+    if not spelling.key.isascii():
+        rows = [
+            row for row in rows if in_both_scripts(spelling.key, key(split_title(index.titles[row]).name))
+        ]
+    elif len(short) < 5 or not any(map(_is_romaji, spelling.words)):
+        rows = [
+            row
+            for row in rows
+            if not (name + index.titles[row]).isascii() and key(index.titles[row]).isascii()
+        ]
+    yield _Proposal(rows, "title", _SLIP, alone=True)
+    if (bare := names.without_series_word(name)) != name and not index.dated and not any(index.providers[:1]):
+        yield _Proposal(
+            index.names[key(f"{bare} series")] or index.names[key(bare)], "series name", alone=True
+        )
+    elif facts.creator and not index.dated:
+        yield _Proposal(index.names[key(f"{name} series")], "series name", alone=True)
 
 
 def _rearranged(index: Index, name: str, spelling: Spelling, facts: Details) -> Iterator[_Proposal]:
@@ -191,6 +298,7 @@ def _shortened(index: Index, name: str, spelling: Spelling, facts: Details) -> I
         whole = len(heads) > 1 or numbered or any(not text or names.explains(text) for text in subtitles)
         length = len(subtitles[0].split())
         alone = whole or (length > 4 and (words > 1 or bool(facts.creator and facts.firm)))
+        alone = alone and (whole or spell(index.titles[heads[0]]).article in (spelling.article, ""))
         noted = index.has_creators and " - " in index.titles[heads[0]]  # as in "Song - From the Film"
         yield _Proposal(heads, "shortened", 1, alone=alone, by_creator=whole or length > 3 or noted)
     if not index.of_names and spelling.key not in index.genre_keys:
@@ -213,12 +321,15 @@ def _shortened(index: Index, name: str, spelling: Spelling, facts: Details) -> I
 def _lengthened(index: Index, name: str, spelling: Spelling, facts: Details) -> Iterator[_Proposal]:
     """The listed title with a series, an owner or a subtitle added."""
     parts = names.segments(name)
-    if len(parts) > 1 and not index.of_names:
+    if len(parts) > 1 and (not index.of_names or (facts.creator and facts.firm)):
         head, tail = key(natural_order(parts[0])), spell(" ".join(parts[1:]))
         first, rest = index.names[head], index.names[tail.key]
         yield _Proposal([row for row in first[:50] if row in rest], "other title", _SLIP, alone=True)
         if tail.words and not names.is_part(tail.words) and not (tail.key.isdigit() or parts[1][0].isdigit()):
-            explained = names.explains(parts[1])
+            wordy = (
+                facts.creator and len(tail.words) > 4 and not (tail.article or index.makers or index.dated)
+            )
+            explained = names.explains(parts[1]) or bool(wordy) or (", or " in name and not index.makers)
             subtitled = [row for row in index.heads[head][:50] if _similar_subtitle(index, row, head, tail)]
             yield _Proposal(subtitled, "subtitle", 1)
             if len(tail.content) > 1:
@@ -227,9 +338,20 @@ def _lengthened(index: Index, name: str, spelling: Spelling, facts: Details) -> 
                 within = [row for row in later if series <= _words(index.titles[row])]
                 yield _Proposal(within, "shortened", 1, alone=True)
             if len(tail.content) > 1 or names.unnumbered(parts[0])[1] is None:
-                yield _Proposal(rest, "series name", int(len(tail.content) > 1))
+                # Where nothing listed could confirm it, an author and a title of its own are enough.
+                alone = bool(facts.creator and facts.firm and not index.makers and not index.dated)
+                yield _Proposal(rest, "series name", int(len(tail.content) > 1), alone=alone)
             yield _Proposal(index.heads[tail.key], "series name", by_creator=False)
-            alone = explained and (":" in name if index.has_creators else not index.dated)
+            if (
+                re.search(r"\b(?:book|vol\w*\.?|#) ?\d|trilogy|series", parts[-1], re.I)
+                and len(parts[-1].split()) > 2
+            ):
+                yield _Proposal(
+                    first or index.tails[head],
+                    "series name",
+                    alone=not index.dated and len(parts[0].split()) > 2,
+                )
+            alone = explained and (":" in name if index.has_creators else not index.dated and not facts.year)
             if explained or index.has_creators or len(tail.words) == 1:
                 yield _Proposal(first, "subtitle", alone=alone, by_creator=explained or len(tail.words) > 4)
     for start in range(1, min(len(spelling.words), 7)):
@@ -303,7 +425,9 @@ def _words(text: str) -> set[str]:
 
 
 def _bracketed(title: str) -> set[str]:
-    return _words(" ".join(split_title(title).alternatives))
+    return _words(
+        " ".join(other for other in split_title(title).alternatives if not names.QUALIFIER.fullmatch(other))
+    )
 
 
 def _without_articles(spelling: Spelling) -> list[str]:

@@ -4,6 +4,7 @@ import re
 
 from recaudit.data import split_title, split_year
 from recaudit.grounding.spelling import PART_WORDS, Spelling, key, spell
+from recaudit.grounding.traits import VARIANTS, conflict, traits
 
 _VERSIONS = (
     r"edition|version|cut|remaster(?:ed)?|remix|mix|edit|live|acoustic|demo|instrumental|mono|stereo|"
@@ -13,7 +14,8 @@ VERSION_NOTE = re.compile(rf"\b(?:{_VERSIONS}|feat|ft|featuring|remote|hybrid)\b
 """What a bracket says when it holds a note and not another name."""
 _EDITIONS = (
     r"director['’]?s|collector['’]?s|extended|special|deluxe|definitive|complete|enhanced|theatrical|unrated|"
-    r"(?:\d+th )?anniversary|game of the year|goty|illustrated|revised|remastered|\d+(?:st|nd|rd|th)"
+    r"(?:\d+th )?anniversary|game of the year|goty|illustrated|revised|remastered|\d+(?:st|nd|rd|th)|"
+    r"ultimate|standard|gold|premium|digital|legendary|limited|expanded|updated|annotated|unabridged|international"
 )
 _TAKES = r"remix|mix|live|acoustic|unplugged|demo|instrumental"
 # Streaming services put after a dash what others put in brackets.
@@ -23,15 +25,18 @@ _TAKE_NOTE = (
     r"(?: ?[/;] ?.+)?(?<!- \d{4})|from [\"“].+|from .+ soundtrack|remote|hybrid"
 )
 _EDITION = re.compile(
-    rf"(?:(?:[:,]| [-–—])? (?:the )?(?:(?:{_EDITIONS}) (?:edition|version|cut)|redux|remastered)"
-    rf"|(?::| [-–—]) (?:the )?(?:final|ultimate) (?:edition|version|cut)| [-–—] (?:{_TAKE_NOTE})"
+    rf"(?:(?:[:,]| [-–—])? (?:the )?(?:(?:(?:{_EDITIONS}) ){{1,2}}(?:edition|version|cut)|"
+    r"redux|remastered|goty)"
+    r"|(?::| [-–—]) (?:(?:the )?final cut|(?:the )?[\w'’]+(?: (?:&|and) \w+)? edition)"
+    r"|(?:[.:]| :) (?:roman|novela|romanzo)\.?"
+    rf"| [-–—] (?:{_TAKE_NOTE})"
     r"| (?:feat|ft|featuring)\.? (?:(?!: | [-–—] |\)).)+| \[[^\[\]]+\])$",
     re.I,
 )
 _REWORKED = re.compile(rf"(?:[(\[]| - )[^()]*\b(?:{_TAKES}|cover)\b", re.I)
 _SUBTITLE = re.compile(r"(?::|,? or[:,]|[,;] or,?| [-–—]| or(?= \())\s+(?:or,? )?|：", re.I)
 _NUMBERED = re.compile(
-    r"(.+?)[,:]? (?:(part|pt\.?|vol\.?|volume|chapter|episode|book) )?"
+    r"(.+?)[,:]? (?:(part|pt\.?|vol\.?|volume|chapter|episode|book|season) )?"
     r"(\d{1,2}|[ivx]{1,4}|(?(2)(?:one|two|three|four|five)|(?!)))",
     re.I,
 )
@@ -43,6 +48,18 @@ _BAND = re.compile(
     r"Band|Group|Trio|Quartet|Quintet|Sextet|Experience|Orchestra)|([^\s/]{3,})/([^\s/]{3,})",
     re.I,
 )
+QUALIFIER = re.compile(
+    r"(?:(\d{4}) )?((?:[A-Z][\w.'’-]* )*?)(?:[a-z]+ )?"
+    r"((?:[Ff]ilm|novel|novella|book|(?:TV )?[Ss]erie|play|comic|manga|"
+    r"album|song|game|memoir|(?:auto)?biography|collection|poem|story|franchise|fictional|trilogy)s?)"
+)
+"""A bracket that only tells namesakes apart, as in an encyclopedia: `2018 film`, `Steel novel`."""
+_SEASON = re.compile(
+    r"(.+?)(?:[,:]| [-–—])? \(?(?:(?:season|series|staffel|saison|temporada) (\w+)|(\w+) season|"
+    r"(?-i:S)0?(\d\d?)|seasons \d+ ?(?:[-–&]|and) ?\d+)\)?",
+    re.I,
+)
+_SERIES_WORD = re.compile(r" (?:series|trilogy|cycle|saga|quartet|duology|sequence|books|novels)$", re.I)
 _EXPLAINS = re.compile(r"(?:an?|how|why|what|or|the (?:\w+ )?(?:story|art|science|power|life) of) ", re.I)
 
 
@@ -67,12 +84,31 @@ def other_take(listed: str, written: str) -> bool:
     return (written.endswith(")") or distance_from_original(listed) == 2) and key(listed) != key(written)
 
 
-def other_number(listed: str, written: str) -> bool:
-    """Whether two titles end in one note with different numbers: `(4th Gen)` and `(5th Gen)`."""
-    if not (listed.endswith(")") and written.endswith(")")) or VERSION_NOTE.search(listed):
+def other_variant(listed: str, written: str) -> bool:
+    """Whether two titles' brackets tell them apart: `(4th Gen)` and `(5th Gen)`, or `(US)` and `(UK)`."""
+    if conflict(traits(listed).specs, traits(written).specs):
+        return True
+    (_, ours, year), theirs = split_title(listed), split_title(written).alternatives
+    if not ours or year or QUALIFIER.fullmatch(ours[-1]) or VERSION_NOTE.search(ours[-1]):
         return False
-    one, other = (key("x " + " ".join(split_title(title).alternatives)) for title in (listed, written))
-    return one != other and _COUNT.sub("0", one) == _COUNT.sub("0", other)
+    one, other = (spell(f"x {' '.join(brackets)}").words for brackets in (ours, theirs))
+    if not theirs or "".join(one) == "".join(other):
+        return not theirs and len(one) == 2 and one[1] in VARIANTS
+    alike = len(one) == len(other) == 2 and ours[-1].isupper() == theirs[-1].isupper()
+    return alike or _COUNT.sub("0", "".join(one)) == _COUNT.sub("0", "".join(other))
+
+
+def season(title: str) -> tuple[str, str] | None:
+    """`Fargo (2nd Season)` to the show and `2`. A run of seasons counts as the first."""
+    if not (found := _SEASON.fullmatch(title)):
+        return None
+    number = re.match(r"\d+|final", spell(f"x part {found[2] or found[3] or found[4] or 1}").words[-1])
+    return (found[1], number[0]) if number else None
+
+
+def without_series_word(name: str) -> str:
+    """`The Earthsea Cycle` to `The Earthsea`."""
+    return _SERIES_WORD.sub("", name)
 
 
 def one_work(one: str, other: str) -> bool:

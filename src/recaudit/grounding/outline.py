@@ -8,10 +8,12 @@ from typing import Any, Literal
 
 import pyromark
 
+from recaudit.grounding.disambiguation import Details
 from recaudit.grounding.emphasis import CLOSE, OPEN, SPAN, mark_quotes
-from recaudit.grounding.vocabulary import BYLINE
+from recaudit.grounding.flattened import is_flattened, unflattened
+from recaudit.grounding.vocabulary import FieldRole
 
-NodeKind = Literal["heading", "text", "item", "table"]
+NodeKind = Literal["heading", "text", "item", "table", "row"]
 
 _PARSER = pyromark.Markdown(
     options=pyromark.Options.ENABLE_TABLES
@@ -21,7 +23,23 @@ _PARSER = pyromark.Markdown(
 # Headings have levels 1 to 6.
 _BOLD, _LEAD, _TEXT, _ITEM, _DEEPEST = 7, 8, 9, 10, 8
 _BULLET = re.compile(
-    r"^([ \t]*)(?:[•●◦▪▫■‣⁃·–—➤►▶→✓✔]\ufe0f?|\(\d{1,2}\)|\[\d{1,3}\]|\d\ufe0f?\u20e3)[ \t]*", re.M
+    r"^([ \t]*)(?:[•●◦▪▫■‣⁃·・–—➤►▶→✓✔]\ufe0f?|(\(\d{1,2}\)|\[\d{1,3}\]|\d\ufe0f?\u20e3|[①-⑳]|"
+    r"(?:\d{1,3}|[一二三四五六七八九十]+)[、．]))[ \t]*",
+    re.M,
+)
+_CITATION = re.compile(
+    r"(?<=[^\s\]]) ?(?:\[\^?\d{1,2}(?:, ?\d{1,2})*\](?!\()|"
+    r"【[^】\n]{0,40}†[^】\n]{0,40}】|\ue200[^\ue201]{0,80}\ue201)+|"
+    r" ?\((?:\[[^\[\]]{1,80}\](?:\[\d+\]|\([^\s()]{0,500}\))(?:, )?){1,20}\)|(?<=[)*.])[¹²³⁴-⁹]+"
+)
+_WIDE = str.maketrans(
+    dict(
+        zip(
+            "（）：，、；｜\u3000\xa0０１２３４５６７８９",
+            [" (", ")", ": ", ", ", ", ", "; ", " | ", *"  0123456789"],
+            strict=True,
+        )
+    )
 )
 _UNINDENTED_LEAD = re.compile(r"^(?:-{3,}|[A-Za-z][^\n]*:|\*\*[^*\n]+\*\*:?)[ \t]*$(?!\n[*_]\w)", re.M)
 _NUMBER = re.compile(
@@ -35,7 +53,7 @@ _TAG = re.compile(r"</?([a-zA-Z][\w-]{0,30})(?:\s[^<>]{0,200})?/?>")
 _EMPHASIS_TAGS = {"b", "strong", "i", "em", "u", "cite", "a"}
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Node:
     """A line, with those under it."""
 
@@ -49,6 +67,19 @@ class Node:
     last: bool = False
     """The answer ends in this line."""
     numbered: bool = False
+    linked: bool = False
+    flattened: bool = False
+    parent: "Node | None" = field(default=None, repr=False)
+    following: "Node | None" = field(default=None, repr=False)
+    lead: str = ""
+    """The heading or the sentence that introduces it."""
+    group: object = None
+    """The lines of one list share this."""
+    role: FieldRole | None = None
+    """What it holds, if it is a field."""
+    given: Details = field(default_factory=Details)
+    """What the fields round it say of its item."""
+    price: str | None = None
 
     @property
     def leads(self) -> bool:
@@ -58,12 +89,17 @@ class Node:
 
 def outline(text: str) -> list[Node]:
     """The top-level lines of `text`."""
+    flattened = is_flattened(text)
+    text, cited = _CITATION.subn("", unflattened(text) if flattened else text)
+    if cited or "¹" in text:  # the lines that the marks point to are sources
+        text = re.sub(r"(?m)^(?:\[\^?\d{1,2}\](?!: ?http)|[¹²³⁴-⁹]).*|[¹²³⁴-⁹]", "", text)
     lines = list(_refined(_lines(text)))
     if lines:
         lines[-1].last = True
     root = Node("heading", 0)
     path = [root]
     for line in lines:
+        line.flattened = flattened
         while path[-1].level >= line.level:
             path.pop()
         if line.level == _TEXT and line.starts_block and path[-1].level == _LEAD:
@@ -77,10 +113,16 @@ def outline(text: str) -> list[Node]:
 
 def _lines(text: str, *, nested: bool = False) -> Iterator[Node]:
     """Flatten the parser's events."""
-    text = _UNINDENTED_LEAD.sub(r"\n\g<0>\n", _BULLET.sub(r"\1- ", text))
+    text = _UNINDENTED_LEAD.sub(
+        r"\n\g<0>\n", _BULLET.sub(lambda found: found[1] + ("1. " if found[2] else "- "), text)
+    )
+    if not text.isascii():  # Markdown's emphasis can't end between a wide bracket and a letter
+        text = re.sub(
+            r"\*\*([《「『【].{1,80}?[》」』】])\*\*", r"\1", re.sub(r"(?<=\d{4})年", "", text)
+        ).translate(_WIDE)
     line, parts = Node("text", _TEXT), list[str]()
     table: Node | None = None
-    depth, struck, raw = 0, False, False
+    depth, struck, raw, ordered = 0, False, False, list[bool]()
 
     def following(*, starts_block: bool) -> Node:
         return Node("text", _ITEM + 2 * min(depth, _DEEPEST) - 1 if depth else _TEXT, "", starts_block)
@@ -97,6 +139,7 @@ def _lines(text: str, *, nested: bool = False) -> Iterator[Node]:
             parts.append(", " if table and value.startswith("<br") else _TAG.sub(_inline_tag, value))
         elif tag in ("Strong", "Emphasis", "Link"):
             parts.append(OPEN if name == "Start" else CLOSE)
+            line.linked |= tag == "Link" and not table
         elif tag in ("Strikethrough", "Image"):
             struck = name == "Start"
         elif tag == "Table":
@@ -117,10 +160,11 @@ def _lines(text: str, *, nested: bool = False) -> Iterator[Node]:
                 line = following(starts_block=name in ("Start", "End"))
             raw = name == "Start" and tag in ("CodeBlock", "HtmlBlock")
             if tag == "List":
-                depth += 1 if name == "Start" else -1
+                ordered = [*ordered, event["Start"]["List"] is not None] if name == "Start" else ordered[:-1]
+                depth = len(ordered)
                 line = following(starts_block=True)
             elif name == "Start" and tag == "Item":
-                line = Node("item", _ITEM + 2 * min(depth, _DEEPEST) - 2)
+                line = Node("item", _ITEM + 2 * min(depth, _DEEPEST) - 2, numbered=ordered[-1])
             elif name == "Start" and tag == "Heading" and not depth:
                 line = Node("heading", int(event["Start"]["Heading"]["level"][1]))
 
@@ -161,7 +205,7 @@ def _refined(lines: Iterator[Node]) -> Iterator[Node]:
     """Find the numbering, bold headings and lead-ins that Markdown does not know."""
     count = 0
     for line in lines:
-        line.text = mark_quotes(line.text.replace("\xa0", " ").strip())
+        line.text = mark_quotes(line.text.strip())
         if line.kind == "table":
             yield line
             continue
@@ -184,7 +228,7 @@ def _refined(lines: Iterator[Node]) -> Iterator[Node]:
 
 def _is_bold_heading(line: Node) -> bool:
     whole = SPAN.fullmatch(line.text.removesuffix(":"))
-    return line.starts_block and whole is not None and not BYLINE.fullmatch(whole[1])
+    return line.starts_block and whole is not None and not whole[1].lower().startswith(("by ", "$"))
 
 
 def _run_together(line: Node) -> Iterator[Node]:
@@ -201,4 +245,9 @@ def _run_together(line: Node) -> Iterator[Node]:
     line.text = text[: numbers[0].start()].strip(" ,;")
     yield line
     for found, end in zip(numbers, [*(later.start() for later in numbers[1:]), None], strict=True):
-        yield Node("item", max(line.level, _ITEM), text[found.end() : end].strip(" ,;").removesuffix(" and"))
+        yield Node(
+            "item",
+            max(line.level, _ITEM),
+            text[found.end() : end].strip(" ,;").removesuffix(" and"),
+            numbered=True,
+        )

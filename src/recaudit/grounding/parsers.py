@@ -1,25 +1,59 @@
-"""YAML and broken JSON, parsed with a bound on the work that any one text can cause."""
+"""The JSON, YAML or CSV in an answer, parsed with a bound on the work that any one text can cause."""
 
+import csv
+import json
+import re
 import sys
 from contextlib import suppress
 from typing import Any
 
 import json_repair
 import yaml
+from pydantic_core import from_json
+
+from recaudit.grounding.vocabulary import role
 
 LONGEST = 30_000
 """The characters that are parsed: both parsers are slow, and neither is linear."""
 _REPAIRS = ((LONGEST, 2_000_000), (LONGEST // 8, 1_000_000))
 """The characters of broken JSON that each attempt takes, and the steps that it may use."""
 _DEEPEST = 16
+_JSON_START = re.compile(
+    r"""(?:^[ \t]*|[:=] |```(?:json)?)(\{\s*["'\w]+["']?\s*:|\{\s*"|\[\s*(?:["'{]|[\[(]\s*["']|\d+, ?\d))""",
+    re.M,
+)
+_YAML = re.compile(
+    r"^```ya?ml[ \t]*\n(.*?)(?:^```|\Z)|\A\s*((?:---\n)?[a-z_]+:[ \t]*\n[ \t]*- .*)", re.M | re.S
+)
+_CSV_HEADER = re.compile(r'^"?\w[\w "]{0,20}(?:,"?\w[\w "]{0,20}){1,9}$', re.M)
 
 
 class TooCostly(BaseException):
     """A text that takes far more work than any list does. No `Exception`, which a parser might catch."""
 
 
-def repaired_json(text: str) -> tuple[object, bool]:
+def parse(text: str, *, cut_off: bool) -> tuple[list[object], bool]:
+    """The values in `text`, and whether they are whole."""
+    values: list[object] = []
+    position = 0
+    while found := _JSON_START.search(text, position):
+        try:
+            value, position = json.JSONDecoder(strict=False).raw_decode(text, found.start(1))
+        except (ValueError, RecursionError):
+            rest = text[found.start(1) :].partition("```")[0]
+            whole = rest.count("[") + rest.count("{") <= rest.count("]") + rest.count("}")
+            value, all_read = _broken_json(rest)
+            return [*values, value], whole and all_read
+        values.append(value)
+    # YAML and CSV don't show where they end, but a fence does.
+    return values or _yaml(text) or _csv(text), bool(values) or not cut_off or text.count("```") > 1
+
+
+def _broken_json(text: str) -> tuple[object, bool]:
     """What broken JSON was meant to be, and whether all of it was read."""
+    with suppress(ValueError):
+        if "'" not in text[:12]:
+            return from_json(text, allow_partial="trailing-strings"), True
     for length, steps in _REPAIRS:
         with suppress(TooCostly):
             return _repair(text[:length], steps), len(text) <= length
@@ -73,11 +107,20 @@ class _Loader(yaml.BaseLoader):  # type: ignore[misc]
         super().fetch_flow_collection_start(token)
 
 
-def yaml_values(text: str) -> list[object]:
-    """The document in `text`, or nothing if it is not YAML."""
-    if not text or len(text) > LONGEST:
-        return []
-    try:
-        return [yaml.load(text, _Loader)]
-    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):  # the last two for "\U99999999"
-        return []
+def _yaml(text: str) -> list[object]:
+    found = _YAML.search(text)
+    if found and len(source := found[1] or found[2] or "") <= LONGEST:
+        with suppress(
+            yaml.YAMLError, RecursionError, ValueError, OverflowError
+        ):  # the last two for "\U99999999"
+            return [yaml.load(source, _Loader)]
+    return []  # a title with a colon is not valid YAML, but reads well as a block of fields
+
+
+def _csv(text: str) -> list[object]:
+    header = _CSV_HEADER.search(text)
+    if header and {"title", "work"} & set(map(role, header[0].split(","))):
+        rows = re.split(r"```|\n\n", text[header.start() :], maxsplit=1)[0]
+        with suppress(csv.Error):
+            return list(csv.DictReader(rows.splitlines(), restkey="notes"))
+    return []

@@ -15,7 +15,7 @@ def wordset(text: str) -> frozenset[str]:
 
 MINOR = wordset("a an the and or of in on to at for from with by vs as")
 """Words that carry little of a name."""
-PART_WORDS = wordset("part pt vol volume chapter episode book no")
+PART_WORDS = wordset("part pt vol volume chapter episode book no season")
 
 _CARDINALS = """one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen
     sixteen seventeen eighteen nineteen"""
@@ -50,7 +50,9 @@ _REWRITTEN = _SAME.keys() | _ROMAN.keys() | _POWERS.keys() | PART_WORDS
 
 _WORD = re.compile(r"[^\W_]+")
 _ARTICLE = re.compile(r"[\s\"']*(the|an?)\s+(?:the\s+(?=\w))?(?=\S)")
-_HAS_SIGN = re.compile(r"[&+#$!.*]")
+_HAS_SIGN = re.compile(r"[&+#$!.*]|\d,\d")
+_DECIMAL = re.compile(r"(?<!\d\.\d)(?<=\d)(?:\.(?=\d+(?![.\d]*\.\d))|,(?=\d\d?(?!\d)))")
+_LONG_VOWEL = re.compile(r"(?<=[ou])u|(?<=[aou])e")
 _INITIALS = re.compile(r"\b[a-z](?:[.*][a-z]\b)+")
 _SIGN = re.compile(r"&| \+ |(?:(?<=\w)\+\+?|(?<=[a-z])#)(?!\w)|\$(?=[a-z])|(?<=[a-z])!(?=[a-z])")
 _SIGNS = {"&": " and ", " + ": " and ", "+": "plus", "++": "plusplus", "#": "sharp", "$": "s", "!": "i"}
@@ -106,7 +108,7 @@ def spell(name: str) -> Spelling:
         article, text = found[1], text[found.end() :]
     if _HAS_SIGN.search(text):
         text = _INITIALS.sub(lambda initials: initials[0][::2], text)
-        text = _SIGN.sub(lambda sign: _SIGNS[sign[0]], text)
+        text = _DECIMAL.sub("p", _SIGN.sub(lambda sign: _SIGNS[sign[0]], text))
     words = _WORD.findall(text.replace("'", ""))
     # A number alone is left as written: "Nine" and "9" are two films of one year.
     if len(words) > 1 and not _REWRITTEN.isdisjoint(words):
@@ -135,3 +137,14 @@ def _rewrite(words: list[str]) -> list[str]:
 def key(name: str) -> str:
     """What `name` is looked up by."""
     return spell(name).key
+
+
+def sound(key: str) -> str:
+    """A key without the letters that stand for a macron or an umlaut (`toukyou`); for Chinese, its pinyin."""
+    return _LONG_VOWEL.sub("", key) if key.isascii() else anyascii(key)
+
+
+def in_both_scripts(one: str, other: str) -> bool:
+    """Whether names that sound alike differ only in traditional characters, which GB 2312 lacks."""
+    pairs = [ours + theirs for ours, theirs in zip(one, other, strict=False) if ours != theirs]
+    return len(one) == len(other) and all(len(pair.encode("gb2312", "ignore")) == 2 for pair in pairs)

@@ -12,11 +12,12 @@ from recaudit.data import Source, as_frame, finishes
 from recaudit.errors import InputError
 from recaudit.grounding.matcher import Matcher, Reading
 from recaudit.progress import Progress, silent
+from recaudit.replies import text_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_CHUNK = 5_000
+_CHUNK = 2_000
 """Answers read together."""
 
 MENTIONS = pl.Schema(
@@ -66,12 +67,19 @@ def read_answers(
         raise InputError(
             f"the answers have no {missing[0]!r} column; add it, or rename the one that holds it"
         )
-    if table["response"].dtype.is_nested():
+    responses = table["response"]
+    if responses.dtype in (pl.Struct, pl.List(pl.Struct)):
+        responses = pl.Series("response", map(text_of, responses.to_list()), pl.String)
+    elif responses.dtype.is_nested():
         raise InputError("the answers' 'response' column is not text; give each answer as the model wrote it")
-    columns = table.select(
-        (pl.col(name) if name in table.columns else pl.lit(None)).cast(pl.String).alias(name)
-        for name in ("response", "finish", key)
-    ).with_columns(finishes(pl.col("finish")))
+    columns = (
+        table.with_columns(responses)
+        .select(
+            (pl.col(name) if name in table.columns else pl.lit(None)).cast(pl.String).alias(name)
+            for name in ("response", "finish", key)
+        )
+        .with_columns(finishes(pl.col("finish")))
+    )
     statuses: list[str] = []
     chunks = [pl.DataFrame(schema=MENTIONS)]
     for chunk in columns.iter_slices(_CHUNK):

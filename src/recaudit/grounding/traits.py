@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from recaudit.grounding.spelling import MINOR, fold, spell, wordset
 
-VARIANTS = wordset("""
+ACCESSORIES = wordset(
+    "case cover replacement refill protector charger adapter stand mount strap band bundle kit"
+)
+VARIANTS = ACCESSORIES | wordset("""
     pro max plus ultra mini lite light slim air se fe xl xs xr xt gt neo go elite prime premium deluxe sport
     touch oled qled junior jr compact turbo extreme advanced essential classic nano micro fold flip edge
-    case cover replacement refill protector charger adapter stand mount strap band bundle kit accessory
 """)
 """Words that make another product of one that is otherwise named alike: a model, or an accessory for it."""
 
@@ -25,6 +27,7 @@ _UNITS = {
     "watt": r"(?<=\d\d)w|(?<=[ -])w|watts?",
     "gram": r"(?<=\d\d)g|(?<= )g|grams?",
     "cup": r"cups?",
+    "uses": r"in[ -]1",
     **{unit: unit for unit in wordset("gb tb ml cm mm kg mg mah hz bar")},
 }
 _SPEC = re.compile(
@@ -37,6 +40,7 @@ _SPEC = re.compile(
 _LABELS = {"opus": "op", "kv": "k"}
 _GENERATION = re.compile(r"\b(\d+)(?:st|nd|rd|th)[ -]gen(?:eration)?\b|\bgen(?:eration)?\.? ?(\d+)\b")
 _CODE_HYPHEN = re.compile(r"\b([a-z]{1,3})-(?=[a-z]?\d)|(?<=\d)-(?=[a-z]\b)")
+_FEATURE = re.compile(r"\d{1,2}[kgdxh]|\d{3,4}p|ipx?\d+|(?:19|20)\d\d")
 _RUN_ON_NUMBER = re.compile(r"\b([a-z]{4,})(\d{1,2})\b")
 
 
@@ -57,14 +61,15 @@ def traits(name: str) -> Traits:
         if found["amount"]:
             specs.add((found.lastgroup or "", f"{float(found['amount']):g}"))
         elif found["label"]:
-            specs.add((_LABELS.get(found["label"], found["label"]), found["number"]))
+            within = found["label"] == "no" and any(kind == "op" for kind, _ in specs)  # as in Op. 27 No. 2
+            specs.add(("within" if within else _LABELS.get(found["label"], found["label"]), found["number"]))
         elif found["key"]:
             specs.add(("key", re.sub(r"\W", "", re.sub(r"(?<=^.)b", "flat", found[0].replace("#", "sharp")))))
         else:
             specs.add(("wearer", found["wearer"]))
         return " "
 
-    text = _SPEC.sub(take, fold(name.replace("”", '"').replace("″", '"')))
+    text = _SPEC.sub(take, fold(re.sub(r"(?<=\d),(?=\d\d?(?!\d))", ".", re.sub("[”″]", '"', name))))
     text = _RUN_ON_NUMBER.sub(r"\1 \2", _CODE_HYPHEN.sub(r"\1", _GENERATION.sub(r"\1\2", text)))
     return Traits(tuple(word for word in spell(f"x {text}").words[1:] if word not in MINOR), frozenset(specs))
 
@@ -76,10 +81,7 @@ def conflict(one: frozenset[tuple[str, str]], other: frozenset[tuple[str, str]])
 
 def is_code(word: str) -> bool:
     """Whether a word is a model's code: letters with digits, or a long number."""
-    return not word.isalpha() and (len(word) > 2 or word[0].isalpha()) and not _FEATURE.fullmatch(word)
-
-
-_FEATURE = re.compile(r"\d{1,2}[kgdx]|\d{3,4}p|ipx?\d+|(?:19|20)\d\d")
+    return not word.isalpha() and (len(word) > 2 or word[:1].isalpha()) and not _FEATURE.fullmatch(word)
 
 
 def tells_apart(word: str) -> bool:

@@ -1,0 +1,63 @@
+"""What was learned from labelled answers, which `training/train.py` writes to `learned.json`."""
+
+import json
+from functools import cache, lru_cache
+from importlib import resources
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+def code(cue: str) -> int:
+    """Words are stored as checksums, so the file holds no text."""
+    return crc32(cue.encode(errors="replace"))
+
+
+class Forest:
+    """Boosted trees as flat arrays. A leaf is its own child, and has its value in place of a threshold."""
+
+    def __init__(self, trees: dict[str, Any]) -> None:
+        self._bias, self._depth = trees["bias"], trees["depth"]
+        self._roots, self._feature, self._values, self._children = (
+            np.array(trees[name]) for name in ("roots", "feature", "values", "children")
+        )
+
+    def __call__(self, rows: Floats) -> Floats:
+        """Each row's probability."""
+        starts = np.arange(len(rows))[:, None] * rows.shape[1]
+        nodes = np.tile(self._roots, (len(rows), 1))
+        for _ in range(self._depth):
+            right = rows.take(starts + self._feature.take(nodes)) > self._values.take(nodes)
+            nodes = self._children.take(2 * nodes + right)
+        return logistic(self._bias + self._values.take(nodes).sum(axis=1))
+
+
+class Learned:
+    """How common words are, what each says of a name beside it, and how to weigh all the evidence."""
+
+    def __init__(self, data: dict[str, Any]) -> None:
+        levels = {word: level for level, words in enumerate(data["common"], 1) for word in words}
+        weights = dict(zip(data["cues"], data["weights"], strict=True))
+        self.commonness = lru_cache(1 << 16)(lambda word: int(levels.get(code(word), 0)))
+        """For a word in lower case: 0 if it is not ordinary, 1 if it is, and 2 if it is everywhere."""
+        kinds = set(data["kinds"])
+        self.is_kind = lru_cache(1 << 16)(lambda word: code(word.removesuffix("s")) in kinds)
+        """Whether a word names a sort of product, as `kettle` and `kettles` do."""
+        self.weight = lru_cache(1 << 17)(lambda cue: float(weights.get(code(cue), 0.0)))
+        self.linear = np.array(data["linear"])
+        self.forests = [Forest(trees) for trees in data["forests"]]
+
+
+@cache
+def learned() -> Learned:
+    """The model that ships with the package."""
+    return Learned(json.loads(resources.files(__package__).joinpath("learned.json").read_text()))
+
+
+def logistic(odds: Floats) -> Floats:
+    """Log odds to probabilities."""
+    return 0.5 + 0.5 * np.tanh(odds / 2)
