@@ -47,7 +47,7 @@ def mark_quotes(text: str) -> str:
 
 
 def title_case(text: str) -> bool:
-    """Whether `text` has words, and capitalises all that a title would."""
-    tokens = _TOKEN.findall(text)
+    """Whether `text` has words, and capitalises all that a title would. Its start is enough."""
+    tokens = _TOKEN.findall(text, 0, 400)
     lower = [token.rstrip(".") for token in tokens if token.islower() and token[0].isalpha()]
     return len(lower) < len(tokens) and _LOWER_IN_TITLES.issuperset(lower)

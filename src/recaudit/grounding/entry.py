@@ -67,7 +67,7 @@ class Entry(NamedTuple):
     @property
     def text(self) -> str:
         """The mention as it is reported."""
-        year, creator, firm, *_ = self.facts
+        year, creator, firm, _, _, _ = self.facts
         dated = f"{self.title} ({year})" if year else self.title
         return f"{dated} by {creator}" if creator and firm and creator not in self.title else dated
 

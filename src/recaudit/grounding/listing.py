@@ -39,7 +39,7 @@ class Listing:
 
     def __init__(self, index: Index, read: Read) -> None:
         self._index, self._read = index, read
-        self._entry = lru_cache(1 << 16)(self._read_entry)
+        self._entry = lru_cache(1 << 15)(self._read_entry)
         self._name = lru_cache(1 << 17)(self._read_name)
         self._rest = lru_cache(1 << 14)(self._read_rest)
         self._is_remark = lru_cache(1 << 14)(self._judge_remark)

@@ -1,9 +1,11 @@
 """Reading a table of answers at once."""
 
-from collections.abc import Collection, Mapping
+import gc
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -85,9 +87,10 @@ def read_answers(
     for chunk in columns.iter_slices(_CHUNK):
         progress("Reading answers", len(statuses), len(table))
         rows = [(text, finish, seen.get(user, ()) if seen else ()) for text, finish, user in chunk.rows()]
-        readings = matcher.read_many(rows)
-        chunks.append(_mentions(readings, len(statuses)))
-        statuses += [reading.status for reading in readings]
+        with _no_collection():
+            found, said = _read(matcher, rows, len(statuses))
+        chunks.append(found)
+        statuses += said
     progress("Reading answers", len(table), len(table))
     mentions = pl.concat(chunks)
     added = {
@@ -95,6 +98,23 @@ def read_answers(
         "status": pl.Series(statuses, dtype=pl.String),
     }
     return Readings(table.with_columns(**added), mentions)
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """A chunk's mentions live just long enough to set off full collections."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+def _read(matcher: Matcher, rows: list[Any], first: int) -> tuple[pl.DataFrame, list[str]]:
+    readings = matcher.read_many(rows)
+    return _mentions(readings, first), [reading.status for reading in readings]
 
 
 def _mentions(readings: list[Reading], first: int) -> pl.DataFrame:
