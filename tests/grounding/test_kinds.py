@@ -40,6 +40,7 @@ KINDS = {
             ("1. Dunmore Sprint 6\n2. Dunmore Sprint Running Shoes\n3. Dunmore Men's Sprint 5", []),
             ("1. Kelda Pour Over Coffee Maker (900ml)\n2. Kelda Pour Over Coffee Maker", [LARGE]),
             ("1. Kelda Pour Over Coffee Maker, 300 ml\n2. Kelda French Press", []),
+            ("1. Veltro Aria NC-700 Pro\n2. Dunmore Glide 5 Running Shoes", []),
             ("1. Orbis Tab 11\n2. Orbis Tab 11 Pro 256GB\n3. Pixel 9", []),
             ("1. Orbis Tab 11 Pro (128 GB)\n2. Samsung Galaxy S24 smartphone", [TABLET, "Galaxy S24"]),
             ("1. Galaxy S24 (Ultra)\n2. **Galaxy S24** (Ultra)\n3. Galaxy S24 Case\n4. Galaxy S24+", []),

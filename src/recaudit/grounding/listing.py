@@ -26,7 +26,7 @@ _SIMPLE = re.compile(rf"[A-Za-z][^{_MARKUP}&]*(?<!\d\. )")
 _PRICED = re.compile(rf"([A-Z][^{_MARKUP}$€£]*?)( [-–—|] | \()({AMOUNT})([^{_MARKUP}]*)")
 _ANOTHER = re.compile(
     rf"^(?: ?\([^()]*\))?(?: by [^:;()]+?)?(?:[,;]| and| or| /|:|) "
-    rf"[A-Z\d{OPEN}](?!\d{{3}}\b)(?![^\s,]* (?!and |or |by )[a-z])|"
+    rf"[A-Z\d{OPEN}](?!\d{{3}}\b|[\d.]*/\d)(?![^\s,]* (?!and |or |by )[a-z])|"
     rf"^\W*{OPEN}|→|[-=]>|\d\. \w.*\d\. |[a-z)] \(\d{{4}}\).*\(\d{{4}}\)|\d\).*\(\d{{4}}\)"
 )
 """In a comment: a sign of a second name."""

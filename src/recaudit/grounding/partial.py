@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from recaudit.grounding.index import Index
 from recaudit.grounding.learned import learned
@@ -47,6 +48,9 @@ def _fits(
             fits = _names_model(
                 head, written.words, brand, len(theirs), credited=bool(creator) and brand <= theirs
             )
+            # A word in place of one of the model's names another model: "Pavilion x360" and "Envy x360".
+            last = max((place for place, word in enumerate(head) if word in ours), default=0)
+            fits = fits and not (added and set(head[:last]) - ours - brand)
             fits = fits and _only_describe(added, written.words, title, whole=ours >= set(head))
         else:
             shared = len(written.specs & listed.specs)
@@ -68,6 +72,14 @@ def _names_model(
     branded = credited or (not brand.isdisjoint(words) if brand else model[0] in words and size > 5)
     near = {codes[0] + 1} if codes and branded else range(places[-1] + 2)
     if any(tells_apart(word) and word not in words for place, word in enumerate(model) if place in near):
+        return False
+    # With no code to go by, a rare word that closes the name or leads to its number is the model's own.
+    closing = model[-1:] if places[-1] == len(model) - 2 and model[-2].isalpha() else []
+    leading = [one for one, other in pairwise(model[: places[-1] + 1]) if other.isdigit()]
+    rare = [
+        word for word in (*closing, *leading) if not (learned().commonness(word) or learned().is_kind(word))
+    ]
+    if not codes and set(rare) - set(words):
         return False
     if not branded:
         distinct = bool(codes) or (size > 7 and len(places) > 2)

@@ -132,7 +132,13 @@ class _Scored:
         headings = {node.parent for node in taken}
         lists: defaultdict[object, dict[Node, list[int]]] = defaultdict(dict)
         for place, (node, *_) in enumerate(self.spans):
-            alone = self._is_one_line and not kept and len(node.text) < 200 and title_case(node.text) and node.text[-1] not in ".!?:"
+            alone = (
+                self._is_one_line
+                and not kept
+                and len(node.text) < 200
+                and title_case(node.text)
+                and node.text[-1] not in ".!?:"
+            )
             listed = node.kind in ("item", "row") or node.numbered or alone
             if listed and not (node.flattened or node.role):
                 lists[node.group].setdefault(node, []).append(place)

@@ -7,11 +7,12 @@ from typing import NamedTuple
 from recaudit.grounding.spelling import MINOR, fold, spell, wordset
 
 ACCESSORIES = wordset(
-    "case cover replacement refill protector charger adapter stand mount strap band bundle kit"
+    "case cover replacement refill protector charger adapter stand mount strap band bundle kit set"
 )
 VARIANTS = ACCESSORIES | wordset("""
     pro max plus ultra mini lite light slim air se fe xl xs xr xt gt neo go elite prime premium deluxe sport
     touch oled qled junior jr compact turbo extreme advanced essential classic nano micro fold flip edge
+    flex luxe
 """)
 """Words that make another product of one that is otherwise named alike: a model, or an accessory for it."""
 
