@@ -61,7 +61,17 @@ def decide(spans: list[Span], layout: Layout, rows: Floats, chance: Floats) -> l
     dismissed = ruled_out | ((near < AGAINST) & ~wordless)
     scored = _Scored(spans, chance * ~ruled_out, dismissed, (lead < AGAINST) | seen)
     kept = {place for series in scored.series(layout) for place in scored.likely(series)}
-    return list(_without_summaries([spans[place] for place in sorted(scored.whole_lists(kept))]))
+    kept = scored.whole_lists(kept)
+    # An answer that names listed items and asks nothing is seldom empty, so a fair chance is enough.
+    best = int(scored.chance.argmax())
+    if (
+        not kept
+        and scored.chance[best] > 0.35
+        and spans[best].entry.link
+        and "?" not in spans[best].node.text
+    ):
+        kept = {best}
+    return list(_without_summaries([spans[place] for place in sorted(kept)]))
 
 
 def _recapped(spans: list[Span], seen: np.ndarray, chance: Floats, warmth: Floats) -> np.ndarray:
