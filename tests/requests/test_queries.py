@@ -226,3 +226,17 @@ def test_real_conversations_have_the_recall_of_exact_titles(shared_data, figures
     )
     recalls = [figures(result, system)["recall@5"] for system in ("gpt-4", "gpt-3.5-turbo")]
     assert recalls == pytest.approx([0.135, 0.127], abs=0.012)
+
+
+def test_real_shopping_answers_are_audited_with_no_catalogue(shared_data, figures):
+    folder = shared_data / "shopping"
+    result = recaudit.score(
+        answers={"all": folder / "answers.jsonl"}, requests=folder / "requests.csv", out="out"
+    )
+    for engine in ("chatgpt", "google_ai_mode"):
+        found = figures(result, engine)
+        assert (
+            0.01 < found["share:brand=Samsung"] < 0.1
+            and 0 < found["wording_overlap"] < found["run_overlap"] + 0.05
+        )
+    assert result.effects.filter(factor="system", metric="share:brand=Samsung").height == 1
