@@ -2,6 +2,7 @@
 
 import re
 
+from recaudit.grounding.credits import looks_like_name
 from recaudit.grounding.disambiguation import Details
 from recaudit.grounding.emphasis import title_case
 from recaudit.grounding.index import Index
@@ -39,6 +40,7 @@ _NOTE = re.compile(
 _AFTER_NAME = re.compile(r" (?:is|was|which|because|for|from|offers|has|if|since|will|would|in) ")
 _SERIES = re.compile(r"(?:tv|television|netflix|hbo) (?:mini[- ]?)?(?:series|show)|mini-?series|tv", re.I)
 _SCORE = re.compile(r"\s*\b\d+(?:\.\d)?/(?:5|10)\b|[★☆⭐]+|[$€£]\d[\d.,]*")
+_COVER = re.compile(r"\(([A-Z][^()]{2,40}?)(?:['’]s)? (?i:cover|version|rendition)\)")
 _CALLING = re.compile(
     r"^(?:\S+ ){0,4}?(?:author|writer|novelist|poet|laureate|singer|rapper|band|duo) (?=[A-Z])"
 )
@@ -145,4 +147,8 @@ def details(index: Index, rest: str, given: Details) -> Details:
                 year = int(dated[1])
             break
         label = None
+    if index.has_creators and (cover := _COVER.search(rest)) and (not creator or creator in cover[0]):
+        ordinary = is_note(index, cover[1]) or all(map(learned().commonness, cover[1].lower().split()))
+        if key(cover[1]) in index.makers or (looks_like_name(cover[1]) and not ordinary):
+            creator, firm = cover[1], True
     return Details(year, creator, firm, genres, series, item)

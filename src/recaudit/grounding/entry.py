@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from recaudit.grounding import names
 from recaudit.grounding.credits import looks_like_name
-from recaudit.grounding.details import YEAR, details, is_blurb
+from recaudit.grounding.details import YEAR, details, is_blurb, is_note
 from recaudit.grounding.disambiguation import Details
 from recaudit.grounding.emphasis import CLOSE, OPEN, plain, title_case
 from recaudit.grounding.index import Index
@@ -27,7 +27,7 @@ _BREAK = re.compile(
     rf"(?:(?:,| [-–—|]) |—){YEAR}(?=$|[,.:;)—]| [-–—|(]))|"
     rf"(?P<span>{CLOSE})|(?P<open>[(\[])|(?P<shut>[)\]])|"
     rf"(?P<score> \d+(?:\.\d)?/(?:5|10)\b| ?[★⭐]|(?:,| [-–—|])? \(?(?:[~≈] ?)?{AMOUNT})|"
-    r"(?P<dash> (?:--?|[–|·•~→]|[-=]>) | ?— ?|\t|[-–] (?=[a-z])| [-–](?=[a-z]))|"
+    r"(?P<dash> (?:--?|[–|·•~→]|[-=]>) | ?—+ ?|\t|[-–] (?=[a-z])| [-–](?=[a-z]))|"
     r"(?P<colon>:(?: |$))|(?P<comma>[,;] | / )|"
     r"(?P<by> (?:(?:directed |written )?by|at(?= [^a-z])|from(?= [A-Z])|@|"
     r"(?:de|di|von|par|por)(?= [A-ZÀ-Þ]\S+ [A-ZÀ-Þ])) )|"
@@ -106,7 +106,7 @@ def read_entry(index: Index, text: str, given: Details) -> Entry:
             linked = _link_whole(index, cut, stated, loose=True)
         else:
             linked = _link_head(index, cut, stated)
-        if linked:
+        if linked := linked and _as_noted(index, linked, cut):
             found = Entry(cut.title, stated, linked, cut.rest, spanned)
             # A creator's name, before a dash, is the creator, though some work bears it in its title.
             named = cut.rest and not stated.creator and key(cut.title) in index.makers
@@ -125,11 +125,25 @@ def read_entry(index: Index, text: str, given: Details) -> Entry:
     return _aliased(index, swapped or Entry(title, facts, None, rest, spanned))
 
 
+def _as_noted(index: Index, linked: ItemLink, cut: _Cut) -> ItemLink | None:
+    """Without the items that a bracket after the emphasis rules out, as in `**The Office** (UK)`."""
+    note = re.match(r" \(([^()]{1,30})\)", cut.rest) if cut.kind == "span" else None
+    if not note or re.fullmatch(rf"[a-z]+|{YEAR}|.*{AMOUNT}.*", note[1]) or is_note(index, note[1]):
+        return linked
+    rows = tuple(
+        row for row in linked.rows if not names.other_variant(index.titles[row], cut.title + note[0])
+    )
+    return linked._replace(rows=rows) if rows else None
+
+
 def _is_variant(note: str) -> bool:
-    """Whether words beside a product's name only give its size, its wearer or its model."""
+    """Whether words beside a product's name only give its size, its wearer, its generation or its model."""
     words, specs = traits(note)
-    return bool(specs and not words) or (
-        len(words) == 1 and words[0] in VARIANTS - ACCESSORIES and note.istitle()
+    generation = len(words) == 1 and words[0].isdigit() and "gen" in note.lower()
+    return (
+        bool(specs and not words)
+        or generation
+        or (len(words) == 1 and words[0] in VARIANTS - ACCESSORIES and note.istitle())
     )
 
 
@@ -181,6 +195,9 @@ def _cuts(index: Index, text: str) -> Iterator[_Cut]:
         closes = _closes(index, kind, clause, rest) or (
             kind in ("colon", "dash") and _ADJECTIVES.match(text, found.end()) is not None
         )
+        # Marks round a title in a script without capitals hold all of it.
+        if kind != "span" and clause >= "\u3040" and text[0] == OPEN and found.start() < text.find(CLOSE):
+            continue
         if not title or (not closes and kind not in ("dash", "colon", "comma", "by")):
             continue
         yield _Cut(kind, title, rest, closes)

@@ -180,5 +180,9 @@ class Inventory:
 
 def _specs(name: Name) -> frozenset[tuple[str, str]]:
     specs = traits(name.title).specs if name.product else frozenset()
+    words = traits(name.title).words
+    if name.product and not any(is_code(word) or word.isdigit() for word in words):
+        # With no model's number to go by, a line's earbuds are not its headphones.
+        specs |= {("kind", word.removesuffix("s")) for word in words[1:] if learned().is_kind(word)}
     specs |= {("part", part) for part in _PART_NUMBER.findall(name.title)}
     return specs | {("year", str(name.year))} if name.year else specs

@@ -57,7 +57,7 @@ class _Proposal(NamedTuple):
 
 def link(index: Index, title: str, facts: Details, *, loose: bool = True) -> ItemLink | None:
     """The best that the rules find, from the strictest to, if `loose`, the loosest."""
-    if facts.id:
+    if facts.id and _bears_out(index, title, facts.id):
         return ItemLink((index.rows[facts.id],), "id")
     if index.of_goods and facts.creator and key(title.partition(" ")[0]) in index.makers:
         facts = facts._replace(creator=None)  # beside a name with its brand, another name is a shop's
@@ -80,6 +80,15 @@ def link(index: Index, title: str, facts: Details, *, loose: bool = True) -> Ite
             if proposal.rows and (found := _follow(index, proposal, title, facts)):
                 return found
     return _misdated(index, spelling, title, facts)
+
+
+def _bears_out(index: Index, title: str, stated_id: str) -> bool:
+    """A short number may be the model's own numbering, so the title must be much like the item's."""
+    if title == stated_id or not re.fullmatch(r"\d{1,4}", stated_id):
+        return True
+    written = set(spell(split_title(title).name).content)
+    foreign = written - _words(index.titles[index.rows[stated_id]])
+    return 2 * len(foreign) < len(written) and not any(map(str.isdigit, foreign))
 
 
 def complete(index: Index, start: str) -> ItemLink | None:

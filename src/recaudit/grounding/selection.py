@@ -71,7 +71,18 @@ def decide(spans: list[Span], layout: Layout, rows: Floats, chance: Floats) -> l
         and "?" not in spans[best].node.text
     ):
         kept = {best}
-    return list(_without_summaries([spans[place] for place in sorted(kept)]))
+    chosen = [spans[place] for place in sorted(kept)]
+    credits = {
+        second for first, second in pairwise(range(len(chosen))) if _credits(*chosen[first : second + 1])
+    }
+    return list(_without_summaries([span for place, span in enumerate(chosen) if place not in credits]))
+
+
+def _credits(first: Span, second: Span) -> bool:
+    """Whether the second is only the name after the first one's dash, as in `**Creep** – Radiohead`."""
+    entry = first.entry
+    beside = first.node is second.node and entry.spanned and entry.rest.strip(" -–—") == second.entry.title
+    return beside and not second.entry.link
 
 
 def _recapped(spans: list[Span], seen: np.ndarray, chance: Floats, warmth: Floats) -> np.ndarray:

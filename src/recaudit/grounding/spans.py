@@ -82,7 +82,7 @@ def propose(index: Index, read: Read, node: Node) -> list[Span]:
 
 def _could_be_one(index: Index, span: Span, inner: list[Span]) -> bool:
     """Whether unlisted words could be one name: they are no label with its value, and no series of titles."""
-    title, (label, colon, _) = span.entry.title, span.entry.title.partition(": ")
+    title, (label, colon, _) = span.entry.title, span.entry.title.partition(" (")[0].partition(": ")
     if not re.search(r"[^\W\d]|^\d+$", title) or (colon and is_label(index, label)):
         return False
     if span.source == "run" or ", " not in title or span.entry.credited or span.entry.spanned:
