@@ -12,7 +12,7 @@ demo: .venv/installed-demo
 	$(BIN)/recaudit run examples/quickstart.toml --out runs/quickstart
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
