@@ -145,7 +145,7 @@ class Tally:
         if not context.requests.has_users:
             public[:] = True
         if not public.all():
-            askers = codes(context.requests.askers, context.requests.askers.unique())
+            askers = context.asker_of
             seen = [
                 indicator(askers[run.rows()], askers.max() + 1).T @ self._shown(every, run) for run in runs
             ]

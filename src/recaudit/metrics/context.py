@@ -234,6 +234,11 @@ class Context:
             pairs += [(found["row"].to_numpy(), found["row_other"].to_numpy())] if found.height else []
         return pairs
 
+    @cached_property
+    def asker_of(self) -> Ints:
+        """For each request, a number for whoever made it."""
+        return codes(self.requests.askers, self.requests.askers.unique())
+
     @property
     def attributes(self) -> list[str]:
         """The requests' `by`, or else the further columns of the users' file and of the requests."""

@@ -47,7 +47,7 @@ def findings(results: Results, found: Attributes) -> Iterator[Finding]:
         stories = (*told.values(), shares, [replace(one, quiet=True) for one in between])
     yield from filter(None, chain.from_iterable(zip_longest(*stories)))
     yield from _untested(results, found, tests)
-    yield from _quiet(results, found, tests, [factor for factor, its in told.items() if not its])
+    yield from _quiet(found, tests, [factor for factor, its in told.items() if not its])
 
 
 def day_of(level: str, found: Attributes) -> str:
@@ -71,11 +71,8 @@ def _step(found: Attributes, row: Row, several: bool) -> Finding:
 
 def _mixed(found: Attributes, row: Row) -> str | None:
     name = found.definitions[row["metric"]].attribute
-    if (
-        not 0
-        < (share := found.from_catalogue.get((row["system"], name), 0))
-        < found.known.get((row["system"], row["metric"]), 0) - 1e-6
-    ):
+    share = found.from_catalogue.get((row["system"], name), 0)
+    if not (share and found.has_own(row["system"], name)):
         return None
     part = WHOLE_PERCENT.showing([share])(share)
     return f"{part} of the places have no {spoken(name)} of their own, and take the catalogue's"
@@ -131,25 +128,28 @@ def _shares(found: Attributes, systems: list[str]) -> Iterator[Finding]:
             yield Finding(SECTIONS["levels"], text, whose, quiet=True)
 
 
-def _quiet(results: Results, found: Attributes, tests: pl.DataFrame, factors: list[str]) -> Iterator[Finding]:
+def _attributes_in(tests: pl.DataFrame, found: Attributes) -> list[str]:
+    return list(dict.fromkeys(filter(None, (found.definitions[name].attribute for name in tests["metric"]))))
+
+
+def _in_words(attributes: list[str]) -> str:
+    return listed(list(map(spoken, attributes)) or ["usable answers"])
+
+
+def _quiet(found: Attributes, tests: pl.DataFrame, factors: list[str]) -> Iterator[Finding]:
     for factor in factors:
         if (own := tests.filter(factor=factor).drop_nulls("value")).is_empty():
             continue
-        names = dict.fromkeys(found.definitions[name].attribute for name in own["metric"])
+        names, systems = _attributes_in(own, found), own["system"].unique()
         listed_only = [
             spoken(name)
             for name in names
-            if is_money(name)
-            and all(
-                found.from_catalogue.get((system, name), 0)
-                > found.known.get((system, f"mean:{name}"), 1) - 1e-6
-                for system in own["system"].unique()
-            )
+            if is_money(name) and not any(found.has_own(system, name) for system in systems)
         ]
         source = (
             f"by the catalogue's {listed(listed_only)}, since the answers give none" if listed_only else ""
         )
-        what = listed([spoken(name) for name in names if name] or ["usable answers"]).replace(" and ", " or ")
+        what = _in_words(names).replace(" and ", " or ")
         how = "noticeable" if own["significant"].any() else "detectable"
         if factor == TIME:
             yield Finding(SECTIONS["time"], f"No {how} change over time in {what}", source, quiet=True)
@@ -172,8 +172,7 @@ def _untested(results: Results, found: Attributes, tests: pl.DataFrame) -> Itera
             )
             yield Finding(SECTIONS["groups"], text, "put them into fewer groups")
         if (blank := tests.filter(pl.col("value").is_null(), factor=factor)).height:
-            names = dict.fromkeys(found.definitions[name].attribute for name in blank["metric"])
-            what = listed([spoken(name) for name in names if name] or ["usable answers"])
+            what = _in_words(_attributes_in(blank, found))
             levels = listed(list(map(_group, blank["level"].unique(maintain_order=True))))
             text = f"By {spoken(factor)}, too few lists show {what} for a test of {levels}"
             yield Finding(SECTIONS["groups"], text, quiet=True)

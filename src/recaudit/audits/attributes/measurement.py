@@ -10,7 +10,7 @@ import polars as pl
 from recaudit.audits.attributes.groups import Groups, groups_of
 from recaudit.audits.attributes.within import TIME, Within
 from recaudit.audits.base import AuditRun, Measured
-from recaudit.data import codes, display_titles
+from recaudit.data import display_titles
 from recaudit.metrics import EFFECTS, Metric
 from recaudit.metrics.attributes import LOSSES, Tally, losses, named, weighed
 from recaudit.metrics.cleaning import Run
@@ -47,6 +47,11 @@ class Attributes:
     crowded_out: dict[str, int] = field(default_factory=dict)
     """By factor, as in `Groups`."""
     notes: list[str] = field(default_factory=list)
+
+    def has_own(self, system: str, amount: str) -> bool:
+        """Whether the system's answers give any of the amounts, which are otherwise the catalogue's."""
+        known = self.known.get((system, f"mean:{amount}"), 1)
+        return self.from_catalogue.get((system, amount), 0) < known - 1e-6
 
 
 def measure(run: AuditRun) -> Attributes | None:
@@ -189,7 +194,7 @@ def _commonest(context: Context, systems: Mapping[str, Sequence[Run]]) -> pl.Dat
     """Beside histories, the audit of the catalogue lists them. Only what many were shown is named."""
     if context.has("history"):
         return _ITEMS.to_frame()
-    frames, askers = [], codes(context.requests.askers, context.requests.askers.unique())
+    frames, askers = [], context.asker_of
     for system, runs in systems.items():
         counts = sum(np.bincount(one.items, minlength=context.n_items) for one in runs)
         top = np.argsort(-np.asarray(counts), kind="stable")[:_MOST_ITEMS]

@@ -1,17 +1,15 @@
 """A span or an observation, in the terms that the formats share."""
 
-import ast
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, Literal
 
 from recaudit.data.reading.chats import Prompt, Reply
-from recaudit.data.reading.records import Record, parsed
+from recaudit.data.reading.records import Record, literal, parsed
 
 Role = Literal["call", "agent", "request", "aid", "other"]
 """A call to a model; an agent's whole turn; a span round a whole request; a tool, a guardrail or the like."""
@@ -81,10 +79,8 @@ def _own_name(key: str) -> str | None:
 
 def structure(value: Any) -> Any:
     """`parsed`, also where it was written as Python prints it."""
-    if isinstance(value, str) and value.startswith(("[{'", "{'", "['")):
-        with suppress(ValueError, SyntaxError):
-            return ast.literal_eval(value)
-    return parsed(value)
+    is_printed = isinstance(value, str) and value.startswith(("[{'", "{'", "['"))
+    return literal(value) if is_printed else parsed(value)
 
 
 def nanoseconds(time: str | datetime | None) -> int | None:
