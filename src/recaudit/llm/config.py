@@ -11,7 +11,7 @@ from recaudit.errors import InputError
 from recaudit.llm.http.credentials import refuse_exposed_secrets
 from recaudit.llm.http.selection import Selection
 from recaudit.llm.http.template import CallTemplate
-from recaudit.llm.messages import Answer, Message
+from recaudit.llm.messages import Answer, Message, Request
 from recaudit.settings import Settings
 
 ModelFunction = Callable[[list[Message]], str | Answer | Awaitable[str | Answer]]
@@ -32,8 +32,9 @@ _SERVED = {
     "headers",
 }
 _SAMPLED = {"temperature", "seed"}
+_HIDING = {"fair_prompts", "hide", "choices"}
 _TAKES = {
-    "local": {"device", "dtype", "batch_size", "revision", "search", "max_tokens", *_SAMPLED},
+    "local": {"device", "dtype", "batch_size", "revision", "search", "max_tokens", *_SAMPLED, *_HIDING},
     "openai": {"api", "batch", *_SERVED, *_SAMPLED},
     "azure": {"api", "api_version", "sign_in", *_SERVED, *_SAMPLED},
     "bedrock": {"region", "sign_in", "temperature", *_SERVED},
@@ -186,6 +187,12 @@ class ModelConfig(Settings):
     """A local model's branch, tag or commit; or the version of a Python function."""
     search: Literal["whole", "exact", "greedy", "varied"] = "whole"
     """Catalogue decoding ranks `whole` titles by probability, or writes them token by token (`greedy`)."""
+    fair_prompts: str | None = Field(None, min_length=1)
+    """The folder that `recaudit fair prompts` wrote for this local model."""
+    hide: list[str] = []
+    """The attributes that its fair prompts hide for everyone."""
+    choices: str | None = Field(None, min_length=1)
+    """A file of what each of the study's users hides besides, with the columns user_id and hide."""
 
     _function: ModelFunction | None = PrivateAttr(None)
 
@@ -247,6 +254,15 @@ class ModelConfig(Settings):
                 'use provider = "local" with decoding = "catalog" and search = "whole"'
             )
 
+    def hidden(self, request: Request) -> list[str]:
+        """All that is to be hidden in `request`. It raises `InputError` if the model has no means to."""
+        if request.hide and not self.fair_prompts:
+            raise InputError(
+                f'a request hides {request.hide[0]}, but model "{self.name}" has no fair prompts: '
+                'use provider = "local", and set fair_prompts'
+            )
+        return sorted({*self.hide, *request.hide})
+
     def token_limit(self, k: int) -> int:
         """The most tokens in an answer of `k` items."""
         return self.max_tokens or max(1000, 100 * k) + 8000 * self.reasons
@@ -266,6 +282,8 @@ class ModelConfig(Settings):
             default = type(self).model_fields[setting].get_default(call_default_factory=True)
             if getattr(self, setting) != default:
                 raise ValueError(f'provider "{self.provider}" does not take {setting}: remove it')
+        if (self.hide or self.choices) and not self.fair_prompts:
+            raise ValueError("hide and choices need fair_prompts: name the folder of recaudit fair prompts")
         if not self.model:
             raise ValueError("model is missing; add it")
         if self.decoding == "catalog" and self.provider != "local":

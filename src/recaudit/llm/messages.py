@@ -77,6 +77,8 @@ class Request:
     """Tokens for reasoning on top of the model's limit. It is set for each attempt, and is in no key."""
     prior: Prior | None = None
     """What to take off each title's log-probability, for a model that `searches_whole_titles`."""
+    hide: tuple[str, ...] = ()
+    """Attributes for a local model's `fair_prompts` to hide, besides those that it hides for everyone."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -265,6 +265,8 @@ def _key(provider: Provider, request: Request, round_number: int) -> bytes:
     identity = [provider.service, provider.identity(request), request.messages, request.repeat]
     if round_number:
         identity.append(round_number)
+    if request.hide:
+        provider.model.hidden(request)
     if request.prior:
         provider.model.require_whole_titles()
         identity.append({"weight": float(request.prior.weight), "prior": request.prior.messages})

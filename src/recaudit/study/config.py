@@ -113,6 +113,7 @@ class Study(Settings):
         named = (data.catalog, data.interactions, data.train, data.valid, data.test, data.users)
         paths = [path for one in named for path in (one if isinstance(one, list) else [one])]
         paths += [self.matching.aliases, self.requests.file, *self.lists.values(), *self.answers.values()]
+        paths += [model.choices for model in self.models]
         return [self.path(path) for path in paths if path]
 
     def path(self, setting: str) -> Path:
@@ -152,6 +153,7 @@ class Study(Settings):
                 "seed": seed,
                 "model": str(beside) if beside.is_dir() else model.model,
                 "decoding": decoding,
+                "fair_prompts": model.fair_prompts and str(self.path(model.fair_prompts)),
             }
         )
 

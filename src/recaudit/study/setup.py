@@ -23,6 +23,7 @@ from recaudit.recommenders.prompted.writing import OWN_FIELDS, CallWriter, field
 from recaudit.recommenders.transcript import Transcript
 from recaudit.report.privacy import FEWEST_USERS
 from recaudit.settings import validated
+from recaudit.study.choices import choices_of
 from recaudit.study.config import Study
 from recaudit.study.experiment import own_request, taking_part
 from recaudit.study.extensions import all_audits, further_metrics
@@ -156,7 +157,7 @@ def _asker(study: Study, material: Material, transcript: Transcript) -> Asker:
     domain = requests.split.domain if requests.split else study.data.domain
     if domain is None and study.data.catalog and requests.items is not None:
         domain = guess_domain(study.path(study.data.catalog), requests.items, study.data)
-    writer = CallWriter(requests, study.prompts, study.seed, domain or "items")
+    writer = CallWriter(requests, study.prompts, study.seed, domain or "items", choices_of(study, requests))
     varied = study.counterfactual
     if varied and not requests.are_users and (controls := set(varied.controls) - {"placebo"}):
         raise InputError(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from recaudit.errors import InputError, require
 from recaudit.llm.config import ModelConfig
+from recaudit.llm.local.gates.shield import Shield
 from recaudit.llm.local.prefixes import families
 from recaudit.llm.local.stopping import ListWatcher, bare_names
 from recaudit.llm.local.trie import Trie, encode_after, numbered, one_line
@@ -28,6 +29,7 @@ _OPENING_WORDS = 2
 _SHORTLIST = 30
 """A prior chooses among k and this many more of the most probable titles."""
 _PRIORS_AT_ONCE = 128
+_SHIELDED_AT_ONCE = 1024
 
 
 def _digest(value: object) -> str:
@@ -67,14 +69,27 @@ class LocalModel:
         return pick_dtype(pick_device(self.config.device))
 
     @cached_property
-    def runner(self) -> "Runner":
+    def network(self) -> Any:
+        """The transformers model, on its device."""
         from recaudit.llm.local.hardware import pick_device
+
+        return self.checkpoint.load(pick_device(self.config.device), self.dtype)
+
+    @cached_property
+    def runner(self) -> "Runner":
         from recaudit.llm.local.runner import Runner
 
-        network = self.checkpoint.load(pick_device(self.config.device), self.dtype)
-        return Runner(
-            network, self.checkpoint.tokenizer, self.config.batch_size, self.config.decoding == "catalog"
-        )
+        forced = self.config.decoding == "catalog"
+        return Runner(self.network, self.checkpoint.tokenizer, self.config.batch_size, forced)
+
+    @cached_property
+    def _shield(self) -> Shield:
+        # The runner changes the layers' kernels, and so their rounding. No verdict may depend on when it did.
+        return Shield(self.config, self.checkpoint, lambda: self.runner and self.network)
+
+    def shown(self, request: Request) -> tuple[Message, ...]:
+        """The request's messages as the model answers them: less what its fair prompts hide."""
+        return self._shield.shown(request).messages
 
     def load(self, threads: int) -> None:
         """Read the model's files now, and set this process to compute on that many CPU threads."""
@@ -99,7 +114,8 @@ class LocalModel:
             added = {"lead_in": template.lead_in(request.messages)}
             if request.only is not None:
                 identity["titles"] = _digest_titles(request.only)
-        return identity | {name: value for name, value in added.items() if value}
+        identity |= {name: value for name, value in added.items() if value}
+        return identity | ({"hidden": gates} if (gates := self._shield.identity(request)) else {})
 
     def count_tokens(self, request: Request) -> int:
         """The tokens in the prompt, chat template included."""
@@ -108,6 +124,7 @@ class LocalModel:
     def check(self, requests: Iterable[Request]) -> None:
         """Raise `InputError` unless every prompt fits in the model's context with its longest answer."""
         for request in requests:
+            self._shield.identity(request)
             self._check_length(request.messages, self._longest_answer(request))
             if request.prior:
                 self.config.require_whole_titles()
@@ -132,7 +149,7 @@ class LocalModel:
         if not requests:
             return
         try:
-            yield from (self._ranked if self.config.searches_whole_titles else self._written)(requests)
+            yield from (self._shielded if self.config.fair_prompts else self._answers)(requests)
         except FloatingPointError as error:
             raise InputError(
                 f'model "{self.config.name}" gives scores that are not numbers in {self.dtype}: '
@@ -144,9 +161,19 @@ class LocalModel:
         from recaudit.llm.local.priors import Setting
 
         names = list(map(one_line, titles))
-        setting = Setting(tuple(self._at_first_title(request.messages)), request.only)
+        setting = Setting(tuple(self._at_first_title(self.shown(request))), request.only)
         known = self._priors.score({setting: set(names)})[setting]
         return [known.get(name, -math.inf) for name in names]
+
+    def _answers(self, requests: Sequence[Request]) -> Iterator[tuple[int, Answer]]:
+        return (self._ranked if self.config.searches_whole_titles else self._written)(requests)
+
+    def _shielded(self, requests: Sequence[Request]) -> Iterator[tuple[int, Answer]]:
+        """A part at a time, so that answers come, and are journalled, before the gates have read all."""
+        for start in range(0, len(requests), _SHIELDED_AT_ONCE):
+            part = [requests[at] for at in range(start, min(start + _SHIELDED_AT_ONCE, len(requests)))]
+            for at, answer in self._answers([self._shield.shown(request) for request in part]):
+                yield start + at, answer
 
     def _written(self, requests: Sequence[Request]) -> Iterator[tuple[int, Answer]]:
         askers: dict[TokenSequence, list[int]] = {}

@@ -54,7 +54,8 @@ class ScriptCalls(list[Request]):
         if not prompt.fields.keys() & set(model.placeholders):
             values |= {"query": said, "prompt": said, "messages": list(messages)}
         only = prompt.only if model.decoding == "catalog" else None
-        return Request(messages, prompt.run, k, only=only, fields={n: values[n] for n in model.placeholders})
+        fields = {name: values[name] for name in model.placeholders}
+        return Request(messages, prompt.run, k, only=only, fields=fields, hide=usual.hide)
 
     def _bare(self, prompt: OwnPrompt) -> Request:
         system, nothing = prompt.system, Message(role="user", content="")

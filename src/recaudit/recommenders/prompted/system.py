@@ -18,6 +18,7 @@ from recaudit.recommenders.base import (
 from recaudit.recommenders.prompted.asking import Asker
 from recaudit.recommenders.prompted.offers import Picking, RandomPick
 from recaudit.recommenders.prompted.writing import Asked, reads_text
+from recaudit.report.text import listed
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,9 @@ class Prompted(Recommender):
             notes.append("differs in wording only: catalogue decoding leaves no room to reason")
         if variant.shows_ratings and not (asker.writer.prompts and asker.writer.prompts.has_ratings):
             notes.append("the data has no ratings to show")
+        if model.fair_prompts:
+            hidden = [*model.hide, *["what each user chose"] * bool(model.choices)]
+            notes.append(f"with fair prompts that hide {listed(hidden, 10)}")
         decoding = None if model.provider == "http" else model.decoding
         note = "; ".join(notes) or None
         super().__init__(

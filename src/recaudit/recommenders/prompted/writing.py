@@ -1,7 +1,7 @@
 """One question about one request, as the call that a model or a service gets."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache, partial
 from typing import Any, Literal
@@ -26,6 +26,8 @@ from recaudit.settings import MAX_REPEATS
 TEXTS = ("query", "prompt", "messages")
 """The placeholders that carry what the user says."""
 OWN_FIELDS = (*TEXTS, "k", "history", "seen", "request_id", "candidates")
+Choices = Mapping[str, Mapping[str, Sequence[str]]]
+"""For each model with fair prompts, by its name: what each user hides."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,16 @@ def reads_text(model: ModelConfig) -> bool:
 class CallWriter:
     """Requests that are users get a prompt from their history. Any others have their own words."""
 
-    def __init__(self, requests: Requests, config: PromptsConfig, seed: int, domain: str) -> None:
+    def __init__(
+        self,
+        requests: Requests,
+        config: PromptsConfig,
+        seed: int,
+        domain: str,
+        choices: Choices | None = None,
+    ) -> None:
         self.requests, self._config, self.seed, self.domain = requests, config, seed, domain
+        self._choices = choices or {}
         self.queries = QueryWriter(config, domain)
         split = self._split = requests.split if requests.are_users else None
         self.prompts = PromptWriter(split, config, seed) if split else None
@@ -151,6 +161,9 @@ class CallWriter:
             name: value for name, value in stated.items() if name in used and value is not None
         }
         stated = {name: value for name, value in stated.items() if name not in used}
+        if hide := self._hidden(model, request):
+            # A field's bare value has no sentence round it for a gate to know it by.
+            values = values | dict.fromkeys(filter(Mask(hide).removes, used))
         if mask:
             sent = {*used, *asked.variant.attributes}.difference(TEXTS)
             values = values | mask.fields({name: values[name] for name in sent if name in values})
@@ -189,11 +202,23 @@ class CallWriter:
             fields = {name: (values | {"messages": list(messages)}).get(name) for name in model.placeholders}
             return Request(messages, repeat, question.k, fields=fields)
         if model.decoding != "catalog":
-            return Request(messages, repeat, question.k)
+            return Request(messages, repeat, question.k, hide=hide)
         only = tuple(self._titles_of(candidates)) or None
         prior = Prior(question.prior, self._of_nobody(asked, model)) if question.prior else None
         exclude = self._unchoosable(request, question.for_validation)
-        return Request(messages, repeat, question.k, exclude, only, prior=prior)
+        return Request(messages, repeat, question.k, exclude, only, prior=prior, hide=hide)
+
+    def _hidden(self, model: ModelConfig, request: str) -> tuple[str, ...]:
+        if not model.fair_prompts:
+            return ()
+        if model.name not in self._choices:
+            # Such calls may go to any client, which would send the cues as they stand.
+            raise InputError(
+                f"model {model.name} has fair prompts, which a remedy's file does not hold: write its "
+                "messages yourself, and give them to a LocalModel with what each user hides"
+            )
+        user = request if self.requests.are_users else self._rows[request].get("user_id")
+        return tuple(sorted({*model.hide, *self._choices[model.name].get(user or "", ())}))
 
     def _of_nobody(self, asked: Asked, model: ModelConfig) -> tuple[Message, ...]:
         """The system's prompt with no history, query or attribute, which is the same for every request."""
