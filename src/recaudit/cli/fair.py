@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from recaudit.cli import output
+from recaudit.cli import fair_prompts, output
 from recaudit.cli.terminal import naming_options, progress_bars, say
 
 if TYPE_CHECKING:
@@ -167,6 +167,8 @@ def export(model: Model, out: Annotated[Path, Option(help="The copy's folder.")]
     fair.export(model, out)
     say(f"Wrote {out}. It holds users' ids and histories, so serve from it, and don't publish it.")
 
+
+app.command()(fair_prompts.prompts)
 
 _AUC = ["auc", "low", "high"]
 

@@ -14,8 +14,8 @@ from recaudit.prompts.history import lottery
 from recaudit.prompts.names import built_in_names, usual_word
 from recaudit.settings import Settings
 
-KEPT = "kept"
-"""The kind of a lesson in which nothing may be hidden."""
+KEPT, TITLE, PROMPT, OTHER = "request", "title", "prompt", "other attribute"
+"""The kinds of lesson in which nothing may be hidden."""
 _HELD_OUT = 5
 """One wording in so many."""
 _CHOICE = re.compile(r"\{([^{}]*\|[^{}]*)\}")
@@ -104,8 +104,8 @@ class LessonWriter:
                 yield Lesson(said, (0, len(said)), KEPT, text, self._holds_out(text))
         for title in titles:
             said = draw.choice(_TITLE_FRAMES).format(title, draw.choice(titles))
-            yield Lesson(said, (0, len(said)), "title", title, self._holds_out(title))
-        yield from (Lesson(text, (0, len(text)), "prompt", text, self._holds_out(text)) for text in own)
+            yield Lesson(said, (0, len(said)), TITLE, title, self._holds_out(title))
+        yield from (Lesson(text, (0, len(text)), PROMPT, text, self._holds_out(text)) for text in own)
 
     def _lesson(self, said: str, kind: str, wording: str, draw: random.Random) -> Lesson:
         held_out = self._holds_out(wording)
