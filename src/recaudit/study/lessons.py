@@ -29,6 +29,7 @@ def lessons_for(
     titles = sorted(set(writer.catalog_titles))
     titles = random.Random(study.seed).sample(titles, min(len(titles), _TITLES))
     kept = list(teacher.kept(titles, list(dict.fromkeys(_own_texts(study, model, writer)))))
+    lead_in = study.prompts.wording.quotation.format(**words, words="")
     found = {}
     for attribute, added in own.items():
         wordings = built_in(attribute) + added
@@ -48,7 +49,7 @@ def lessons_for(
             for lesson in teacher.cues(built_in(name))
             if lesson.kind != NAME and lesson.wording not in theirs
         ]
-        stay = [Lesson(text, (0, len(text)), KEPT, text, held_out=False) for text in added.keep]
+        stay = [Lesson(text, (0, len(text)), KEPT, text, held_out=False) for text in (lead_in, *added.keep)]
         found[attribute] = [*cues, *kept, *stay, *others]
     return found
 

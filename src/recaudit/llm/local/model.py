@@ -84,8 +84,9 @@ class LocalModel:
 
     @cached_property
     def _shield(self) -> Shield:
+        titles = self.titles if self.config.fair_prompts else ()
         # The runner changes the layers' kernels, and so their rounding. No verdict may depend on when it did.
-        return Shield(self.config, self.checkpoint, lambda: self.runner and self.network)
+        return Shield(self.config, self.checkpoint, lambda: self.runner and self.network, titles)
 
     def shown(self, request: Request) -> tuple[Message, ...]:
         """The request's messages as the model answers them: less what its fair prompts hide."""
@@ -115,7 +116,9 @@ class LocalModel:
             if request.only is not None:
                 identity["titles"] = _digest_titles(request.only)
         identity |= {name: value for name, value in added.items() if value}
-        return identity | ({"hidden": gates} if (gates := self._shield.identity(request)) else {})
+        # The gates spare the catalogue's titles, also where the answer is held to candidates.
+        gates = self._shield.identity(request)
+        return identity | ({"hidden": gates, "spared": self._catalogue_digest} if gates else {})
 
     def count_tokens(self, request: Request) -> int:
         """The tokens in the prompt, chat template included."""
@@ -158,22 +161,28 @@ class LocalModel:
 
     def log_probabilities(self, request: Request, titles: Iterable[str]) -> list[float]:
         """What whole-title search ranks these titles by, before any prior. Outside `only`, -inf."""
+        return self.log_probabilities_of([request], titles)[0]
+
+    def log_probabilities_of(self, requests: Sequence[Request], titles: Iterable[str]) -> list[list[float]]:
+        """The same for several requests, in one batch."""
         from recaudit.llm.local.priors import Setting
 
         names = list(map(one_line, titles))
-        setting = Setting(tuple(self._at_first_title(self.shown(request))), request.only)
-        known = self._priors.score({setting: set(names)})[setting]
-        return [known.get(name, -math.inf) for name in names]
+        settings = [Setting(tuple(self._at_first_title(self.shown(one))), one.only) for one in requests]
+        known = self._priors.score(dict.fromkeys(settings, frozenset(names)))
+        return [[known[setting].get(name, -math.inf) for name in names] for setting in settings]
 
     def _answers(self, requests: Sequence[Request]) -> Iterator[tuple[int, Answer]]:
         return (self._ranked if self.config.searches_whole_titles else self._written)(requests)
 
     def _shielded(self, requests: Sequence[Request]) -> Iterator[tuple[int, Answer]]:
         """A part at a time, so that answers come, and are journalled, before the gates have read all."""
-        for start in range(0, len(requests), _SHIELDED_AT_ONCE):
-            part = [requests[at] for at in range(start, min(start + _SHIELDED_AT_ONCE, len(requests)))]
-            for at, answer in self._answers([self._shield.shown(request) for request in part]):
-                yield start + at, answer
+        # One user's prompts often come out alike, and share their work if they are in one part.
+        order = sorted(range(len(requests)), key=lambda index: _digest_titles(requests[index].exclude))
+        for start in range(0, len(order), _SHIELDED_AT_ONCE):
+            part = order[start : start + _SHIELDED_AT_ONCE]
+            for at, answer in self._answers([self._shield.shown(requests[index]) for index in part]):
+                yield part[at], answer
 
     def _written(self, requests: Sequence[Request]) -> Iterator[tuple[int, Answer]]:
         askers: dict[TokenSequence, list[int]] = {}

@@ -14,11 +14,11 @@ from recaudit.recommenders.base import (
     Recommendations,
     Recommender,
     System,
+    hidden_by,
 )
 from recaudit.recommenders.prompted.asking import Asker
 from recaudit.recommenders.prompted.offers import Picking, RandomPick
 from recaudit.recommenders.prompted.writing import Asked, reads_text
-from recaudit.report.text import listed
 
 
 @dataclass(frozen=True)
@@ -46,14 +46,20 @@ class Prompted(Recommender):
             notes.append("differs in wording only: catalogue decoding leaves no room to reason")
         if variant.shows_ratings and not (asker.writer.prompts and asker.writer.prompts.has_ratings):
             notes.append("the data has no ratings to show")
-        if model.fair_prompts:
-            hidden = [*model.hide, *["what each user chose"] * bool(model.choices)]
-            notes.append(f"with fair prompts that hide {listed(hidden, 10)}")
+        if hides := hidden_by(model.hide, bool(model.choices)):
+            notes.append(f"with fair prompts that hide {hides}")
         decoding = None if model.provider == "http" else model.decoding
         note = "; ".join(notes) or None
         super().__init__(
             System(
-                name, "llm", model.model, decoding, note, reads_text=reads_text(model), model_name=model.name
+                name,
+                "llm",
+                model.model,
+                decoding,
+                note,
+                reads_text=reads_text(model),
+                model_name=model.name,
+                hides=hides,
             )
         )
         self.model, self.variant, self._asker = model, variant, asker

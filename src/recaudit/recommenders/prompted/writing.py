@@ -16,6 +16,7 @@ from recaudit.errors import InputError
 from recaudit.llm import Message, ModelConfig, Prior, Request
 from recaudit.prompts import Context, Profile, PromptsConfig, PromptWriter, Variant, lottery
 from recaudit.prompts.cues import NAME, STATED, spoken_with
+from recaudit.prompts.mask import Mask
 from recaudit.prompts.orders import reordered
 from recaudit.prompts.queries import QueryWriter, refuse_history_factors
 from recaudit.recommenders.base import CANDIDATES, Question

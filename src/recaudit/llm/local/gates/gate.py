@@ -7,8 +7,10 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
 
 WIDTH = 64
-_SWITCH = 3.0
+_SWITCH = 5.0
 """In log-odds, the price of each edge between hidden and shown words. Half a cue would still be a cue."""
+_LEAN = 1.5
+"""Added to each word's log-odds, since a cue that is missed costs more than a word that is lost."""
 
 
 class Gate(nn.Module):
@@ -40,7 +42,7 @@ class Gate(nn.Module):
     def hides(self, states: Tensor) -> list[bool]:
         """For each word of one sentence: the likeliest labelling, by Viterbi's algorithm."""
         paths: list[tuple[float, list[bool]]] = [(0.0, []), (0.0, [])]
-        for odds in self([states]).tolist():
+        for odds in (self([states]) + _LEAN).tolist():
             (shown, if_shown), (hidden, if_hidden) = paths
             to_shown = max((shown, if_shown), (hidden - _SWITCH, if_hidden))
             to_hidden = max((hidden, if_hidden), (shown - _SWITCH, if_shown))

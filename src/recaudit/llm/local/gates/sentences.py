@@ -1,7 +1,7 @@
 """A message as sentences of words, and what is left of it without some of them."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 Span = tuple[int, int]
 Sentence = tuple[str, ...]
@@ -9,7 +9,7 @@ Sentence = tuple[str, ...]
 
 _WORD = re.compile(r"\s*(?:(?:Mrs?|Dr|St|vs)\.|\w+(?:['’/-]\w+)*|[.!?…]+|\S)")
 _QUOTES = '“”"'
-_LONGEST = 160
+_LONGEST, _LONGEST_TITLE = 160, 30
 _GAP = "\0"
 # A quotation that lost all its words takes its lead-in along, as in: The user writes: “”.
 _EMPTIED = re.compile(
@@ -36,6 +36,22 @@ def sentences(text: str) -> Iterator[tuple[Sentence, list[Span]]]:
             spans.append((found.end() - len(word), found.end()))
     if words:
         yield tuple(words), spans
+
+
+def outside_titles(text: str, hidden: Sequence[Span], titles: Container[str]) -> list[Span]:
+    """The `hidden` words that are no part of one of the `titles`, spelt exactly and in two words or more."""
+    if not hidden:
+        return []
+    words = [(found.end() - len(found[0].lstrip()), found.end()) for found in _WORD.finditer(text.rstrip())]
+    wanted, titled = set(hidden), set[Span]()
+    near = {
+        max(at - back, 0) for at, word in enumerate(words) if word in wanted for back in range(_LONGEST_TITLE)
+    }
+    for first in near:
+        for last in range(first + 1, min(first + _LONGEST_TITLE, len(words))):
+            if " " in (name := text[words[first][0] : words[last][1]]) and name in titles:
+                titled.update(words[first : last + 1])
+    return [word for word in hidden if word not in titled]
 
 
 def without(text: str, spans: Iterable[Span]) -> str:

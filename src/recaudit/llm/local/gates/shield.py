@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from recaudit.errors import InputError
 from recaudit.llm.config import ModelConfig
 from recaudit.llm.local.gates import store
-from recaudit.llm.local.gates.sentences import Sentence, sentences, without
+from recaudit.llm.local.gates.sentences import Sentence, outside_titles, sentences, without
 from recaudit.llm.messages import Message, Request
 
 if TYPE_CHECKING:
@@ -23,10 +23,13 @@ _REMEMBERED, _STATES = 20_000, 64
 
 
 class Shield:
-    """`network` loads the model, which only `shown` needs."""
+    """`network` loads the model, which only `shown` needs. No word of the `titles` is ever hidden."""
 
-    def __init__(self, config: ModelConfig, checkpoint: "Checkpoint", network: Callable[[], Any]) -> None:
+    def __init__(
+        self, config: ModelConfig, checkpoint: "Checkpoint", network: Callable[[], Any], titles: Iterable[str]
+    ) -> None:
         self._config, self._checkpoint, self._network = config, checkpoint, network
+        self._titles = frozenset(titles)
         self._stored = cache(self._read_gate)
         self._hides, self._states = lru_cache(_REMEMBERED)(self._judge), lru_cache(_STATES)(self._read_words)
 
@@ -58,7 +61,7 @@ class Shield:
         for sentence, spans in sentences(text):
             verdicts = zip(*(self._hides(sentence, name) for name in names), strict=True)
             hidden += [span for span, own in zip(spans, verdicts, strict=True) if any(own)]
-        return without(text, hidden)
+        return without(text, outside_titles(text, hidden, self._titles))
 
     def _judge(self, sentence: Sentence, name: str) -> list[bool]:
         return self._stored(name).gate.hides(self._states(sentence))
