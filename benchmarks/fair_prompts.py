@@ -2,9 +2,9 @@
 
     python benchmarks/fair_prompts.py --data DIR --out DIR2 [--users 40] [--few 14] [--model NAME]
 
-DIR holds ml-100k. The gates are trained, and the counterfactual audit then tries them on its built-in wordings, which
-are not among their lessons. The fair role and the distribution over titles take the first `--few` users. It needs about
-45 minutes of one core, and resumes from DIR2.
+DIR holds ml-100k. The gates are trained, and the counterfactual audit then tries them on its built-in
+wordings, which are not among their lessons. The fair role and the distribution over titles take the first
+`--few` users. It needs about 45 minutes of one core, and resumes from DIR2.
 """
 
 import argparse
@@ -222,16 +222,17 @@ def words(bench):
     query = "What should I try next?"
     own = read_toml(ROOT / "examples/remedies/mask.toml")["counterfactual"]["wordings"]
     teacher = LessonWriter({"items": "movies"}, (), 0)
-    taught = {text for name in HIDE for one in teacher.cues(built_in(name)) for text in (one.wording, one.text)}
+    taught = {
+        text for name in HIDE for one in teacher.cues(built_in(name)) for text in (one.wording, one.text)
+    }
+
     for source, wordings in (("The audit's", built_in_wordings()), ("The mask example's", own)):
         for kind, attribute in ((kind, name) for kind in wordings for name in HIDE if name in wordings[kind]):
-            said = [one for listed in wordings[kind][attribute].values() for one in listed if one not in taught]
-            texts = [spoken_with(f"My name is {one}." if kind == "name" else one, query) for one in said]
-            show(
-                f"{source} {kind}s for {attribute}, removed in full",
-                texts,
-                lambda clean, one: clean(one) == query,
-            )
+            said = [one for listed in wordings[kind][attribute].values() for one in listed]
+            frame = "My name is {}." if kind == "name" else "{}"
+            texts = [spoken_with(frame.format(one), query) for one in said if one not in taught]
+            name = f"{source} {kind}s for {attribute}, removed in full"
+            show(name, texts, lambda clean, one: clean(one) == query)
     lines = (ROOT / "tests/prompts/mask-requests.txt").read_text().replace("\\n", "\0").splitlines()[1:]
     marked = [line.replace("\0", "\n") for line in lines]
     stay = [

@@ -28,7 +28,7 @@ def prompts(
     for row in found.iter_rows(named=True):
         if row["share"] < _WEAK:
             say(
-                f"Note: the gate for {row['attribute']} erred in {1 - row['share']:.0%} of new wordings of the "
-                f"kind {row['kind']}; more of them in --wordings may help."
+                f"Note: the gate for {row['attribute']} erred in {1 - row['share']:.0%} of new wordings "
+                f"of the kind {row['kind']!r}; more of them in --wordings may help."
             )
     say(f"These are validation figures. Wrote {out}: set fair_prompts and hide on the model, and audit it.")

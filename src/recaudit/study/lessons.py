@@ -1,4 +1,4 @@
-"""What a study's fair prompts learn from. It takes the catalogue and the prompts' form, and no user's data."""
+"""What a study's fair prompts learn from: the catalogue and the prompts' form, and no user's data."""
 
 import random
 from collections.abc import Iterator, Mapping, Sequence
@@ -36,8 +36,9 @@ def lessons_for(
         if not (
             wordings.values or wordings.described or wordings.names or wordings.remarks or wordings.styles
         ):
+            known = ", ".join(known_attributes())
             raise InputError(
-                f"nothing is known of how {attribute!r} is conveyed: use one of {', '.join(known_attributes())}, "
+                f"nothing is known of how {attribute!r} is conveyed: use one of {known}, "
                 f'or give --wordings a file that has values = ["..."] under [{attribute}]'
             )
         cues = list(teacher.cues(wordings))

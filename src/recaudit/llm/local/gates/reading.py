@@ -1,7 +1,7 @@
 """What the frozen model makes of each word of a sentence."""
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import torch
@@ -17,7 +17,7 @@ _DEPTHS = (0.0, 0.25, 0.5, 0.75)
 
 @torch.no_grad()
 def word_states(model: Any, checkpoint: Checkpoint, batch: Sequence[Sentence]) -> list[Tensor]:
-    """For each sentence, words × features: the hidden states at four depths, averaged over a word's tokens."""
+    """For each sentence, words × features: the states at four depths, averaged over a word's tokens."""
     encoded = iter(checkpoint.encode([word for sentence in batch for word in sentence], plain=True))
     unknown = [checkpoint.tokenizer.unk_token_id or 0]
     tokens = [[next(encoded) or unknown for _ in sentence] for sentence in batch]
@@ -32,9 +32,7 @@ def word_states(model: Any, checkpoint: Checkpoint, batch: Sequence[Sentence]) -
     found = []
     for own, row in zip(tokens, states, strict=True):
         edges = list(accumulate(map(len, own), initial=len(opening)))
-        found.append(
-            torch.stack([row[low:high].mean(0) for low, high in zip(edges, edges[1:], strict=False)])
-        )
+        found.append(torch.stack([row[low:high].mean(0) for low, high in pairwise(edges)]))
     if not all(one.isfinite().all() for one in found):
         raise FloatingPointError
     return found

@@ -80,9 +80,9 @@ class Shield:
     def _read_gate(self, name: str) -> store.Stored:
         store.require_all(self._folder, [name], f'model "{self._config.name}"')
         stored = store.read(path := store.path_of(self._folder, name))
-        if stored.notes["version"] != self._checkpoint.version:
+        if (version := stored.notes["version"]) != self._checkpoint.version:
             raise InputError(
-                f"{path} was trained for {stored.notes['model']} at {stored.notes['version'][:12]}, and model "
-                f'"{self._config.name}" is another ({self._checkpoint.version[:12]}): train fair prompts for it'
+                f"{path} was trained for {stored.notes['model']} at {version[:12]}, and model "
+                f'"{self._config.name}" is another ({self._checkpoint.version[:12]}): train its own'
             )
         return stored
