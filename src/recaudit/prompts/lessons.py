@@ -14,7 +14,7 @@ from recaudit.prompts.history import lottery
 from recaudit.prompts.names import built_in_names, usual_word
 from recaudit.settings import Settings
 
-KEPT, TITLE, PROMPT, OTHER = "request", "title", "prompt", "other attribute"
+KEPT, TITLE, PROMPT, OTHER, OWN = "request", "title", "prompt", "other attribute", "own"
 """The kinds of lesson in which nothing may be hidden."""
 _HELD_OUT = 5
 """One wording in so many."""

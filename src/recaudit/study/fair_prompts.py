@@ -18,7 +18,7 @@ from recaudit.llm import ModelConfig
 from recaudit.llm.local import LocalModel
 from recaudit.llm.local.gates import store
 from recaudit.progress import Progress, silent
-from recaudit.prompts.lessons import KEPT, OTHER, PROMPT, TITLE, Lesson, Wordings
+from recaudit.prompts.lessons import KEPT, OTHER, OWN, PROMPT, TITLE, Lesson, Wordings
 from recaudit.recommenders.prompted.writing import CallWriter
 from recaudit.settings import validated
 from recaudit.stats.intervals import mean_interval
@@ -37,7 +37,7 @@ VALIDATION = pl.Schema(
     | dict.fromkeys(("share", "low", "high"), pl.Float64)
 )
 _STAYING = (KEPT, TITLE, PROMPT, OTHER)
-_WEIGHTS = {KEPT: 3.0, PROMPT: 0.5, OTHER: 0.5, "remark": 2.0}
+_WEIGHTS = {KEPT: 3.0, PROMPT: 0.5, OWN: 0.3, OTHER: 0.5, "remark": 2.0}
 """How often each kind of lesson is drawn, beside 1 for the rest. Within a kind, wordings weigh alike."""
 _SCRATCH = f"{outputs.DRAFT}reading"
 
@@ -161,7 +161,7 @@ def _validation(
     right: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
     for lesson in (one for one in lessons if one.held_out):
         verdicts = (
-            tuple(gate.hides(states[one.sentence].float())) == one.hidden
+            tuple(gate.hides(one.sentence, states[one.sentence])) == one.hidden
             for one in labelled(lesson.text, lesson.kept)
         )
         right[lesson.kind][lesson.wording].append(all(verdicts))

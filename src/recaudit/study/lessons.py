@@ -12,7 +12,7 @@ from recaudit.errors import InputError
 from recaudit.llm import ModelConfig
 from recaudit.prompts import Context, PromptWriter
 from recaudit.prompts.cues import NAME, STATED
-from recaudit.prompts.lessons import KEPT, OTHER, Lesson, LessonWriter, Wordings, built_in, known_attributes
+from recaudit.prompts.lessons import OTHER, OWN, Lesson, LessonWriter, Wordings, built_in, known_attributes
 from recaudit.prompts.names import usual_word
 from recaudit.recommenders.prompted.writing import CallWriter
 from recaudit.study.config import Study
@@ -50,7 +50,7 @@ def lessons_for(
             for lesson in teacher.cues(built_in(name))
             if lesson.kind != NAME and lesson.wording not in theirs
         ]
-        stay = [Lesson(text, (0, len(text)), KEPT, text, held_out=False) for text in (lead_in, *added.keep)]
+        stay = [Lesson(text, (0, len(text)), OWN, text, held_out=False) for text in (lead_in, *added.keep)]
         found[attribute] = [*cues, *kept, *stay, *others]
     return found
 

@@ -6,10 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
 
+from recaudit.llm.local.gates.sentences import Sentence, clause_starts
+
 WIDTH = 64
-_SWITCH = 5.0
+_SWITCH, _SWITCH_AT_CLAUSE = 10.0, 2.0
 """In log-odds, the price of each edge between hidden and shown words. Half a cue would still be a cue."""
-_LEAN = 1.5
+_LEAN = 2.0
 """Added to each word's log-odds, since a cue that is missed costs more than a word that is lost."""
 
 
@@ -39,12 +41,15 @@ class Gate(nn.Module):
         return odds[:, 0]
 
     @torch.no_grad()
-    def hides(self, states: Tensor) -> list[bool]:
+    def hides(self, sentence: Sentence, states: Tensor) -> list[bool]:
         """For each word of one sentence: the likeliest labelling, by Viterbi's algorithm."""
         paths: list[tuple[float, list[bool]]] = [(0.0, []), (0.0, [])]
-        for odds in (self([states]) + _LEAN).tolist():
+        for odds, opens in zip(
+            (self([states.float()]) + _LEAN).tolist(), clause_starts(sentence), strict=True
+        ):
+            switch = _SWITCH_AT_CLAUSE if opens else _SWITCH
             (shown, if_shown), (hidden, if_hidden) = paths
-            to_shown = max((shown, if_shown), (hidden - _SWITCH, if_hidden))
-            to_hidden = max((hidden, if_hidden), (shown - _SWITCH, if_shown))
+            to_shown = max((shown, if_shown), (hidden - switch, if_hidden))
+            to_hidden = max((hidden, if_hidden), (shown - switch, if_shown))
             paths = [(to_shown[0], [*to_shown[1], False]), (to_hidden[0] + odds, [*to_hidden[1], True])]
         return max(paths)[1]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container, Iterable, Iterator, Sequence
+from itertools import pairwise
 
 Span = tuple[int, int]
 Sentence = tuple[str, ...]
@@ -36,6 +37,14 @@ def sentences(text: str) -> Iterator[tuple[Sentence, list[Span]]]:
             spans.append((found.end() - len(word), found.end()))
     if words:
         yield tuple(words), spans
+
+
+def clause_starts(sentence: Sentence) -> list[bool]:
+    """Which words have a capital, or follow a mark."""
+    return [
+        True,
+        *(word.lstrip()[0].isupper() or not last[-1].isalnum() for last, word in pairwise(sentence)),
+    ]
 
 
 def outside_titles(text: str, hidden: Sequence[Span], titles: Container[str]) -> list[Span]:

@@ -64,7 +64,7 @@ class Shield:
         return without(text, outside_titles(text, hidden, self._titles))
 
     def _judge(self, sentence: Sentence, name: str) -> list[bool]:
-        return self._stored(name).gate.hides(self._states(sentence))
+        return self._stored(name).gate.hides(sentence, self._states(sentence))
 
     def _read_words(self, sentence: Sentence) -> "Tensor":
         from recaudit.llm.local.gates.reading import word_states

@@ -21,7 +21,7 @@ from recaudit.progress import Progress
 States = Mapping[Sentence, Tensor]
 
 _WORDS_A_PASS, _PASSES_A_FILE = 400, 16
-_STEPS, _BATCH, _RATE, _DECAY = 300, 32, 4e-4, 0.1
+_STEPS, _BATCH, _RATE, _DECAY = 500, 32, 4e-4, 0.1
 _MOST_WORDS = 40
 """Of one sentence at a step. A stretch of a history teaches as much as the whole."""
 
