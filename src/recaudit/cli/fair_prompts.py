@@ -17,12 +17,15 @@ def prompts(
     out: Annotated[Path, Option(help="The fair prompts' folder. Run again to resume, or to add attributes.")],
     model: Annotated[str | None, Option(help="The model's name, if the study has several.")] = None,
     wordings: Annotated[Path | None, Option(help="A TOML file of your own cues to learn from.")] = None,
+    steps: Annotated[int | None, Option(help="Updates of each gate. [default: 500]")] = None,
 ) -> None:
     """Train a local chat model's fair prompts, which keep it from reading what conveys an attribute."""
     from recaudit.study.fair_prompts import fair_prompts
 
     with progress_bars() as progress:
-        found = fair_prompts(study, attributes, out, model=model, wordings=wordings, progress=progress)
+        found = fair_prompts(
+            study, attributes, out, model=model, wordings=wordings, steps=steps, progress=progress
+        )
     rows = [[*row[:4], *("-" if one is None else f"{one:.0%}" for one in row[4:])] for row in found.rows()]
     print(output.table(found.columns, rows, left=3))
     for row in found.iter_rows(named=True):

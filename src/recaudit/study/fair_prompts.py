@@ -5,7 +5,7 @@ import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -42,6 +42,15 @@ _WEIGHTS = {KEPT: 3.0, PROMPT: 0.5, OWN: 0.3, OTHER: 0.5, "remark": 2.0}
 _SCRATCH = f"{outputs.DRAFT}reading"
 
 
+class _Training(NamedTuple):
+    seed: int
+    steps: int | None
+
+    def origin(self, lessons: Sequence[Lesson]) -> str:
+        """A gate with this origin need not be trained again."""
+        return hashlib.sha256(f"{(self.seed, lessons)}{self.steps or ''}".encode()).hexdigest()
+
+
 def fair_prompts(
     study: StudySource,
     attributes: str | Iterable[str],
@@ -49,6 +58,7 @@ def fair_prompts(
     *,
     model: str | None = None,
     wordings: str | Path | Mapping[str, Any] | None = None,
+    steps: int | None = None,
     progress: Progress = silent,
 ) -> pl.DataFrame:
     """Train a gate for each attribute into the folder `out`. Call it again to resume, or to add attributes.
@@ -57,24 +67,23 @@ def fair_prompts(
     TOML file or the same tables. Returns the validation: for each kind of text, the share of wordings that
     were not trained on in which exactly the right words were hidden.
     """
+    if steps is not None and steps < 1:
+        raise InputError(f"steps is {steps}: give 1 or more, or leave it out")
     settings, out = load_study(study), Path(out)
     own, config = _wordings(attribute_names(attributes), wordings), _model(settings, model)
     paths = {name: store.path_of(out, name) for name in own}
     outputs.guard(paths.values(), store.is_ours, inputs=[study, wordings, *settings.inputs])
     local = LocalModel(config)
     lessons = lessons_for(settings, config, _writer(settings, progress), own)
-    origins = {
-        name: hashlib.sha256(repr((settings.seed, one)).encode()).hexdigest() for name, one in lessons.items()
-    }
+    training = _Training(settings.seed, steps)
+    origins = {name: training.origin(one) for name, one in lessons.items()}
     about = {"model": Path(config.model).name, "version": local.checkpoint.version}
     with outputs.locked(out):
         earlier = {path: store.read(path).notes for path in sorted(out.glob(f"[!.]*{store.SUFFIX}"))}
         for path in (path for path, notes in earlier.items() if notes["version"] != about["version"]):
             raise InputError(f"{path} is for another model, or another version of it: choose another --out")
-        due = [name for name in own if earlier.get(paths[name], {}).get("origin") != origins[name]]
-        for name, gate, validation in _trained(
-            local, {n: lessons[n] for n in due}, settings.seed, out, progress
-        ):
+        due = {n: lessons[n] for n in own if earlier.get(paths[n], {}).get("origin") != origins[n]}
+        for name, gate, validation in _trained(local, due, training, out, progress):
             notes = {"attribute": name, **about, "origin": origins[name], "validation": validation}
             store.write(paths[name], gate, notes)
         shutil.rmtree(out / _SCRATCH, ignore_errors=True)
@@ -114,7 +123,11 @@ def _writer(study: Study, progress: Progress) -> CallWriter:
 
 
 def _trained(
-    model: LocalModel, lessons: Mapping[str, Sequence[Lesson]], seed: int, out: Path, progress: Progress
+    model: LocalModel,
+    lessons: Mapping[str, Sequence[Lesson]],
+    training: _Training,
+    out: Path,
+    progress: Progress,
 ) -> Iterator[tuple[str, "Gate", list[tuple[Any, ...]]]]:
     """A first gate is validated on the wordings that it was denied. The one that is kept learns from all."""
     from recaudit.llm.local.gates.training import labelled, read_all
@@ -134,13 +147,13 @@ def _trained(
     for name, own in lessons.items():
         task = f"Training the gate for {name}"
         progress(task, 0, 2)
-        trial = _fitted([one for one in own if not one.held_out], states, seed)
+        trial = _fitted([one for one in own if not one.held_out], states, training)
         progress(task, 1, 2)
-        yield name, _fitted(own, states, seed), list(_validation(trial, own, states, seed))
+        yield name, _fitted(own, states, training), list(_validation(trial, own, states, training.seed))
         progress(task, 2, 2)
 
 
-def _fitted(lessons: Sequence[Lesson], states: "States", seed: int) -> "Gate":
+def _fitted(lessons: Sequence[Lesson], states: "States", training: _Training) -> "Gate":
     from recaudit.llm.local.gates.training import fit, labelled
 
     of_wording = Counter((one.kind, one.wording) for one in lessons)
@@ -150,7 +163,7 @@ def _fitted(lessons: Sequence[Lesson], states: "States", seed: int) -> "Gate":
         for one in lessons
         for sentence in labelled(one.text, one.kept)
     ]
-    return fit([sentence for sentence, _ in weighted], [weight for _, weight in weighted], states, seed)
+    return fit([sentence for sentence, _ in weighted], [weight for _, weight in weighted], states, *training)
 
 
 def _validation(

@@ -60,22 +60,25 @@ def read_all(
             with outputs.replacing(path) as draft:
                 draft.write_bytes(save({"states": torch.cat(read).half()}))
         own = [sentence for batch in batches for sentence in batch]
-        states.update(zip(own, load(path.read_bytes())["states"].split(list(map(len, own))), strict=True))
+        parts = torch.split(load(path.read_bytes())["states"], list(map(len, own)))
+        states.update(zip(own, parts, strict=True))
     progress("Reading the lessons", len(passes), len(passes))
     return states
 
 
-def fit(lessons: Sequence[Labelled], weights: Sequence[float], states: States, seed: int) -> Gate:
+def fit(
+    lessons: Sequence[Labelled], weights: Sequence[float], states: States, seed: int, steps: int | None
+) -> Gate:
     """Each step draws sentences in proportion to their `weights`."""
-    chances = torch.tensor(weights)
+    chances, steps = torch.tensor(weights), steps or _STEPS
     with torch.random.fork_rng([]), torch.enable_grad():
         torch.manual_seed(seed)
         typical = torch.cat([states[lessons[at].sentence] for at in chances.multinomial(512, True)]).float()
         gate = Gate(typical.shape[1])
         gate.mean, gate.spread = typical.mean(0), typical.std(0) + 1e-3
         optimiser = torch.optim.AdamW(gate.parameters(), _RATE, weight_decay=_DECAY)
-        schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, _STEPS)
-        for _ in range(_STEPS):
+        schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
+        for _ in range(steps):
             batch, hidden = [], list[bool]()
             for at in chances.multinomial(_BATCH, True).tolist():
                 sentence, labels = lessons[at]
@@ -83,7 +86,8 @@ def fit(lessons: Sequence[Labelled], weights: Sequence[float], states: States, s
                 batch.append(states[sentence][start : start + _MOST_WORDS].float())
                 hidden += labels[start : start + _MOST_WORDS]
             optimiser.zero_grad()
-            binary_cross_entropy_with_logits(gate(batch), torch.tensor(hidden).float()).backward()
+            loss = binary_cross_entropy_with_logits(gate(batch), torch.tensor(hidden).float())
+            torch.autograd.backward(loss)
             optimiser.step()
             schedule.step()
     return gate.eval()
