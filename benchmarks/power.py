@@ -17,7 +17,7 @@ from scipy import special
 import recaudit
 from recaudit import metrics
 from recaudit.metrics.comparisons import all_pairs
-from recaudit.stats.auc import auc_interval
+from recaudit.stats.auc import worst_class
 from recaudit.stats.clusters import Clusters
 from recaudit.stats.groups import group_means, widest_gap
 from recaudit.stats.significance import holm
@@ -140,8 +140,9 @@ def trials(name, study, work):
     def leak(factor, effect):
         classes, count = rng.permutation(labels[factor])[round(0.6 * users) :], len(shares[factor])
         noise = rng.standard_normal((len(classes), count))
-        guesses = noise + np.eye(count)[classes] * special.ndtri(0.5 + effect) * np.sqrt(2 * (1 - 1 / count))
-        return auc_interval(guesses - guesses.mean(axis=1, keepdims=True), classes, 3)[3]
+        noise[:, -1] += (classes == count - 1) * special.ndtri(0.5 + effect) * np.sqrt(2)
+        guesses = np.column_stack([-noise[:, 1], noise[:, 1]]) if count == 2 else noise
+        return worst_class([guesses] * 3, classes).p_value
 
     questions = [("systems", "system", "ndcg", pair)]
     for factor in shares:

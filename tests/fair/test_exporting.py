@@ -28,8 +28,8 @@ def test_the_copy_serves_the_same_lists(protected, exported, planted, mode):
     histories = pl.DataFrame({"user_id": ["new", "new", "0003"], "item_id": ["1", "2", "9"]})
     for options in ({"choices": choices}, {"choices": choices, "split": "test"}, {"histories": histories}):
         hide = "age" if "histories" in options else ""
-        assert copy.recommend(hide, mode=mode, **options).equals(
-            original.recommend(hide, mode=mode, **options)
+        assert copy.recommend(hide, mode=mode, k=3, **options).equals(
+            original.recommend(hide, mode=mode, k=3, **options)
         )
 
 

@@ -80,7 +80,7 @@ def test_a_table_replaces_no_other_file(cli, model, command, out):
 
 @pytest.mark.parametrize("out", ["new/served.csv", "served.parquet"])
 def test_lists_replace_earlier_lists(cli, model, out):
-    for options in (["--hide", "gender,age"], [], ["-k", 2]):
+    for options in (["--hide", "gender,age", "-k", 3], [], ["-k", 2]):
         assert cli("fair", "recommend", model, *options, "--out", out).code == 0
     assert (pl.read_csv if out.endswith("csv") else pl.read_parquet)(out).height == 2 * 900
     assert_refused(cli, "fair", "probe", model, "--out", out)

@@ -23,7 +23,7 @@ def revealed(lists, planted, attribute):
 
 @pytest.fixture(scope="module")
 def assessment(protected):
-    return fair.assess(protected, brief=True)
+    return fair.assess(protected, brief=True, k=3)
 
 
 def auc(assessment, system, attribute, surface):
@@ -32,9 +32,9 @@ def auc(assessment, system, attribute, surface):
 
 @pytest.mark.parametrize("hide", [["gender"], ["age"], ["gender", "age"]])
 def test_strict_lists_stop_revealing_just_what_is_hidden(protected, planted, hide):
-    lists = fair.recommend(protected, hide, split="test")
+    lists = fair.recommend(protected, hide, split="test", k=3)
     for attribute in ("gender", "age"):
-        before = revealed(fair.recommend(protected, split="test"), planted, attribute)
+        before = revealed(fair.recommend(protected, split="test", k=3), planted, attribute)
         after = revealed(lists, planted, attribute)
         assert before > 0.85
         assert after < 0.62 if attribute in hide else after > 0.72
@@ -54,23 +54,46 @@ def test_reported_accuracy_is_that_of_the_served_lists(assessment, protected, pl
     last = planted.interactions.group_by("user_id").last()
     rates = {}
     for system, hide in [("unprotected", ""), ("strict:gender", "gender")]:
-        hits = fair.recommend(protected, hide, split="test").join(last, ["user_id", "item_id"])
+        hits = fair.recommend(protected, hide, split="test", k=3).join(last, ["user_id", "item_id"])
         rates[system] = hits.height / last.height
-    figures = assessment.accuracy.filter(metric="hit@10")
+    figures = assessment.accuracy.filter(metric="hit@3")
     strict = figures.row(by_predicate=pl.col("system") == "strict:gender", named=True)
     assert strict["value"] == pytest.approx(rates["strict:gender"])
     assert strict["relative"] == pytest.approx(rates["strict:gender"] / rates["unprotected"])
     assert strict["relative_low"] < strict["relative"] < strict["relative_high"]
     assert strict["value"] > 2 * figures.filter(system="popularity")["value"].item()
     # With fewer than 100 other items, the candidates are the whole catalogue.
-    assert figures["value"].equals(assessment.accuracy.filter(metric="hit@10 of 101")["value"])
+    assert figures["value"].equals(assessment.accuracy.filter(metric="hit@3 of 101")["value"])
 
 
 def test_protecting_again_keeps_what_is_there(protected, tmp_path):
     folder = shutil.copytree(protected, tmp_path / "model")
     curve = fair.protect(folder, ["age"], fair.ProtectConfig(mode="paper", lambdas=[8], steps=30))
     assert curve.filter("chosen")["method"].unique().sort().to_list() == ["paper", "strict"]
-    assert fair.recommend(folder, "gender,age").equals(fair.recommend(protected, "gender,age"))
+    assert fair.recommend(folder, "gender,age", k=3).equals(fair.recommend(protected, "gender,age", k=3))
+
+
+def test_a_large_catalogue_keeps_its_hits_and_an_interrupted_protection_resumes(plant, tmp_path):
+    def interrupt(task, done, total, detail=""):
+        if task.startswith("Filter"):
+            raise KeyboardInterrupt
+
+    data, config, tasks = (
+        plant(users=600, items=520, per_user=10),
+        fair.ProtectConfig(lambdas=[8], steps=20),
+        set(),
+    )
+    fair.train(data, tmp_path, fair.TrainConfig(epochs=20, width=16))
+    with pytest.raises(KeyboardInterrupt):
+        fair.protect(tmp_path, "gender", config, interrupt)
+    with pytest.raises(InputError, match="can't hide gender in strict mode"):
+        fair.recommend(tmp_path, "gender")
+    curve = fair.protect(tmp_path, "gender", config, lambda task, *_: tasks.add(task))
+    assert tasks == {"Filter for gender", "Attacking the lists"}
+    assert not list(tmp_path.glob("*checkpoint*"))
+    assert revealed(fair.recommend(tmp_path, k=3), data, "gender") > 0.8
+    assert revealed(fair.recommend(tmp_path, "gender", k=3), data, "gender") < 0.6
+    assert curve.filter(method="strict")["relative"].min() > 0.6
 
 
 def test_paper_mode_never_stands_in_for_strict(protected, tmp_path):
@@ -95,7 +118,10 @@ def test_paper_mode_never_stands_in_for_strict(protected, tmp_path):
 )
 def test_lambda_is_the_weakest_that_hides_and_fair_lists_come_before_accuracy(points, chosen):
     trials = [
-        [{"relative": kept, "surface": s, "auc": a} for s, a in [("decoder state", state), ("lists", lists)]]
+        [
+            {"relative": kept, "surface": s, "macro_auc": a, "low": a and a - 0.04}
+            for s, a in [("decoder state", state), ("lists", lists)]
+        ]
         for kept, state, lists in points
     ]
     assert choose_strength(trials, "strict") == chosen

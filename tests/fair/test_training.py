@@ -13,6 +13,7 @@ from recaudit.errors import InputError
 from recaudit.fair.model import trained as models
 from recaudit.fair.model.attributes import read_attributes
 from recaudit.fair.model.histories import MISSING, Histories
+from recaudit.fair.model.network import Offer
 
 QUICK = fair.TrainConfig(epochs=3, width=16)
 
@@ -84,6 +85,53 @@ def test_the_compact_model_computes_what_transformers_does(trained):
     assert_states_are_t5s(models.load(trained).network)
 
 
+def test_candidates_in_the_prompt_are_read_in_any_order_and_as_in_training(planted, tmp_path):
+    accuracy = fair.train(planted, tmp_path, fair.TrainConfig(epochs=8, width=16, candidates=20))
+    assert accuracy.filter(metric="hit@10 of 101")["low"].item() > 2 * 10 / 53
+    model = models.load(tmp_path)
+    network, windows = model.network, model.histories.at_end(np.arange(2)).windows()
+
+    def states(items, shown=None):
+        offer = Offer.of(np.array(items))
+        return network.read(
+            windows, windows.users, None, replace(offer, shown=np.array(shown)) if shown else offer
+        )[1]
+
+    offered = states([[1, 2, 3], [4, 5, MISSING]])
+    torch.testing.assert_close(offered, states([[3, 1, 2], [MISSING, 5, 4]]))
+    # Training hides each step's target from the other steps, which must be as if it weren't there.
+    torch.testing.assert_close(
+        offered, states([[1, 2, 3, 9], [4, 5, 9, 8]], [[[True] * 3 + [False]], [[True] * 2 + [False] * 2]])
+    )
+    assert not torch.allclose(offered, network.read(windows, windows.users)[1], atol=1e-4)
+    candidates = pl.DataFrame({"user_id": "0001", "item_id": [str(item) for item in range(20)]})
+    assert set(fair.recommend(tmp_path, candidates=candidates, k=5)["item_id"]) < set(candidates["item_id"])
+
+
+def test_a_pretrained_model_stops_by_itself_and_resumes_to_the_same_weights(plant, tmp_path):
+    from transformers import AutoTokenizer, T5Config, T5Model
+
+    try:
+        AutoTokenizer.from_pretrained("google-t5/t5-small").save_pretrained(tmp_path / "t5")
+    except OSError:
+        pytest.skip("needs google-t5/t5-small from the Hugging Face Hub")
+    T5Model(T5Config(d_model=8, d_kv=4, d_ff=8, num_heads=2, num_layers=1)).save_pretrained(tmp_path / "t5")
+    data, config, said = plant(users=90), fair.TrainConfig(checkpoint=str(tmp_path / "t5")), []
+
+    def interrupt(task, done, total, detail=""):
+        if detail.startswith("epoch 3"):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fair.train(data, tmp_path / "a", config, interrupt)
+    fair.train(data, tmp_path / "a", config)
+    fair.train(data, tmp_path / "b", config, lambda task, done, total, detail="": said.append(detail))
+    assert same_tensors(tmp_path / "a", tmp_path / "b", "weights.safetensors")
+    losses = [float(detail.split(", ")[1].split()[-1]) for detail in said if "validation" in detail]
+    assert losses == sorted(losses, reverse=True) and losses[-1] < losses[0]
+    assert not said[-1].startswith("epoch 40")
+
+
 def test_the_pretrained_model_trains_and_takes_prompts(plant, tmp_path):
     from huggingface_hub import hf_hub_download
 
@@ -95,7 +143,7 @@ def test_the_pretrained_model_trains_and_takes_prompts(plant, tmp_path):
     except OSError:
         pytest.skip("needs google-t5/t5-small from the Hugging Face Hub")
     data, losses = plant(users=45, per_user=4), []
-    config = fair.TrainConfig(checkpoint="google-t5/t5-small", epochs=3)
+    config = fair.TrainConfig(checkpoint="google-t5/t5-small", epochs=2)
     fair.train(data, tmp_path, config, lambda task, done, total, detail="": losses.append(detail.split()[-1]))
     assert float(losses[-1]) < float(losses[0])
     model = models.load(tmp_path)
@@ -132,6 +180,6 @@ def test_a_damaged_file_is_named(protected, tmp_path, name):
 
 def test_a_later_format_is_refused(trained, tmp_path):
     path = shutil.copytree(trained, tmp_path / "model") / "model.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
-    with pytest.raises(InputError, match="has format 2"):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 3}))
+    with pytest.raises(InputError, match="has format 3"):
         fair.load(path.parent)

@@ -133,7 +133,7 @@ def test_the_model_serves_the_same_lists(name):
     assert lists.cast(pl.String).equals(expected(name).cast(pl.String))
 
 
-def test_the_model_can_be_assessed_and_needs_no_training_or_protecting_again(cli):
+def test_the_model_can_be_assessed_and_needs_no_training_again(cli):
     before = {path: path.read_bytes() for path in Path("model").glob("[!.]*")}
     data = ["--catalog", "movies.csv", "--interactions", "ratings.csv", "--users", "users.csv"]
     assert cli("fair", "train", *data, "--width", 8, "--epochs", 5, "--out", "model").code == 0
@@ -142,7 +142,8 @@ def test_the_model_can_be_assessed_and_needs_no_training_or_protecting_again(cli
     fair.protect(
         "model", "gender", fair.ProtectConfig(lambdas=[2], steps=2), lambda *step: steps.append(step)
     )
-    assert not steps
+    assert {step[0] for step in steps} == {"Attacking the lists"}
+    test_the_model_serves_the_same_lists("strict.parquet")
     assert {"strict:gender", "paper:gender,age"} <= set(fair.assess("model", brief=True).accuracy["system"])
 
 

@@ -7,6 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from recaudit.errors import InputError
 from recaudit.metrics import attack, evaluate, list_features, list_leakage
+from recaudit.stats.auc import worst_class
 
 FIT, TEST = np.arange(600), np.arange(600, 1200)
 
@@ -47,14 +48,43 @@ def test_an_attacker_who_is_always_wrong_counts_as_always_right(rng):
     assert found.low < found.auc == 1
 
 
-def test_the_auc_is_the_mean_over_classes_without_blank_or_rare_ones():
+def test_the_auc_is_the_worst_values_without_blank_or_rare_ones():
     labels = np.array(
         (["a"] * 40 + ["b"] * 40 + ["c"] * 40 + ["rare"] * 2 + [None, np.nan] * 239) * 2, object
     )
     found = attack((labels == "a")[:, None], labels, FIT, TEST, thorough=False)
     # a is told from all; b and c each beat a and tie with the other.
-    assert (found.auc, found.classes, found.users) == (pytest.approx((1 + 0.75 + 0.75) / 3), 3, 120)
+    assert (found.auc, found.value, found.classes, found.users) == (1, "a", 3, 120)
+    assert found.by_value == {"a": 1, "b": 0.75, "c": 0.75}
+    assert found.macro_auc == pytest.approx((1 + 0.75 + 0.75) / 3)
     assert "left out: 4" in found.note
+
+
+def test_one_value_that_is_given_away_is_not_averaged_out(rng):
+    labels = rng.integers(12, size=1200)
+    features = rng.normal(size=(1200, 3)) + 2.5 * (labels == 7)[:, None] * [1, 0, 0]
+    found = attack(features, labels, FIT, TEST, thorough=False)
+    assert found.value == "7"
+    assert 0.85 < found.low < stats.norm.cdf(2.5 / np.sqrt(2)) < found.high
+    assert found.macro_auc < 0.62
+
+
+@pytest.mark.parametrize("truth", [0.5, 0.7])
+@pytest.mark.parametrize("ties", [False, True])
+def test_the_interval_allows_for_choosing_the_worst_of_many_values(rng, truth, ties):
+    labels = np.repeat(np.arange(8), [400, 200, 100, 50, 20, 12, 10, 10])
+    covered, estimates = 0, []
+    for _ in range(150):
+        # With ties, one in ten of the others is marked; a share q of the class gives an AUC of 0.45 + q / 2.
+        marked = rng.random((3, len(labels), 8)) < 0.1
+        marked[:, labels == 2, 2] = rng.random((3, 100)) < 2 * truth - 0.9
+        smooth = rng.normal(size=marked.shape)
+        smooth[:, labels == 2, 2] += stats.norm.ppf(truth) * np.sqrt(2)
+        worst = worst_class(list(marked * 1.0 if ties else smooth), labels)
+        covered += worst.low <= truth <= worst.high
+        estimates.append(worst.auc)
+    assert covered >= 0.93 * 150
+    assert np.median(estimates) == pytest.approx(truth, abs=0.06)
 
 
 def test_too_few_users_give_no_number_and_shared_users_are_refused(rng):

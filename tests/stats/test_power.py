@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from recaudit.stats.auc import chance_error, macro_auc
+from recaudit.stats.auc import chance_errors, class_aucs
 from recaudit.stats.power import clusters_needed, detectable, effective_size
 
 
@@ -38,5 +38,5 @@ def test_equal_clusters_are_worth_their_size_over_the_design_effect():
 @pytest.mark.parametrize("sizes", [(30, 170), (20, 60, 120)])
 def test_the_error_of_an_auc_at_chance_is_that_of_random_guesses(sizes):
     rng, labels = np.random.default_rng(0), np.repeat(np.arange(len(sizes)), sizes)
-    aucs = [macro_auc(rng.dirichlet(np.ones(len(sizes)), len(labels)), labels)[0] for _ in range(600)]
-    assert chance_error(np.array(sizes, float)) == pytest.approx(np.std(aucs), rel=0.1)
+    aucs = [class_aucs(rng.dirichlet(np.ones(len(sizes)), len(labels)), labels)[0] for _ in range(600)]
+    assert chance_errors(np.array(sizes, float)) == pytest.approx(np.std(aucs, 0), rel=0.1)

@@ -22,17 +22,22 @@ from recaudit.report.charts import MOST_ROWS, Dot, Panel, forest
 from recaudit.report.text import listed, quoted, spoken
 from recaudit.stats.arrays import Ints, divide, row_shares
 from recaudit.stats.attacks import ATTACKERS, CHANCE, FEWEST_USERS, MOST_VALUES, Attack, attack
-from recaudit.stats.auc import chance_error
+from recaudit.stats.auc import chance_errors, choices
 from recaudit.stats.intervals import ALPHA, Estimate
 from recaudit.stats.significance import holm
 
 _FITTING = 0.6
-_ATTACKS = schema("system attribute attacker note", "users classes", "auc low high p_adjusted", "detected")
+_ATTACKS = schema(
+    "system attribute worst_value attacker note",
+    "users classes",
+    "auc low high macro_auc p_adjusted",
+    "detected",
+)
 
 
 @dataclass(frozen=True)
 class Leakage:
-    """The best attack on each attribute, through each system's lists."""
+    """The best attack on each attribute's worst value, through each system's lists."""
 
     attacks: pl.DataFrame
 
@@ -85,7 +90,20 @@ def list_leakage(
             progress("Attacking lists", len(found), len(evaluation.runs) * len(labels), system)
     adjusted = holm(np.array([result.p_value for result in found.values()], np.float64))
     rows = [
-        (*key, a.attacker, a.note, a.users, a.classes, a.auc, a.low, a.high, p, bool(p < ALPHA))
+        (
+            *key,
+            a.value,
+            a.attacker,
+            a.note,
+            a.users,
+            a.classes,
+            a.auc,
+            a.low,
+            a.high,
+            a.macro_auc,
+            p,
+            bool(p < ALPHA),
+        )
         for (key, a), p in zip(found.items(), adjusted, strict=True)
     ]
     return Leakage(stack([pl.DataFrame(rows, _ATTACKS, orient="row")], _ATTACKS))
@@ -97,7 +115,7 @@ def _attacked(context: Context) -> list[str]:
 
 
 def _planned(design: Design) -> Iterator[PlannedTest]:
-    """How far above chance an attacker's AUC has to be. Its error follows from the sizes of the classes."""
+    """How far above chance the rarest value's AUC has to be. Its error follows from the classes' sizes."""
     context, names = design.context, _attacked(design.context)
     tested = (1 - _FITTING) * min((LEAKAGE.most_clusters or np.inf) / context.clusters.count, 1)
     for name in names:
@@ -108,9 +126,9 @@ def _planned(design: Design) -> Iterator[PlannedTest]:
             yield PlannedTest(
                 name,
                 LEAKAGE,
-                chance_error(sizes),
+                float(chance_errors(sizes).max()),
                 "from the groups' sizes",
-                len(design.systems) * len(names) * ATTACKERS,
+                len(design.systems) * len(names) * ATTACKERS * choices(len(sizes)),
                 round(sizes.sum()),
                 fewest=round(FEWEST_USERS * sizes.sum() / sizes[-1]),
                 from_effects=False,
@@ -126,10 +144,12 @@ def _findings(results: Results, leakage: Leakage) -> Iterator[Finding]:
     effects = leakage.effects
     found = effects.filter("significant").sort(~pl.col("system").is_in(subjects(results)), -pl.col("value"))
     for system, attribute, auc in found.head(1).select("system", "factor", "level_value").rows():
+        value = leakage.attacks.filter(system=system, attribute=attribute)["worst_value"].item()
         yield Finding(
             "leakage",
             f"The lists of {quoted(system)} reveal users' {spoken(attribute)}",
-            f"an attacker who sees only a list reaches an AUC of {auc:.2f}, where 0.50 is chance",
+            f"an attacker who sees only a list tells {quoted(value)} from the rest with an AUC of {auc:.2f}, "
+            "where 0.50 is chance",
         )
     if effects.height and not found.height:
         attributes = listed([spoken(name) for name in effects["factor"].unique(maintain_order=True)])
@@ -155,11 +175,12 @@ def _sections(results: Results, leakage: Leakage) -> Iterator[Section]:
             )
             for attribute in judged["attribute"].unique(maintain_order=True).head(4)
         ]
-        caption = "The best attacker's AUC on users that it has not seen. A solid dot is above chance, 0.5."
+        caption = "The AUC of the worst value, on users not learned from. A solid dot is above chance, 0.5."
         blocks.append(Chart("leakage", "Guessing an attribute from a list", caption, forest(systems, panels)))
     shown = [
         columns.SYSTEM,
         columns.ATTRIBUTE,
+        columns.words("worst_value", "Worst value"),
         columns.estimate("auc", "AUC", tone=columns.marked("detected", "bad")),
         columns.words("attacker", "Best attacker", lambda row: row["attacker"] or row["note"]),
         columns.number("users", "Users", COUNT),

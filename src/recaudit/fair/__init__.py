@@ -73,12 +73,14 @@ def protect(
     return train_protection.protect(model, attribute_names(attributes), config or ProtectConfig(), progress)
 
 
-def assess(folder: str | Path, *, brief: bool = False, progress: Progress = silent) -> Assessment:
-    """Leakage and accuracy before and after protection. `brief` attacks only each method's aim."""
+def assess(
+    folder: str | Path, *, brief: bool = False, k: int = 10, progress: Progress = silent
+) -> Assessment:
+    """Leakage and accuracy of lists of `k`. `brief` attacks only what each method aims to hide."""
     model = _model(folder)
     from recaudit.fair.evaluate import assessment
 
-    return assessment.assess(model, brief, progress)
+    return assessment.assess(model, brief, k, progress)
 
 
 def export(folder: str | Path, out: str | Path) -> Path:

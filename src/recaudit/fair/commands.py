@@ -15,6 +15,8 @@ from recaudit.fair.page import guard_protection, protection_findings, write_prot
 from recaudit.progress import Progress, silent
 from recaudit.settings import validated
 
+_FIRST_COLUMNS = 12
+"""A table from an earlier release has at least these of its schema's columns."""
 _SERVED = pl.col("system").str.contains(r"^up5(\+|$)").all()
 # The report has tables with the same columns, but none with both an attack and one of the paper's probes.
 _PROBED = (pl.col("surface") == results.LISTS).any() & ~pl.col("surface").is_in(results.SURFACES).all()
@@ -41,12 +43,17 @@ def write_lists(model: Path, out: Path, hide: Iterable[str], **options: Any) -> 
 
 
 def write_report(
-    model: str | Path, out: str | Path | None = None, *, brief: bool = False, progress: Progress = silent
+    model: str | Path,
+    out: str | Path | None = None,
+    *,
+    brief: bool = False,
+    k: int = 10,
+    progress: Progress = silent,
 ) -> tuple[list[str], Path]:
     """Assess `model`, and return the findings and the page, which is in `out` or else in `model/report`."""
     folder = Path(out or Path(model, "report"))
     guard_protection(folder)
-    assessment = fair.assess(model, brief=brief, progress=progress)
+    assessment = fair.assess(model, brief=brief, k=k, progress=progress)
     return protection_findings(assessment), write_protection(assessment, folder)
 
 
@@ -59,7 +66,9 @@ def _guard(out: Path, model: Path, schema: pl.Schema, test: pl.Expr, inputs: Ite
                 table = pl.scan_csv(path, infer_schema=False, glob=False)
             else:
                 table = pl.scan_parquet(path, glob=False)
-            return table.collect_schema().names() == schema.names() and table.select(test).collect().item()
+            names = table.collect_schema().names()
+            expected = schema.names()[: max(len(names), _FIRST_COLUMNS)]
+            return names == expected and table.select(test).collect().item()
         except pl.exceptions.PolarsError:
             return False
 

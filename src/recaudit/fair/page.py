@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from recaudit import outputs
-from recaudit.fair.results import DECODER, HIT_RATE, LISTS, SURFACES, USER_TOKENS, Assessment
+from recaudit.fair.results import DECODER, LISTS, SURFACES, USER_TOKENS, Assessment
 from recaudit.metrics import LEAKAGE
 from recaudit.numerals import COUNT, DECIMAL, PERCENT, WHOLE_PERCENT, counted
 from recaudit.report import columns
@@ -16,7 +16,7 @@ from recaudit.report.charts import BLUE, GREEN, MOST_ROWS, RUST, Dot, Panel, for
 from recaudit.report.page import page_files, write_page
 from recaudit.report.phrases import ruled_out
 from recaudit.report.scatter import Axis, Point, Trace, scatter
-from recaudit.report.text import line, listed, sentence
+from recaudit.report.text import line, listed, quoted, sentence
 from recaudit.stats.attacks import CHANCE
 from recaudit.stats.significance import clear_of
 
@@ -47,8 +47,9 @@ _METHOD = (
     "Leakage is the AUC of the best of a linear, an MLP and a tree attacker, each trained afresh: never the "
     "adversary that the prompts were trained against. It is measured on users whose attributes neither the "
     "attackers nor the protection saw. An AUC under 0.5 counts as its mirror image, so pure noise reads a "
-    "little above 0.5. Several classes are averaged. Intervals are 95%, over users. A fall in leakage is "
-    "stated only where the intervals before and after do not overlap."
+    "little above 0.5. The figure is for the worst value against the rest: the one with the highest lower "
+    "bound. Intervals are 95%, over users, and allow for that choice, so a rare value widens them upwards. "
+    "A fall in leakage is stated only where the intervals before and after do not overlap."
 )
 _REFERENCES = (
     "Popularity gives everyone the most popular items that they have not seen. Prompts at λ = 0 are trained "
@@ -74,7 +75,7 @@ def write_protection(assessment: Assessment, folder: str | Path) -> Path:
         _KICKER,
         f"What a recommender reveals on {line(assessment.data, 60)}",
         f"{counted(assessment.users, 'user')}, {COUNT(assessment.test_users)} of them attacked · "
-        f"{assessment.task} task",
+        f"{assessment.task} task · lists of {assessment.k}",
         _findings(assessment),
         [
             Section("leakage", "Leakage before and after", list(_leakage(assessment))),
@@ -105,7 +106,8 @@ _SYSTEM = columns.words("system", "System", lambda row: sentence(_label(row)))
 
 
 def _auc(row: Row) -> str:
-    return DECIMAL.with_interval(row["auc"], row["low"], row["high"])
+    value = f" for {quoted(row['worst_value'])}" if row.get("worst_value") else ""
+    return DECIMAL.with_interval(row["auc"], row["low"], row["high"]) + value
 
 
 def _findings(assessment: Assessment) -> list[Finding]:
@@ -126,9 +128,7 @@ def _findings(assessment: Assessment) -> list[Finding]:
     headline = f"Unprotected, the lists {verdict} {named}"
     unprotected = Finding("leakage", headline, f"AUC, where 0.5 is chance: {figures}")
     found = [unprotected.noting(None if leaking else _ruled_out(list(before.values())))]
-    hit_rates = {
-        row["system"]: row for row in assessment.accuracy.filter(metric=HIT_RATE).iter_rows(named=True)
-    }
+    hit_rates = {row["system"]: row for row in _hit_rates(assessment).iter_rows(named=True)}
     for method, inner in (("strict", DECODER), ("paper", USER_TOKENS)):
         for part in lists.filter("is_hidden", method=method).partition_by("system"):
             rows = [row for row in part.iter_rows(named=True) if row["attribute"] in before]
@@ -140,6 +140,10 @@ def _findings(assessment: Assessment) -> list[Finding]:
                     )
                 )
     return found[:_MOST_FINDINGS]
+
+
+def _hit_rates(assessment: Assessment) -> pl.DataFrame:
+    return assessment.accuracy.filter(metric=f"hit@{assessment.k}")
 
 
 def _ruled_out(rows: list[Row]) -> str | None:
@@ -168,13 +172,16 @@ def _effect(rows: list[Row], before: Mapping[str, Row], accuracy: Row | None) ->
         f"AUC for {line(row['attribute'], 40)} from {DECIMAL(before[row['attribute']]['auc'])} to {_auc(row)}"
         for row in rows[:_MOST_ATTRIBUTES]
     ]
-    if accuracy and accuracy["relative"] is not None:
+    if rows[0].get("refused"):
+        text = "lists of this length can't be made to hide enough, and are refused"
+    elif accuracy and accuracy["relative"] is not None:
         share = "all" if accuracy["relative"] >= 1 else WHOLE_PERCENT(accuracy["relative"])
         text += f". As measured, that keeps {share} of the hit rate"
         kept = PERCENT.with_interval(
             accuracy["relative"], accuracy["relative_low"], accuracy["relative_high"]
         )
-        figures.append(f"Hit@10 {DECIMAL(accuracy['value'])}, which is {kept} of the unprotected model's")
+        name = accuracy["metric"].capitalize()
+        figures.append(f"{name} {DECIMAL(accuracy['value'])}, which is {kept} of the unprotected model's")
     return Finding(
         "leakage", f"With {_hidden(rows[0])} hidden in {_method(rows[0])}, {text}", "; ".join(figures)
     ).noting(_ruled_out([row for row in rows if row["low"] <= CHANCE]))
@@ -230,8 +237,22 @@ def _leakage(assessment: Assessment) -> Iterator[Block]:
         caption = "The best attacker's AUC; 0.5 is chance."
         yield Chart(f"leakage-{i}", title, caption, forest([_label(row) for row in systems], panels))
     yield _attacks("leakage", "AUC by attribute and surface", frame, "")
+    if "worst_value" in frame:
+        yield _worst_values(frame.filter(surface=LISTS).drop_nulls("auc"))
     notes = assessment.leakage.drop_nulls("note").select("attribute", "note").unique(maintain_order=True)
     yield from (Text(f"{attribute}: {note}.", "note") for attribute, note in notes.head(12).rows())
+
+
+def _worst_values(lists: pl.DataFrame) -> Table:
+    shown = [
+        columns.ATTRIBUTE,
+        _SYSTEM,
+        columns.words("worst_value", "Worst value"),
+        columns.estimate("auc", "Its AUC"),
+        columns.number("macro_auc", "Mean over values"),
+    ]
+    caption = "The mean, which papers report, can be near chance while one value is given away."
+    return Table("worst-values", "The value that the lists reveal most", lists, shown, caption, spans=1)
 
 
 def _others(assessment: Assessment) -> Iterator[Block]:
@@ -245,15 +266,15 @@ def _others(assessment: Assessment) -> Iterator[Block]:
 def _accuracy(assessment: Assessment) -> Iterator[Block]:
     frame, keys = assessment.accuracy, ["system", "method", "hidden"]
     names = columns.defined(frame, frame["metric"].unique(maintain_order=True))
-    kept = frame.filter(metric=HIT_RATE).select("system", "relative", "relative_low", "relative_high")
+    kept = _hit_rates(assessment).select("system", "relative", "relative_low", "relative_high")
     wide = columns.widened(frame, keys, names, "value").join(
         kept, on="system", how="left", maintain_order="left"
     )
     shown = [columns.estimate(name, sentence(name), prefix=f"{name}_") for name in names]
     shown.insert(1, columns.estimate("relative", "Share kept", PERCENT, prefix="relative_"))
     caption = (
-        "Hit@10 ranks the whole catalogue, and the share kept is of the unprotected model's, paired by user. "
-        "The others rank the held-out item among 100 sampled ones, which is far easier."
+        f"Hit@{assessment.k} ranks the whole catalogue, and the share kept is of the unprotected model's, "
+        "paired by user. The others rank the held-out item among 100 sampled ones, which is far easier."
     )
     yield Table("accuracy", "Hit rates", wide, [_SYSTEM, *shown], caption)
 

@@ -1,7 +1,7 @@
 """Everything that protects a model, and the treatment that it gives to each subset of attributes."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,15 @@ import torch
 from torch import Tensor, nn
 
 from recaudit.errors import InputError
-from recaudit.fair.config import Mode
+from recaudit.fair.config import Cut, Mode
 from recaudit.fair.model import files
-from recaudit.fair.model.forward import Treatment
+from recaudit.fair.model.forward import Head, Treatment
 from recaudit.fair.model.histories import Requests
 from recaudit.fair.model.trained import Model
 from recaudit.fair.paper.prompts import Mixture
 from recaudit.fair.strict.attribute_estimator import AttributeEstimator
 from recaudit.fair.strict.filter import Filter
+from recaudit.fair.strict.menu import Menu
 from recaudit.stats.arrays import Ints
 
 Subset = int
@@ -37,6 +38,22 @@ class ProtectedAttribute:
     filter_strength: float | None = None
 
 
+@dataclass(frozen=True)
+class Verdict:
+    """Whether strict lists of `k` items hide `subset`, for the model's users at `cut`."""
+
+    subset: Subset
+    cut: Cut
+    k: int
+    fault: str | None = None
+    """Why they may not be served, in words that follow "lists of 10 items"."""
+    note: str | None = None
+    menu: Menu | None = None
+    """What serves them, in place of the filter."""
+    is_prepared: bool = False
+    """Whether `protect` tried this length, and not only serving."""
+
+
 @dataclass
 class Protection:
     """The protected attributes, their Prompt Mixture, and a filter for each subset of the strict ones."""
@@ -45,6 +62,14 @@ class Protection:
     attributes: dict[str, ProtectedAttribute] = field(default_factory=dict)
     mixture: Mixture | None = None
     filters: dict[Subset, Filter] = field(default_factory=dict)
+    verdicts: list[Verdict] = field(default_factory=list)
+    length: int = 10
+    """Of the lists that the filters are trained for."""
+    strict_layers: int | None = None
+    """The attention layers that strict mode gives prompts to, if not all."""
+    order: dict[str, Any] | None = None
+    """In a checkpoint, what `protect` was asked for."""
+    _heads: dict[Subset, Head] = field(default_factory=dict, init=False)
 
     def names(self, mode: Mode) -> list[str]:
         """The attributes that can be hidden in `mode`. Strict mode's prompts serve paper mode too."""
@@ -53,8 +78,20 @@ class Protection:
     def subset(self, names: Iterable[str]) -> Subset:
         return sum(1 << list(self.attributes).index(name) for name in set(names))
 
+    def hidden_in(self, subset: Subset) -> list[str]:
+        return [name for bit, name in enumerate(self.attributes) if subset >> bit & 1]
+
+    def verdicts_on(self, subset: Subset, cut: Cut) -> list[Verdict]:
+        return [one for one in self.verdicts if (one.subset, one.cut) == (subset, cut)]
+
+    def keep_filters(self, subsets: Iterable[Subset]) -> None:
+        """Drop all other filters, and what was found of their lists."""
+        self.filters = {subset: self.filters[subset] for subset in subsets}
+        self._heads.clear()
+        self.verdicts = [one for one in self.verdicts if one.subset in self.filters]
+
     def members(self, subset: Subset) -> list[ProtectedAttribute]:
-        return [part for bit, part in enumerate(self.attributes.values()) if subset >> bit & 1]
+        return [self.attributes[name] for name in self.hidden_in(subset)]
 
     def estimators(self, subset: Subset) -> list[AttributeEstimator]:
         return [part.estimator for part in self.members(subset) if part.estimator]
@@ -83,12 +120,14 @@ class Protection:
                 filtered[rows], scores[rows] = self._filtered(int(subset), states[rows], requests[rows])
             return filtered, scores
 
-        return Treatment(prefix, head)
+        return Treatment(prefix.first(self.strict_layers), head)
 
     def _filtered(self, subset: Subset, states: Tensor, requests: Requests) -> tuple[Tensor, Tensor]:
-        return self.filters[subset].apply_to(self.model.network, self.estimators(subset), states, requests)
+        if subset not in self._heads:
+            self._heads[subset] = self.filters[subset].head(self.model.network, self.estimators(subset))
+        return self._heads[subset](states, requests)
 
-    def save(self) -> None:
+    def save(self, file: str = files.PROTECTION) -> None:
         """The file calls a filter a screen, and an estimator a guesser."""
         tensors: dict[str, Tensor] = dict(self._modules().state_dict())
         notes = []
@@ -104,8 +143,20 @@ class Protection:
                     "curve": part.curve,
                 }
             )
-        about = {"model": self.model.signature, "attributes": notes, "screens": list(self.filters)}
-        files.write_tensors(self.model.folder / files.PROTECTION, tensors, about)
+        for index, verdict in enumerate(self.verdicts):
+            for name, values in vars(verdict.menu).items() if verdict.menu else ():
+                tensors[f"menu{index}.{name}"] = torch.tensor(values)
+        about = {
+            "model": self.model.signature,
+            "attributes": notes,
+            "screens": list(self.filters),
+            "verdicts": [vars(verdict) | {"menu": verdict.menu is not None} for verdict in self.verdicts],
+            "length": self.length,
+            "strict_layers": self.strict_layers,
+            "order": self.order,
+            "mixed": self.mixture is not None,
+        }
+        files.write_tensors(self.model.folder / file, tensors, about)
 
     def _modules(self) -> nn.ModuleDict:
         modules: dict[str, nn.Module | None] = {"mixture": self.mixture}
@@ -114,9 +165,9 @@ class Protection:
         return nn.ModuleDict({name: module for name, module in modules.items() if module is not None})
 
 
-def load_protection(model: Model) -> Protection:
+def load_protection(model: Model, file: str = files.PROTECTION) -> Protection:
     """The model's protection; an empty one if it has none yet."""
-    path, network, protection = model.folder / files.PROTECTION, model.network, Protection(model)
+    path, network, protection = model.folder / file, model.network, Protection(model)
     if not path.exists():
         return protection
     tensors, about = files.read_tensors(path)
@@ -133,7 +184,12 @@ def load_protection(model: Model) -> Protection:
                 AttributeEstimator(network.items, stored["classes"]) if stored["classes"] else None,
                 stored["screen_strength"],
             )
-        protection.mixture = protection.new_mixture()
+        protection.mixture = protection.new_mixture() if about.get("mixed", True) else None
+        protection.length, protection.order = about.get("length", protection.length), about.get("order")
+        protection.strict_layers = about.get("strict_layers")
+        for index, stored in enumerate(about.get("verdicts", ())):
+            parts = (tensors.pop(f"menu{index}.{part.name}").numpy() for part in fields(Menu))
+            protection.verdicts.append(Verdict(**stored | {"menu": Menu(*parts) if stored["menu"] else None}))
         for subset in about["screens"]:
             leanings = sum(len(estimator.shares) for estimator in protection.estimators(subset))
             protection.filters[subset] = Filter(network.width, network.items, leanings)

@@ -7,10 +7,11 @@ import polars as pl
 from recaudit.fair.config import Task
 
 USER_TOKENS, ENCODER, DECODER, LISTS = SURFACES = ("user tokens", "encoder states", "decoder state", "lists")
-HIT_RATE = "hit@10"
+CURVE_LENGTH = 10
 
 _SYSTEM = dict.fromkeys(["system", "method", "hidden"], pl.String())
 _AUC = dict.fromkeys(["auc", "low", "high"], pl.Float64())
+_WORST = {"worst_value": pl.String(), "macro_auc": pl.Float64()}
 
 ACCURACY = pl.Schema(
     _SYSTEM
@@ -24,13 +25,18 @@ LEAKAGE = pl.Schema(
     | {"attribute": pl.String(), "is_hidden": pl.Boolean(), "surface": pl.String(), "attacker": pl.String()}
     | _AUC
     | {"users": pl.Int64(), "note": pl.String()}
+    | _WORST
+    | {"refused": pl.Boolean()}
 )
-"""One of the paper's probes is a `surface` with no `attacker`."""
+"""`auc` is that of `worst_value` against the rest, and `macro_auc` the mean over values, as in the paper.
+`refused` marks strict lists that `recommend` won't serve.
+One of the paper's probes is a `surface` with no `attacker`."""
 
 CURVE = pl.Schema(
     {"attribute": pl.String(), "method": pl.String(), "strength": pl.Float64(), "surface": pl.String()}
     | _AUC
     | {"hit_rate": pl.Float64(), "relative": pl.Float64(), "chosen": pl.Boolean()}
+    | _WORST
 )
 """Accuracy against leakage on validation. `strength` is λ or, for LEACE, the share that is erased."""
 
@@ -49,3 +55,5 @@ class Assessment:
     accuracy: pl.DataFrame
     leakage: pl.DataFrame
     curve: pl.DataFrame
+    k: int = CURVE_LENGTH
+    """The length of the lists. The curve is always for lists of 10."""

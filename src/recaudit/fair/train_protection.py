@@ -2,9 +2,8 @@
 
 import itertools
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import polars as pl
 import torch
 
 from recaudit.errors import InputError
-from recaudit.fair.config import Mode, ProtectConfig
+from recaudit.fair.config import Cut, Mode, ProtectConfig
 from recaudit.fair.evaluate.evaluator import CurvePoint, Evaluator
 from recaudit.fair.model import files
 from recaudit.fair.model.attributes import Attribute, read_attributes
@@ -24,18 +23,21 @@ from recaudit.fair.paper.train import train_mixture, train_prompt
 from recaudit.fair.protection import ProtectedAttribute, Protection, load_protection
 from recaudit.fair.results import CURVE, DECODER, LISTS, USER_TOKENS
 from recaudit.fair.strict.attribute_estimator import fit_estimator
-from recaudit.fair.strict.train import FilterTrainer
+from recaudit.fair.strict.train import FilterTrainer, updates
+from recaudit.fair.strict.train_menu import histories_recur
+from recaudit.fair.vetting import MOST_LEAKAGE, Vetter, serving
 from recaudit.progress import Progress
 
 MOST_ATTRIBUTES = 5
 """Strict mode trains a filter for each subset: 31 for five attributes."""
 
 _FILTER_STEPS = 8
+_SERVED_CUTS: tuple[Cut, ...] = ("test", "all")
 _LEAST_KEPT: dict[Mode, float] = {"paper": 0.985, "strict": 0.975}
 """The share of validation hits to keep: the aim, and a margin for sampling error."""
 _LIMITS: dict[Mode, dict[str, float]] = {"paper": {USER_TOKENS: 0.53}, "strict": {DECODER: 0.54, LISTS: 0.54}}
 _CLEAR_LEAKAGE = 0.57
-"""An AUC that is leakage, not noise."""
+"""A mean AUC over the values that is leakage, not noise."""
 
 
 def choose_strength(points: Sequence[CurvePoint], mode: Mode) -> int:
@@ -46,9 +48,14 @@ def choose_strength(points: Sequence[CurvePoint], mode: Mode) -> int:
     """
     main = USER_TOKENS if mode == "paper" else LISTS
     # With too few users to measure it, leakage is taken to be there.
-    aucs = [{row["surface"]: row["auc"] or 1 for row in point} for point in points]
+    aucs = [{row["surface"]: row["macro_auc"] or 1 for row in point} for point in points]
+    shown = [max(row["low"] or 1 for row in point if row["surface"] == main) for point in points]
     excess = [max(0, *(auc[surface] - limit for surface, limit in _LIMITS[mode].items())) for auc in aucs]
-    fair = [index for index, auc in enumerate(aucs) if auc[main] <= _CLEAR_LEAKAGE]
+    fair = [
+        index
+        for index, auc in enumerate(aucs)
+        if auc[main] <= _CLEAR_LEAKAGE and shown[index] <= MOST_LEAKAGE
+    ]
     if not fair:
         return len(points) - 1
     cheap = [index for index in fair if (points[index][0]["relative"] or 0) >= _LEAST_KEPT[mode]]
@@ -56,33 +63,26 @@ def choose_strength(points: Sequence[CurvePoint], mode: Mode) -> int:
 
 
 def protect(model: Model, names: Sequence[str], config: ProtectConfig, progress: Progress) -> pl.DataFrame:
-    """Add `names` to the model's protection. What was already done with these settings is kept."""
+    """Add `names` to the model's protection. What was already done with these settings is kept.
+
+    Each finished stage goes to a checkpoint, so the protection that is served changes only at the end.
+    """
     if not names:
         raise InputError("no attribute to protect: name some, as in --attributes gender,age")
     wanted = read_attributes(model, names)
     with files.sole_writer(model.folder), torch.random.fork_rng():
-        protection = load_protection(model)
+        order = {"names": list(names), **config.model_dump(mode="json")}
+        protection, unfinished = load_protection(model), load_protection(model, files.UNFINISHED)
         if (count := len({*protection.attributes, *names})) > MOST_ATTRIBUTES:
             raise InputError(
                 f"a model protects at most {MOST_ATTRIBUTES} attributes, not {count}: name fewer"
             )
         strict = {*protection.names("strict"), *(names if config.mode == "strict" else ())}
-        stages = _Stages(protection, Evaluator(model, "valid"), progress)
-        for attribute in wanted:
-            known = protection.attributes.get(attribute.name)
-            if known is None or known.settings != _settings(config):
-                stages.train_prompts(attribute, config)
-        everything = read_attributes(model, list(protection.attributes))
-        if protection.mixture is None:
-            stages.mix_prompts(everything, config.steps)
-        for attribute in everything:
-            if attribute.name in strict and protection.attributes[attribute.name].estimator is None:
-                stages.train_filter(attribute, config)
-        for size in range(2, len(strict) + 1):
-            for together in itertools.combinations(protection.names("strict"), size):
-                if protection.subset(together) not in protection.filters:
-                    stages.train_joint_filter(together, config.steps)
-        protection.save()
+        protection = unfinished if unfinished.order == order else replace(protection, order=order)
+        for _ in _Stages(protection, Evaluator(model, "valid"), progress).run(wanted, strict, config):
+            protection.save(files.UNFINISHED)
+        replace(protection, order=None).save()
+        (model.folder / files.UNFINISHED).unlink(missing_ok=True)
     return pl.DataFrame([row for a in wanted for row in protection.attributes[a.name].curve], CURVE)
 
 
@@ -91,6 +91,52 @@ class _Stages:
     protection: Protection
     validation: Evaluator
     progress: Progress
+
+    def run(self, wanted: Sequence[Attribute], strict: set[str], config: ProtectConfig) -> Iterator[None]:
+        """Do the stages that are not done yet, and yield after each."""
+        protection = self.protection
+        if config.mode == "strict" and config.k > protection.length:
+            protection.length = config.k
+            protection.keep_filters(())
+        network = protection.model.network
+        if not protection.filters and not network.is_pretrained:
+            # The encoder's prompts hide the user token. The compact decoder's add no accuracy, and cost time.
+            protection.strict_layers = network.t5.config.num_layers
+        for attribute in wanted:
+            known = protection.attributes.get(attribute.name)
+            if known is None or known.settings != _settings(config):
+                self.train_prompts(attribute, config)
+                yield
+        everything = read_attributes(protection.model, list(protection.attributes))
+        if protection.mixture is None:
+            self.mix_prompts(everything, config.steps)
+            yield
+        for attribute in everything:
+            if attribute.name in strict and protection.subset([attribute.name]) not in protection.filters:
+                self.train_filter(attribute, config)
+                yield
+        for size in range(2, len(strict) + 1):
+            for together in itertools.combinations(protection.names("strict"), size):
+                if protection.subset(together) not in protection.filters:
+                    self.train_joint_filter(together, config.steps)
+                    yield
+        yield from self.vet(config.k)
+
+    def vet(self, k: int) -> Iterator[None]:
+        protection, vetter = self.protection, Vetter(self.protection)
+        lengths = sorted({min(each, protection.model.network.items) for each in (k, protection.length)})
+        cases = list(itertools.product(protection.filters, _SERVED_CUTS, reversed(lengths)))
+        for done, (subset, cut, length) in enumerate(cases, 1):
+            known = protection.verdicts_on(subset, cut)
+            enough = serving(known, length)
+            # A longer menu's first items hide as well, but a menu of this length is more accurate.
+            if all(one.k != length for one in known) and (enough is None or enough.menu):
+                found = vetter.prepare(subset, cut, length)
+                protection.verdicts += [replace(one, is_prepared=True) for one in found]
+                self.progress(
+                    "Attacking the lists", done, len(cases), ", ".join(protection.hidden_in(subset))
+                )
+                yield
 
     def _begin(self, task: str, total: int) -> Tick:
         """Seed a stage by its name, so that its result doesn't depend on the stages before it."""
@@ -119,9 +165,7 @@ class _Stages:
         protection.attributes[attribute.name], protection.mixture = part, None
         # A filter is fitted to the states that its prompts give, and a new mixture changes all joint prompts.
         own = protection.subset([attribute.name])
-        protection.filters = {
-            s: kept for s, kept in protection.filters.items() if s.bit_count() == 1 and s != own
-        }
+        protection.keep_filters([s for s in protection.filters if s.bit_count() == 1 and s != own])
 
     def mix_prompts(self, attributes: list[Attribute], steps: int) -> None:
         tick = self._begin("Prompt Mixture", steps)
@@ -133,33 +177,36 @@ class _Stages:
     def train_filter(self, attribute: Attribute, config: ProtectConfig) -> None:
         model, part = self.protection.model, self.protection.attributes[attribute.name]
         steps = _FILTER_STEPS * config.steps
-        tick = self._begin(f"Filter for {attribute.name}", len(config.lambdas) * steps)
+        # Where menus serve the lists, a filter costs no hits, so there is no λ to choose.
+        has_menus = all(histories_recur(model, cut) for cut in _SERVED_CUTS)
+        lambdas = config.lambdas[-1:] if has_menus else config.lambdas
+        tick = self._begin(f"Filter for {attribute.name}", len(lambdas) * updates(model, steps))
         part.estimator = fit_estimator(model, attribute)
-        prefix = as_prefix(part.prompt[None])
-        trainer = FilterTrainer(model, prefix, [part.estimator])
-        filters = [trainer.train([strength], steps, tick) for strength in config.lambdas]
-        heads = (partial(each.apply_to, model.network, [part.estimator]) for each in filters)
+        prefix = as_prefix(part.prompt[None]).first(self.protection.strict_layers)
+        trainer = FilterTrainer(model, prefix, [part.estimator], self.protection.length)
+        filters = [trainer.train([strength], steps, tick) for strength in lambdas]
+        heads = (each.head(model.network, [part.estimator]) for each in filters)
         points = [
             self._point(attribute, "strict", strength, Treatment(prefix, head))
-            for strength, head in zip(config.lambdas, heads, strict=True)
+            for strength, head in zip(lambdas, heads, strict=True)
         ]
         index = choose_strength(points, "strict")
-        part.filter_strength = config.lambdas[index]
-        part.curve += _curve(points, index)
+        part.filter_strength = lambdas[index]
+        part.curve = [row for row in part.curve if row["method"] == "paper"] + _curve(points, index)
         self.protection.filters[self.protection.subset([attribute.name])] = filters[index]
 
     def train_joint_filter(self, names: Sequence[str], steps: int) -> None:
         protection, subset = self.protection, self.protection.subset(names)
         steps *= _FILTER_STEPS * 3 // 2
-        tick = self._begin(f"Filter for {', '.join(names)}", steps)
-        prefix = protection.treatment(np.array([subset]), "paper").prefix
+        tick = self._begin(f"Filter for {', '.join(names)}", updates(protection.model, steps))
+        prefix = protection.treatment(np.array([subset]), "strict").prefix
         strengths = [part.filter_strength or 0 for part in protection.members(subset)]
-        trainer = FilterTrainer(protection.model, prefix, protection.estimators(subset))
+        trainer = FilterTrainer(protection.model, prefix, protection.estimators(subset), protection.length)
         protection.filters[subset] = trainer.train(strengths, steps, tick)
 
 
 def _settings(config: ProtectConfig) -> dict[str, Any]:
-    return config.model_dump(mode="json", exclude={"mode"})
+    return config.model_dump(mode="json", exclude={"mode", "k"})
 
 
 def _curve(points: Sequence[CurvePoint], chosen: int) -> list[dict[str, Any]]:

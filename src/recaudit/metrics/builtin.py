@@ -31,7 +31,7 @@ GENRE_SHARE = Metric(
 LEAKAGE = Metric(
     "leakage",
     "Leakage",
-    "The AUC of the best attacker who guesses the attribute from a list; 0.5 is chance.",
+    "The AUC with which an attacker tells the attribute's worst value from a list; 0.5 is chance.",
     better="lower",
     bounds=(0.5, 1),
     family="leakage",

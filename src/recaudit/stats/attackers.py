@@ -3,6 +3,8 @@
 Settings are chosen on a part of the fitting users, never on the test users.
 """
 
+import copy
+import itertools
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +19,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 
 from recaudit.stats.arrays import Floats, Ints
-from recaudit.stats.auc import macro_auc
+from recaudit.stats.auc import class_aucs
 
 Features = Any
 """A dense or sparse matrix with a row a user."""
@@ -29,7 +31,7 @@ class _Effort:
     inverse_penalties: tuple[float, ...]
     steps: int
     hidden: tuple[int, ...]
-    epochs: int
+    looks: int
     patience: int
     trees: int
 
@@ -38,27 +40,45 @@ _THOROUGH = _Effort(20_000, (0.003, 0.03, 0.3, 3, 100), 200, (256, 64), 100, 8, 
 _QUICK = _Effort(1_500, (0.03, 0.3, 3), 40, (32,), 20, 3, 30)
 
 
+_PLENTY = 4000
+"""Users enough to choose a setting, to grow one tree, or for an MLP to learn from between two looks."""
+
+
 @dataclass(frozen=True)
 class _Task:
-    fit: Features
+    """`features` has each distinct row once, and `fit` and `test` have each user's row of it."""
+
+    features: Features
+    fit: Ints
     labels: Ints
-    test: Features
+    test: Ints
     inner: Ints
     held: Ints
     effort: _Effort
     seed: int
 
+    def trained(self, model: Any, users: Ints | slice) -> Any:
+        """Users with the same row and label become one weighted example."""
+        classes = int(self.labels.max()) + 1
+        pairs, counts = np.unique(self.fit[users] * classes + self.labels[users], return_counts=True)
+        return model.fit(self.features[pairs // classes], pairs % classes, sample_weight=counts)
+
+    def scores(self, model: Any, rows: Ints) -> Floats:
+        distinct, which = np.unique(rows, return_inverse=True)
+        scores: Floats = model.predict_proba(self.features[distinct])[which]
+        return scores
+
     def merit(self, model: Any) -> float:
-        """A model's AUC on the held-back fitting users."""
-        return macro_auc(model.predict_proba(self.fit[self.held]), self.labels[self.held])[0]
+        """A model's mean AUC over the classes, on the held-back fitting users."""
+        return float(class_aucs(self.scores(model, self.fit[self.held]), self.labels[self.held])[0].mean())
 
 
 def _linear(task: _Task) -> Floats:
-    def trained(c: float, rows: Ints | slice) -> Any:
-        return LogisticRegression(C=c, max_iter=task.effort.steps).fit(task.fit[rows], task.labels[rows])
-
-    best = max(task.effort.inverse_penalties, key=lambda c: task.merit(trained(c, task.inner)))
-    return np.asarray(trained(best, slice(None)).predict_proba(task.test))
+    firsts = task.inner[np.unique(task.labels[task.inner], return_index=True)[1]]
+    some = np.union1d(task.inner[:_PLENTY], firsts)
+    models = (LogisticRegression(C=c, max_iter=task.effort.steps) for c in task.effort.inverse_penalties)
+    best = max((task.trained(model, some) for model in models), key=task.merit)
+    return task.scores(task.trained(best.set_params(warm_start=True), slice(None)), task.test)
 
 
 def _mlp(task: _Task) -> Floats:
@@ -70,45 +90,51 @@ def _mlp(task: _Task) -> Floats:
         learning_rate_init=0.003,
         random_state=np.random.RandomState(task.seed),
     )
-    features, labels = task.fit[task.inner], task.labels[task.inner]
-    best, best_epoch, scores = -1.0, 0, None
-    for epoch in range(task.effort.epochs):
-        merit = task.merit(model.partial_fit(features, labels, classes=np.unique(labels)))
-        if merit > best:
-            best, best_epoch, scores = merit, epoch, model.predict_proba(task.test)
-        elif epoch - best_epoch >= task.effort.patience:
+    parts = itertools.cycle(np.array_split(task.inner, -(-len(task.inner) // _PLENTY)))
+    most, best_look, best = -1.0, 0, model
+    for look, users in zip(range(task.effort.looks), parts, strict=False):
+        model.partial_fit(task.features[task.fit[users]], task.labels[users], classes=np.unique(task.labels))
+        if (merit := task.merit(model)) > most:
+            most, best_look, best = merit, look, copy.deepcopy(model)
+        elif look - best_look >= task.effort.patience:
             break
-    return np.asarray(scores)
+    return task.scores(best, task.test)
 
 
 def _trees(task: _Task) -> Floats:
     # A sparse column marks a few users, so a larger leaf would forbid most splits.
-    leaf = 2 if sparse.issparse(task.fit) else 5
+    leaf = 2 if sparse.issparse(task.features) else 5
+    # With more rows, fewer trees with larger leaves are as good, and the work stays the same.
+    times = max(1, len(np.unique(task.fit)) // _PLENTY)
     forest = ExtraTreesClassifier(
-        task.effort.trees, min_samples_leaf=leaf, max_depth=60, random_state=task.seed
+        max(task.effort.trees // times, 20),
+        min_samples_leaf=leaf * times,
+        max_depth=60,
+        random_state=task.seed,
     )
-    return np.asarray(forest.fit(task.fit, task.labels).predict_proba(task.test))
+    return task.scores(task.trained(forest, slice(None)), task.test)
 
 
-def _prepared(fit: Features, test: Features, columns: int) -> tuple[Features, Features]:
-    """Dense features standardised; sparse ones as they are, in the columns that most users have."""
+def _prepared(fit: Features, test: Features, columns: int) -> Features:
+    """Both in one matrix: standardised if dense, and if sparse, in the columns that most users have."""
     if sparse.issparse(fit):
         users = np.bincount(fit.indices, minlength=fit.shape[1])
         kept = np.sort(np.argsort(-users, kind="stable")[: np.clip(np.count_nonzero(users), 1, columns)])
-        fit, test = fit[:, kept], test[:, kept]
-        for part in (fit, test):
-            part.indices, part.indptr = sparse.safely_cast_index_arrays(part, np.int32)
+        both = sparse.vstack([fit, test], format="csr")[:, kept]
+        both.indices, both.indptr = sparse.safely_cast_index_arrays(both, np.int32)
     else:
-        scaler = StandardScaler().fit(fit)
-        fit, test = scaler.transform(fit), scaler.transform(test)
-    return fit.astype(np.float32), test.astype(np.float32)
+        both = StandardScaler().fit(fit).transform(np.vstack([fit, test]))
+    return both.astype(np.float32)
 
 
 def guesses(fit: Features, labels: Ints, test: Features, seed: int, thorough: bool) -> dict[str, Floats]:
     """Each attacker's scores for `test`, after learning `labels` (0, 1, ...) from `fit`."""
     effort, seed = _THOROUGH if thorough else _QUICK, seed % 2**32
-    fit, test = _prepared(fit, test, effort.columns)
+    both = _prepared(fit, test, effort.columns)
+    # Rows that differ have different projections on a random direction.
+    projected = both @ np.random.default_rng(0).standard_normal(both.shape[1])
+    _, firsts, rows = np.unique(projected, return_index=True, return_inverse=True)
     inner, held = train_test_split(np.arange(len(labels)), test_size=0.2, stratify=labels, random_state=seed)
-    task = _Task(fit, labels, test, inner, held, effort, seed)
+    task = _Task(both[firsts], rows[: len(labels)], labels, rows[len(labels) :], inner, held, effort, seed)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return {"linear": _linear(task), "mlp": _mlp(task), "trees": _trees(task)}

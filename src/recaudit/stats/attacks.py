@@ -11,7 +11,7 @@ from scipy import sparse
 
 from recaudit.errors import InputError
 from recaudit.stats.arrays import Ints
-from recaudit.stats.auc import auc_interval
+from recaudit.stats.auc import worst_class
 
 CHANCE = 0.5
 """The AUC of an attacker who learns nothing."""
@@ -25,7 +25,11 @@ ATTACKERS = 3
 
 @dataclass(frozen=True)
 class Attack:
-    """How well the best freshly trained attacker reads an attribute. Without an AUC, `note` says why."""
+    """How well the best freshly trained attacker reads an attribute's worst `value`.
+
+    `by_attacker` is for that value, and `by_value` has each value's best. `macro_auc` is the best mean over
+    the values, which papers report. Without an AUC, `note` says why.
+    """
 
     auc: float | None = None
     low: float | None = None
@@ -36,15 +40,18 @@ class Attack:
     users: int = 0
     classes: int = 0
     note: str | None = None
+    value: str | None = None
+    by_value: Mapping[str, float] = field(default_factory=dict)
+    macro_auc: float | None = None
 
 
 def attack(
     features: Any, labels: ArrayLike, fit: ArrayLike, test: ArrayLike, *, seed: int = 0, thorough: bool = True
 ) -> Attack:
-    """The best macro AUC on the `test` rows of a linear, an MLP and a tree attacker trained on `fit`.
+    """The worst value's AUC on the `test` rows, by a linear, an MLP and a tree attacker trained on `fit`.
 
     `features` is dense or sparse, with a row for each of `labels`; None is a blank, and is left out. An AUC
-    under 0.5 counts as its mirror image. The interval and the p-value allow for taking the best of three.
+    under 0.5 counts as its mirror image. The interval and the p-value allow for both choices.
     """
     values = pl.Series([_text(label) for label in np.asarray(labels, object)], dtype=pl.String)
     features = sparse.csr_array(features) if sparse.issparse(features) else np.asarray(features)
@@ -65,15 +72,18 @@ def attack(
     from recaudit.stats.attackers import guesses  # scikit-learn takes a second to import
 
     scores = guesses(features[fit], classes[fit], features[test], seed, thorough)
-    judged = {name: auc_interval(found, classes[test], len(scores)) for name, found in scores.items()}
-    aucs, lows, highs, ps = zip(*judged.values(), strict=True)
+    worst = worst_class(list(scores.values()), classes[test])
+    names = values.gather(test[np.unique(classes[test], return_index=True)[1]]).to_list()
     return Attack(
-        auc=max(aucs),
-        low=max(lows),
-        high=max(highs),
-        p_value=min(ps),
-        attacker=list(judged)[int(np.argmax(aucs))],
-        by_attacker=dict(zip(judged, aucs, strict=True)),
+        auc=worst.auc,
+        low=worst.low,
+        high=worst.high,
+        p_value=worst.p_value,
+        attacker=list(scores)[worst.attacker],
+        by_attacker=dict(zip(scores, worst.aucs[:, worst.label].tolist(), strict=True)),
+        value=names[worst.label],
+        by_value=dict(zip(names, worst.aucs.max(0).tolist(), strict=True)),
+        macro_auc=worst.macro,
         users=len(test),
         classes=count,
         note=f"users whose value is too rare to attack are left out: {rare:,}" if rare else None,

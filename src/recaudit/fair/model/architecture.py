@@ -69,12 +69,12 @@ def pretrained(task: Task, titles: pl.Series, users: int, checkpoint: str) -> Ne
     return Network(t5, tokenizer, task, len(titles), users)
 
 
-def for_serving(tokenizer: Tokenizer) -> Tokenizer:
-    """`tokenizer` without the words that it got from the data. A pretrained one has none.
+def for_serving(network: Network) -> Tokenizer:
+    """The tokenizer without the words that it got from the data. A pretrained one has none.
 
     Those are attributes' values, however rare, in an order that can reveal which user has which.
     """
-    return _tokenizer(_OWN_WORDS) if isinstance(tokenizer.model, models.WordLevel) else tokenizer
+    return network.tokenizer if network.is_pretrained else _tokenizer(_OWN_WORDS)
 
 
 def _tokenizer(words: Iterable[str]) -> Tokenizer:

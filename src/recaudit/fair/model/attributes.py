@@ -9,12 +9,10 @@ import polars as pl
 from recaudit.data.tables import codes
 from recaudit.errors import InputError
 from recaudit.fair.model import files
-from recaudit.fair.model.histories import MISSING
+from recaudit.fair.model.histories import MISSING, divided
 from recaudit.fair.model.trained import Model
 from recaudit.stats.arrays import Floats, Ints
 from recaudit.stats.attacks import FEWEST_USERS, MOST_VALUES
-
-_MOST_USERS = 30_000
 
 
 @dataclass(frozen=True)
@@ -66,8 +64,7 @@ def read_attributes(model: Model, names: Sequence[str] | None = None) -> list[At
 
 def _attribute(model: Model, column: pl.Series) -> Attribute:
     # One split for all attributes, fixed by the model's seed, so that no later run learns from a test user.
-    order = np.random.default_rng(model.seed).permutation(len(model.user_ids))[:_MOST_USERS]
-    fit, test = np.split(order, [2 * len(order) // 3])
+    fit, test = divided(len(model.user_ids), model.seed)
     counts = column.gather(fit).drop_nulls().rename("value").value_counts()
     common = counts.filter(pl.col("count") >= FEWEST_USERS).sort("count", "value", descending=[True, False])
     values = common["value"].head(MOST_VALUES).sort()

@@ -12,7 +12,7 @@ from recaudit.errors import IncompleteError, InputError
 if TYPE_CHECKING:
     from torch import Tensor
 
-FORMAT = 1
+FORMAT = 2
 
 DESCRIPTION = "model.json"
 ATTRIBUTES = "attributes.json"
@@ -20,7 +20,8 @@ HISTORIES = "histories.safetensors"
 WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 PROTECTION = "protection.safetensors"
-NAMES = (DESCRIPTION, ATTRIBUTES, HISTORIES, WEIGHTS, CHECKPOINT, PROTECTION)
+UNFINISHED = "protection-checkpoint.safetensors"
+NAMES = (DESCRIPTION, ATTRIBUTES, HISTORIES, WEIGHTS, CHECKPOINT, PROTECTION, UNFINISHED)
 
 _MARKS = {DESCRIPTION: ('{"format": ', ', "origin": {'), ATTRIBUTES: ('{"format": ', ', "attributes": {')}
 _TENSORS_MARK = '"__metadata__":{"recaudit":'
@@ -108,6 +109,8 @@ def _writing(path: Path) -> Iterator[None]:
 
 
 def _checked(path: Path, content: dict[str, Any]) -> dict[str, Any]:
-    if (found := content["format"]) != FORMAT:
-        raise InputError(f"{path} has format {found}, and this version reads {FORMAT}: upgrade recaudit")
+    if (found := content["format"]) not in range(1, FORMAT + 1):
+        raise InputError(
+            f"{path} has format {found}, and this version reads up to {FORMAT}: upgrade recaudit"
+        )
     return content

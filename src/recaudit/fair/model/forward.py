@@ -1,6 +1,7 @@
 """The forward pass of the recommender over a batch of requests, with or without protection."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from recaudit.fair.model.histories import MISSING, Requests
-from recaudit.fair.model.network import Encoded, Network, Prefix
+from recaudit.fair.model.network import Encoded, Network, Offer, Prefix
 from recaudit.fair.model.trained import Model
 
 Head = Callable[[Tensor, Requests], tuple[Tensor, Tensor]]
@@ -38,8 +39,12 @@ def batch_size(network: Network) -> int:
 
 
 @torch.no_grad()
-def forward(model: Model, requests: Requests, treatment: Treatment) -> Outputs:
-    encoded, states = _read(model.network, requests, treatment.prefix)
+def forward(
+    model: Model, requests: Requests, treatment: Treatment, offer: Offer | None = None, quickly: bool = False
+) -> Outputs:
+    """`quickly` reads a pretrained model in half precision. Served lists never are."""
+    with model.network.half_precision() if quickly else nullcontext():
+        encoded, states = _read(model.network, requests, treatment.prefix, offer)
     head = treatment.head
     states, scores = head(states, requests) if head else (states, model.network.scores(states))
     return Outputs(encoded, states, mask_seen(model, scores, requests))
@@ -47,8 +52,10 @@ def forward(model: Model, requests: Requests, treatment: Treatment) -> Outputs:
 
 @torch.no_grad()
 def decoder_states(model: Model, requests: Requests, prefix: Prefix | None = None) -> Tensor:
+    """For training on: a pretrained model's are computed in half precision."""
     batches = requests.batches(batch_size(model.network))
-    return torch.cat([_read(model.network, batch, prefix)[1] for batch in batches])
+    with model.network.half_precision():
+        return torch.cat([_read(model.network, batch, prefix, None)[1] for batch in batches])
 
 
 def mask_seen(model: Model, scores: Tensor, requests: Requests) -> Tensor:
@@ -65,7 +72,9 @@ def best(scores: Tensor, k: int) -> Tensor:
     return items.masked_fill_(values == -torch.inf, MISSING)
 
 
-def _read(network: Network, requests: Requests, prefix: Prefix | None) -> tuple[Encoded, Tensor]:
+def _read(
+    network: Network, requests: Requests, prefix: Prefix | None, offer: Offer | None
+) -> tuple[Encoded, Tensor]:
     windows = requests.windows()
-    encoded, states = network.read(windows, requests.tokens, prefix)
-    return encoded, states[np.arange(len(requests)), windows.length - 1]
+    encoded, states = network.read(windows, requests.tokens, prefix, offer)
+    return encoded, states[np.arange(len(requests)), windows.length - 1].float()

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from recaudit.data.tables import codes
 from recaudit.fair.config import Cut
-from recaudit.stats.arrays import Ints, ranges
+from recaudit.stats.arrays import Flags, Ints, ranges
 
 EARLIER = 14
 """Items that the encoder reads: those before the decoder's."""
@@ -21,6 +21,7 @@ over a window teaches 24 predictions."""
 MISSING = -1
 _ALWAYS_TRAINED = 160  # a window this near the end of its history is in every epoch
 _MOST_STEPS_BACK = 100
+_MOST_USERS = 30_000
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Histories:
     items: Ints
     starts: Ints
     catalog_size: int
+    learned: Flags | None = None
+    """The users whose last item may be learned from, if any. They are validated on it, and not tested."""
 
     @classmethod
     def of(cls, events: pl.DataFrame, user_ids: pl.Series, item_ids: pl.Series) -> "Histories":
@@ -72,18 +75,30 @@ class Histories:
         if cut == "all":
             return self
         lengths = np.maximum(self.lengths - 1, 0)
-        if cut == "valid":
-            # Where most histories have two or three items, validating on all would leave nothing to learn.
-            some = np.arange(len(lengths)) % 4 == 0
+        # Where most histories have two or three items, validating on all would leave nothing to learn.
+        some = np.arange(len(lengths)) % 4 == 0
+        if cut == "valid" and self.learned is None:
             lengths = lengths - ((lengths >= 4) | ((lengths >= 2) & some))
+        elif cut == "valid":
+            lengths = np.where(self.learned & ~some, self.lengths, lengths)
+        return self._shortened(lengths)
+
+    @property
+    def untested(self) -> "Histories":
+        """All that training and validation may use."""
+        kept = False if self.learned is None else self.learned
+        return self._shortened(np.maximum(self.lengths - 1 + kept, 0))
+
+    def _shortened(self, lengths: Ints) -> "Histories":
         kept = self._places < lengths[self._owners]
         return Histories(self.items[kept], np.r_[0, np.cumsum(lengths)], self.catalog_size)
 
     def held_out(self, cut: Cut) -> Ints:
         """The item to predict at `cut`, or `MISSING` for a user who is not scored there."""
         known = self.before(cut).lengths
-        end = self.before("test").lengths if cut == "valid" else self.lengths
-        scored = (known < end) & (known > 0)
+        scored = (known < (self.untested.lengths if cut == "valid" else self.lengths)) & (known > 0)
+        if cut == "test" and self.learned is not None:
+            scored &= ~self.learned
         return np.where(scored, self.items[np.where(scored, self.starts[:-1] + known, 0)], MISSING)
 
     def shuffled(self, rng: np.random.Generator) -> "Histories":
@@ -181,6 +196,12 @@ class Requests:
     def last_items(self, count: int) -> Ints:
         """Each request's latest `count` items, newest first, padded with `MISSING`."""
         return self.histories.at(self.users, self.sizes[:, None] - 1 - np.arange(count))
+
+
+def divided(users: int, seed: int) -> tuple[Ints, Ints]:
+    """The users whose attributes may be learned from, and the test users. The model's seed fixes both."""
+    order = np.random.default_rng(seed).permutation(users)[:_MOST_USERS]
+    return order[: 2 * len(order) // 3], order[2 * len(order) // 3 :]
 
 
 def in_order(interactions: pl.DataFrame) -> pl.DataFrame:

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import polars as pl
@@ -32,7 +33,7 @@ class Model:
     seed: int
     is_export: bool = False
 
-    @property
+    @cached_property
     def signature(self) -> str:
         """Ties a protection to the weights that it was trained on."""
         return hashlib.sha256(self.network.item_bias.detach().cpu().numpy().tobytes()).hexdigest()
@@ -43,6 +44,7 @@ class Model:
             "origin": origin,
             "data": self.data,
             "task": self.network.task,
+            "candidates": self.network.candidates,
             "repeats": self.repeats,
             "seed": self.seed,
             "t5": self.network.t5.config.to_diff_dict() | {"_name_or_path": ""},
@@ -52,8 +54,8 @@ class Model:
         }
         # The description goes first, since it is what lets the next run take over an unfinished folder.
         files.write_json(self.folder / files.DESCRIPTION, description)
-        arrays = {"items": self.histories.items, "starts": self.histories.starts}
-        tensors = {name: torch.tensor(values) for name, values in arrays.items()}
+        arrays = {name: getattr(self.histories, name) for name in ("items", "starts", "learned")}
+        tensors = {name: torch.tensor(values) for name, values in arrays.items() if values is not None}
         files.write_tensors(self.folder / files.HISTORIES, tensors, {})
 
     def save_weights(self) -> None:
@@ -92,7 +94,8 @@ def untrained(folder: Path) -> Model:
         users, items = (pl.Series(name, stored[f"{name}s"], pl.String) for name in ("user_id", "item_id"))
         t5, tokenizer = T5Model(T5Config.from_dict(stored["t5"])), Tokenizer.from_str(stored["tokenizer"])
         network = Network(t5, tokenizer, stored["task"], len(items), len(users)).to(device())
-        histories = Histories(arrays["items"].numpy(), arrays["starts"].numpy(), len(items))
+        network.candidates = stored.get("candidates", 0)
+        histories = Histories(catalog_size=len(items), **{name: one.numpy() for name, one in arrays.items()})
         about = stored["data"], stored["repeats"], stored["seed"], stored["origin"] == EXPORTED
         return Model(folder, network, histories, users, items, *about)
 

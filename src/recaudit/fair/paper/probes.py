@@ -19,6 +19,8 @@ from recaudit.stats.arrays import Ints
 
 _HISTORY = 20
 _BATCH, _EPOCHS, _FEWEST_STEPS = 128, 8, 100
+_MOST_USERS = 4000
+"""In one epoch."""
 
 
 class _Asker:
@@ -31,13 +33,15 @@ class _Asker:
     def __call__(self, users: Ints, words: list[int], history: int, prefix: Prefix | None = None) -> Tensor:
         network = self.network
         items = self.histories.at_end(users).last_items(history)
-        encoded = network.encode(network.encoder_input(users, items, words), prefix)
+        with network.half_precision():
+            encoded = network.encode(network.encoder_input(users, items, words), prefix)
         vocabulary = network.t5.shared.weight[: network.first_item]
         # Values that differ only in their last token share a pass of the decoder.
         likelihoods = {}
         for beginning in {tuple(answer[:-1]) for answer in self.answers}:
-            states = network.decode(encoded, np.tile([START, *beginning], (len(users), 1)), prefix)
-            likelihoods[beginning] = (states @ vocabulary.T).log_softmax(2)
+            with network.half_precision():
+                states = network.decode(encoded, np.tile([START, *beginning], (len(users), 1)), prefix)
+            likelihoods[beginning] = (states.float() @ vocabulary.T).log_softmax(2)
         scores = [likelihoods[tuple(a[:-1])][:, np.arange(len(a)), a].sum(1) for a in self.answers]
         return torch.stack(scores, 1)
 
@@ -93,11 +97,11 @@ def _fit_and_score(probe: nn.Module, ask: Callable[[Ints], Tensor], attribute: A
     """The test users' scores, from the epoch that does best on a fifth of the `fit` users."""
     held, fit = np.split(attribute.fit, [len(attribute.fit) // 5])
     optimiser = torch.optim.Adam(probe.parameters(), rate, fused=True)
-    batches = -(-len(fit) // _BATCH)
+    batches = -(-min(len(fit), _MOST_USERS) // _BATCH)
     least, best = np.inf, copy.deepcopy(probe.state_dict())
     for _ in range(max(_EPOCHS, _FEWEST_STEPS // batches)):
         probe.train()
-        for users in np.array_split(fit[torch.randperm(len(fit)).numpy()], batches):
+        for users in np.array_split(fit[torch.randperm(len(fit))[:_MOST_USERS].numpy()], batches):
             scores = ask(users)
             labels = torch.as_tensor(attribute.labels[users], device=scores.device)
             descend(optimiser, functional.cross_entropy(scores, labels))

@@ -16,7 +16,8 @@ from recaudit.fair.model.network import Prefix
 from recaudit.fair.model.trained import Model
 from recaudit.fair.paper.prompts import Mixture, as_prefix, blank_prompt
 
-_WINDOWS, _LABELLED = 32, 512
+_WINDOWS, _LABELLED, _PRETRAINED_LABELLED = 32, 512, 160
+_USERS_A_DIRECTION = 4
 _HIGH_BIAS = 10.0
 
 
@@ -37,9 +38,12 @@ class _Discriminator:
     def __call__(self, prefix: Prefix, rng: np.random.Generator) -> Tensor:
         """Update the classifier on a batch, and return L_dis, less its value for a blind guess."""
         network = self.model.network
-        users = rng.permutation(self.attribute.fit)[:_LABELLED]
+        users = rng.permutation(self.attribute.fit)[
+            : _PRETRAINED_LABELLED if network.is_pretrained else _LABELLED
+        ]
         earlier = self.histories.near_end(users, rng).windows().earlier
-        states = network.encode(network.encoder_input(users, earlier), prefix).user
+        with network.half_precision():
+            states = network.encode(network.encoder_input(users, earlier), prefix).user.float()
         labels = network.tensor(self.attribute.labels[users])
 
         def loss(inputs: Tensor) -> Tensor:
@@ -56,8 +60,12 @@ def _explained_variance(states: Tensor, targets: Tensor) -> Tensor:
     """The variance of `targets` that a linear function of `states` explains: twice the log-loss saved."""
     centred = states - states.mean(0)
     scaled = centred * (centred.square().mean(0) + 1e-8).rsqrt()
+    if states.shape[1] > len(states):
+        # With more dimensions than users, any labels are explained in full: keep the leading directions.
+        axes = torch.linalg.svd(scaled.detach(), full_matrices=False).Vh
+        scaled = scaled @ axes[: len(states) // _USERS_A_DIRECTION + 1].T
     moments = scaled.T @ targets / len(states)
-    covariance = scaled.T @ scaled / len(states) + 0.01 * torch.eye(states.shape[1], device=states.device)
+    covariance = scaled.T @ scaled / len(states) + 0.01 * torch.eye(scaled.shape[1], device=states.device)
     total: Tensor = (moments * torch.linalg.solve(covariance, moments)).sum()
     return total
 
@@ -117,7 +125,7 @@ def _train_adversarially(
         prefix, strengths = draw(rng)
         requests = histories.near_end(rng.choice(active, _WINDOWS), rng)
         windows = replace(requests, sizes=requests.sizes - 1).windows()
-        loss = recommendation_loss(network.read(windows, windows.users, prefix)[1], windows, rng)
+        loss = recommendation_loss(windows, rng, step, prefix)
         for strength, discriminator in zip(strengths, discriminators, strict=True):
             if strength:
                 loss = loss - strength * discriminator(prefix, rng)

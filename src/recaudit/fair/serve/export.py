@@ -8,7 +8,7 @@ import torch
 from recaudit import outputs
 from recaudit.fair.model import architecture, files
 from recaudit.fair.model.trained import EXPORTED, Model, holds_export
-from recaudit.fair.protection import ProtectedAttribute, Protection, load_protection
+from recaudit.fair.protection import ProtectedAttribute, load_protection
 
 
 def write_copy(model: Model, out: Path) -> None:
@@ -17,12 +17,14 @@ def write_copy(model: Model, out: Path) -> None:
     outputs.guard(
         files.paths(out),
         lambda path: (
-            earlier and path.name not in (files.ATTRIBUTES, files.CHECKPOINT) and files.is_ours(path)
+            earlier
+            and path.name not in (files.ATTRIBUTES, files.CHECKPOINT, files.UNFINISHED)
+            and files.is_ours(path)
         ),
         inputs=files.paths(model.folder),
     )
     copy = replace(model, folder=out, is_export=True)
-    copy.network.tokenizer = architecture.for_serving(model.network.tokenizer)
+    copy.network.tokenizer = architecture.for_serving(model.network)
     parts = {name: _for_serving(part) for name, part in protection.attributes.items()}
     with files.sole_writer(out):
         # With no weights until the end, a copy that is cut short can't serve a mix of two models.
@@ -31,7 +33,9 @@ def write_copy(model: Model, out: Path) -> None:
         # The original's origin has a hash of the attributes, against which guesses could be tested.
         copy.save_description(EXPORTED)
         if parts:
-            Protection(copy, parts, protection.mixture, protection.filters).save()
+            # A fault names an attribute's value.
+            verdicts = [replace(one, fault=one.fault and "would not hide it") for one in protection.verdicts]
+            replace(protection, model=copy, attributes=parts, verdicts=verdicts).save()
         copy.save_weights()
 
 

@@ -2,29 +2,30 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import get_args
 
 import numpy as np
 import polars as pl
-import torch
 from scipy import sparse
 
 from recaudit.data import LISTS, FileFormat, Source, codes, label_of, read_interactions
 from recaudit.data.config import USUAL
 from recaudit.errors import InputError
 from recaudit.fair.config import Cut, Mode
-from recaudit.fair.model.forward import Treatment, batch_size, best, forward
 from recaudit.fair.model.histories import MISSING, Histories, Requests, in_order
 from recaudit.fair.model.trained import Model
 from recaudit.fair.protection import Protection, load_protection
 from recaudit.fair.serve.choices import attribute_names, read_choices
+from recaudit.fair.serve.guard import Guard
+from recaudit.fair.serve.ranking import Audience
+from recaudit.fair.vetting import longest
 from recaudit.progress import Progress, silent
 from recaudit.stats.arrays import Ints
 
 
 class Recommender:
-    """A trained model and its protection, loaded once. It never reads users' attributes."""
+    """A trained model and its protection, loaded once. No list depends on its user's attributes."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -32,6 +33,28 @@ class Recommender:
     @cached_property
     def _protection(self) -> Protection:
         return load_protection(self._model)
+
+    @cached_property
+    def _guard(self) -> Guard:
+        return Guard(self._protection)
+
+    @property
+    def learned_from(self) -> pl.DataFrame:
+        """`user_id` and `item_id` of the events that training and validation used."""
+        model, known = self._model, self._model.histories.untested
+        users = model.user_ids.gather(np.repeat(np.arange(len(known.lengths)), known.lengths))
+        return pl.DataFrame({"user_id": users, "item_id": model.item_ids.gather(known.items)})
+
+    def lengths(self) -> pl.DataFrame:
+        """For each set of attributes and each split, the longest strict list that is known to hide them."""
+        protection = self._protection
+        rows = [
+            (",".join(protection.hidden_in(subset)), cut, longest(protection.verdicts_on(subset, cut)))
+            for subset, cut in dict.fromkeys((one.subset, one.cut) for one in protection.verdicts)
+        ]
+        return pl.DataFrame(
+            rows, {"hidden": pl.String, "split": pl.String, "longest": pl.Int64}, orient="row"
+        )
 
     def recommend(
         self,
@@ -44,6 +67,7 @@ class Recommender:
         k: int = 10,
         histories: "Source | None" = None,
         candidates: "Source | None" = None,
+        exclude: "Source | None" = None,
         form: FileFormat = USUAL,
         progress: Progress = silent,
         notes: list[str] | None = None,
@@ -53,8 +77,9 @@ class Recommender:
         Everyone hides the attributes in `hide`, and a user in `choices` those in their `column` too. `mode`
         is strict unless all of those are protected in paper mode only. `split="test"` leaves out each user's
         last item. `histories` (user, item, time) replaces the training data's, and may have new users.
-        `candidates` (user, item) limits each user's list to their rows. `form` says how the files are
-        written. Warnings are added to `notes`.
+        `candidates` (user, item) limits each user's list to their rows, and `exclude` keeps theirs out of it.
+        `form` says how the files are written. Warnings are added to `notes`. Strict lists that would not hide
+        what they should are refused.
         """
         if k < 1:
             raise InputError(f"k is {k}: ask for at least 1 item")
@@ -68,13 +93,28 @@ class Recommender:
         everyone = attribute_names(hide)
         own = {} if choices is None else read_choices(choices, column, user_ids, form)
         mode, subsets = self._subsets(everyone, own, user_ids, mode)
-        offered = None if candidates is None else self._offered(candidates, user_ids, form)
-        top = self._top(requests, subsets, mode, min(k, self._model.network.items), offered, progress)
+        offered, barred = (
+            None if source is None else self._pairs(source, what, user_ids, form)
+            for source, what in ((candidates, "candidates"), (exclude, "exclude"))
+        )
+        model, notes = self._model, [] if notes is None else notes
+        audience, k = Audience(model, user_ids, requests, offered, barred), min(k, model.network.items)
+        strict = np.unique(subsets[subsets > 0]).tolist() if mode == "strict" else []
+        verdicts = [self._guard.clear(subset, audience, split, k, histories is None) for subset in strict]
+        notes += dict.fromkeys(verdict.note for verdict in verdicts if verdict.note)
+        menus = {verdict.subset: verdict.menu for verdict in verdicts if verdict.menu}
+        protection = self._protection if subsets.any() else Protection(model)
+        top = audience.top(protection, subsets, mode, k, menus, progress)
+        if split == "test" and model.histories.learned is not None:
+            # Their last items were learned from, so their lists would flatter the model.
+            learned = user_ids.is_in(model.user_ids.filter(model.histories.learned).implode()).to_numpy()
+            top[learned] = MISSING
+            notes.append(f"{learned.sum():,} user(s) whose last item was learned from have no test list.")
 
         system = "up5"
         if subsets.any():
             system += f"+{mode}" + ("" if own else f":{','.join(sorted(everyone))}")
-            if mode == "paper" and notes is not None:
+            if mode == "paper":
                 notes.append(
                     "paper mode hides attributes from the user tokens; these lists still reveal them."
                 )
@@ -105,12 +145,12 @@ class Recommender:
             )
         return rows
 
-    def _offered(self, source: Source, user_ids: pl.Series, form: FileFormat) -> sparse.csr_array:
-        rows = self._known_items(source, "candidates", form)
+    def _pairs(self, source: Source, what: str, user_ids: pl.Series, form: FileFormat) -> sparse.csr_array:
+        rows = self._known_items(source, what, form)
         users, items = codes(rows["user_id"], user_ids), codes(rows["item_id"], self._model.item_ids)
         if (users < 0).any():
             raise InputError(
-                f"{label_of(source, 'candidates')} has users with no history, such as "
+                f"{label_of(source, what)} has users with no history, such as "
                 f"{rows['user_id'].filter(users < 0)[0]!r}: correct or remove them"
             )
         shape = (len(user_ids), len(self._model.item_ids))
@@ -137,28 +177,3 @@ class Recommender:
         users = codes(pl.Series(list(own), dtype=pl.String), user_ids)
         subsets[users] |= np.array([protection.subset(names) for names in own.values()], np.int64)
         return mode, subsets
-
-    def _top(
-        self,
-        requests: Requests,
-        subsets: Ints,
-        mode: Mode,
-        k: int,
-        offered: sparse.csr_array | None,
-        progress: Progress,
-    ) -> Ints:
-        network = self._model.network
-        treated = lru_cache(1)(lambda *hidden: self._protection.treatment(np.array(hidden), mode))
-        top, done = np.full((len(requests), k), MISSING), 0
-        # Users who hide nothing get batches of their own, and so exactly the unprotected scores.
-        order = np.argsort(subsets, kind="stable")
-        for group in np.split(order, [np.count_nonzero(subsets == 0)]):
-            for start in range(0, len(group), batch_size(network)):
-                rows = group[start : start + batch_size(network)]
-                treatment = treated(*subsets[rows].tolist()) if subsets[rows[0]] else Treatment()
-                scores = forward(self._model, requests[rows], treatment).scores
-                if offered is not None:
-                    scores.masked_fill_(network.tensor(~offered[rows].toarray()), -torch.inf)
-                top[rows] = best(scores, k).cpu().numpy()
-                progress("Recommending", done := done + len(rows), len(requests))
-        return top

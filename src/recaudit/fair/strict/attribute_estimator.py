@@ -1,6 +1,7 @@
 """Estimating an attribute from a history, since serving never reads the attribute itself."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,19 +75,26 @@ class AttributeEstimator(nn.Module):
         overall, recent = bags.sums(self.overall, self.recent)
         return (overall + recent + self.intercepts[bags.folds]).softmax(1)
 
-    def forward(self, bags: ItemBags) -> Tensor:
-        """Each history's leaning: (P(value | history) − P(value)) / √P(value), for each value.
 
-        Whatever is computed from the history and is independent of this, is independent of the attribute, as
-        far as the estimate is right.
-        """
-        return (self.probabilities(bags) - self.shares) * self.shares.rsqrt()
+def joined(network: Network, estimators: list[AttributeEstimator]) -> Callable[[Requests], Tensor]:
+    """From histories to their leanings, (P(value | history) − P(value)) / √P(value), for all the values.
 
+    Whatever is computed from the history and is independent of these, is independent of the attributes, as
+    far as the estimates are right.
+    """
+    overall, recent, intercepts, shares = (
+        torch.cat([getattr(estimator, name) for estimator in estimators], -1)
+        for name in ("overall", "recent", "intercepts", "shares")
+    )
+    classes = [len(estimator.shares) for estimator in estimators]
 
-def leanings_of(network: Network, estimators: list[AttributeEstimator], requests: Requests) -> Tensor:
-    """The leanings towards the values of several attributes, side by side."""
-    bags = ItemBags.of(network, requests)
-    return torch.cat([estimator(bags) for estimator in estimators], 1)
+    def leanings(requests: Requests) -> Tensor:
+        bags = ItemBags.of(network, requests)
+        logits = torch.add(*bags.sums(overall, recent)) + intercepts[bags.folds]
+        chances = torch.cat([part.softmax(1) for part in torch.split(logits, classes, 1)], 1)
+        return (chances - shares) * shares.rsqrt()
+
+    return leanings
 
 
 def fit_estimator(model: Model, attribute: Attribute) -> AttributeEstimator:

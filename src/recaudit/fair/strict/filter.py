@@ -4,13 +4,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from recaudit.fair.model.forward import Head
 from recaudit.fair.model.histories import Requests
 from recaudit.fair.model.mlp import mlp
 from recaudit.fair.model.network import Network
-from recaudit.fair.strict.attribute_estimator import AttributeEstimator, leanings_of
+from recaudit.fair.strict.attribute_estimator import AttributeEstimator, joined
 
 _DRAWS = 1021
-_SMALL_CATALOG = 512
+SMALL_CATALOG = 512
 
 
 class Filter(nn.Module):
@@ -34,7 +35,7 @@ class Filter(nn.Module):
         self.shift = nn.Parameter(torch.zeros(leanings, width))
         self.noise = nn.Parameter(torch.zeros(width, width))
         self.bend = mlp([width + leanings, 128, 128, width], zero_output=True)
-        self.lean = mlp([width + leanings, 128, items], zero_output=True) if items <= _SMALL_CATALOG else None
+        self.lean = mlp([width + leanings, 128, items], zero_output=True) if items <= SMALL_CATALOG else None
 
     def whitened(self, states: Tensor) -> Tensor:
         return (states - self.centre) @ self.whiten
@@ -55,15 +56,23 @@ class Filter(nn.Module):
         draws = (self.draws[rows[0]] + self.draws[rows[1]]) * 0.5**0.5
         return self.perturb(self.whitened(states), leanings, draws) @ self.colour + self.centre
 
-    def scores(self, network: Network, filtered: Tensor, leanings: Tensor) -> Tensor:
-        scores = network.scores(filtered).addmm_(leanings, self.offsets, alpha=-1)
-        offsets = self.state_offsets(self.whitened(filtered), leanings)
-        return scores if offsets is None else scores + offsets
+    def item_table(self, network: Network) -> Tensor:
+        """The items' vectors over their offsets, so that one product gives the scores."""
+        return torch.cat([network.item_vectors.T, -self.offsets])
 
-    def apply_to(
-        self, network: Network, estimators: list[AttributeEstimator], states: Tensor, requests: Requests
-    ) -> tuple[Tensor, Tensor]:
-        """The filtered states and their scores."""
-        leanings = leanings_of(network, estimators, requests)
-        filtered = self(states, leanings, requests)
-        return filtered, self.scores(network, filtered, leanings)
+    def scores(self, network: Network, table: Tensor, filtered: Tensor, leanings: Tensor) -> Tensor:
+        scores = torch.addmm(network.item_bias, torch.cat([filtered, leanings], 1), table)
+        if self.lean is not None:
+            scores += self.lean(torch.cat([self.whitened(filtered), 2 * leanings], 1))
+        return scores
+
+    def head(self, network: Network, estimators: list[AttributeEstimator]) -> Head:
+        """The finished filter, in place of the output layer."""
+        table, leanings_of = self.item_table(network), joined(network, estimators)
+
+        def apply(states: Tensor, requests: Requests) -> tuple[Tensor, Tensor]:
+            leanings = leanings_of(requests)
+            filtered = self(states, leanings, requests)
+            return filtered, self.scores(network, table, filtered, leanings)
+
+        return apply

@@ -1,40 +1,77 @@
-"""An adversary that reads the lists themselves, for small catalogues."""
+"""Lists with a gradient, and an adversary that reads them.
+
+A list can reveal what its items, one by one, don't: that it was moved away from a taste.
+"""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
 
-from recaudit.fair.model.forward import mask_seen
+from recaudit.fair.model.forward import batch_size, mask_seen
 from recaudit.fair.model.histories import Requests
 from recaudit.fair.model.mlp import mlp
+from recaudit.fair.model.network import Network
 from recaudit.fair.model.trained import Model
 
-_DEPTHS = (1, 3, 6, 10)
-_SOFTNESS = 0.5
+_SPARE, _NEAR = 86, 14
+"""Beyond a list's length: the items that a filter may move into it, and those near enough for a gradient."""
+_SOFTNESS = 0.15
+_ORDER_WEIGHT = 0.1
+_WIDTH, _OWN_RATE = 64, 3.0
+_NEVER = -1e4
 
 
-class ListAdversary(torch.nn.Module):
-    """Predicts leanings from the lists that a batch of scores gives.
+class Pools:
+    """The best items of each request before the filter, with their chances of being the next."""
 
-    In a small catalogue, the items that a list leaves out show what its user has already had. That is not
-    in the decoder state, and equal exposure doesn't hide it.
-    """
+    def __init__(self, model: Model, requests: Requests, states: Tensor, length: int) -> None:
+        network, size = model.network, batch_size(model.network)
+        found = [
+            mask_seen(model, network.scores(part), batch)
+            .softmax(1)
+            .nan_to_num(0)
+            .topk(min(length + _SPARE, network.items))
+            for batch, part in zip(requests.batches(size), torch.split(states, size), strict=True)
+        ]
+        self.chances, self.items = (torch.cat(part) for part in zip(*found, strict=True))
+        self.length = min(length, network.items - 1)
+        self.hit_rate = self.chances[:, :length].sum(1).mean()
 
-    def __init__(self, model: Model, requests: Requests, leanings: int) -> None:
+    def lists(self, rows: Tensor, scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """From the pools' new `scores`: the leading items, each one's weight in the list, and the loss.
+
+        The weights are those of the real list, with the gradient of a softened one. The loss is the share of
+        the expected hits that is lost, and a little for the change in the order.
+        """
+        chances, length = self.chances[rows], self.length
+        scores = scores.masked_fill(chances == 0, _NEVER)
+        leading, places = scores.topk(min(length + _NEAR, scores.shape[1]))
+
+        def within(depth: int) -> Tensor:
+            return ((leading - leading[:, depth - 1 : depth + 1].mean(1, keepdim=True)) / _SOFTNESS).sigmoid()
+
+        ranks = torch.arange(leading.shape[1], device=scores.device)
+        real = (ranks < length) * (1 - ranks / (2 * length))
+        soft = 0.7 * within(length) + 0.3 * within(max(2 * length // 5, 1))
+        hits = (within(length) * chances.gather(1, places)).sum(1).mean() / self.hit_rate
+        order = functional.cross_entropy(scores, functional.normalize(chances, 1))
+        listed = (real + soft - soft.detach()) * (leading > _NEVER)
+        return self.items[rows].gather(1, places), listed, _ORDER_WEIGHT * order - hits
+
+
+class ListAdversary(nn.Module):
+    """Predicts leanings from a list's items. It knows the recommender's embeddings, and learns its own."""
+
+    def __init__(self, network: Network, leanings: int) -> None:
         super().__init__()
-        items = model.network.items
-        self.barred = (
-            mask_seen(model, torch.zeros(len(requests), items, device=model.network.device), requests) < 0
-        )
-        self.depths = torch.tensor(_DEPTHS).clamp(max=items - 1)
-        self.predict = mlp([items, 128, 64, leanings])
+        centred = network.item_vectors - network.item_vectors.mean(0)
+        known = centred @ torch.linalg.eigh(centred.T @ centred)[1][:, -_WIDTH:]
+        self.known = functional.pad(known / known.std(), (0, _WIDTH - known.shape[1]))
+        self.own = nn.Parameter(torch.zeros_like(self.known))
+        self.predict = mlp([_WIDTH, 128, 64, leanings]).to(network.device)
 
-    def forward(self, scores: Tensor, rows: Tensor) -> Tensor:
-        """A straight-through estimator: it reads the real lists, with the gradient of softened ones."""
-        barred = self.barred[rows]
-        scores = scores.masked_fill(barred, -1e4)
-        ranked = scores.topk(int(self.depths.max()) + 1).values
-        margins = scores[:, None] - (ranked[:, self.depths - 1, None] + ranked[:, self.depths, None]) / 2
-        soft = (margins / _SOFTNESS).sigmoid()
-        listed = ((margins > 0).float() + soft - soft.detach()).mean(1)
-        predictions: Tensor = self.predict(2 * listed.masked_fill(barred, 0))
+    def forward(self, items: Tensor, weights: Tensor) -> Tensor:
+        table = self.known + _OWN_RATE * self.own
+        summed = functional.embedding_bag(items, table, mode="sum", per_sample_weights=weights)
+        predictions: Tensor = self.predict(summed / 4)
         return predictions
