@@ -17,6 +17,7 @@ from recaudit.audits import (
     method,
     plausibility,
     prompts,
+    protection,
     remedies,
     retrieval,
     scores,
@@ -40,6 +41,7 @@ _EVIDENCE = (
     groups,
     counterfactual,
     leakage,
+    protection,
 )
 _CLOSING = (answers.AUDIT, answers.SAMPLES, costs.AUDIT, remedies.AUDIT, accounting.AUDIT, method.AUDIT)
 OF_FREE_CHOICE = [

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from recaudit.cli import fair_prompts, output
 from recaudit.cli.terminal import naming_options, progress_bars, say
+from recaudit.errors import InputError
 
 if TYPE_CHECKING:
     import polars as pl
@@ -29,6 +30,7 @@ Encoding = Annotated[
 def train(
     out: Annotated[Path, Option(help="The model's folder. Run again to resume.")],
     data: Annotated[str | None, Option(help="A known data set, such as ml-1m, ml-100k or insurance.")] = None,
+    study: Annotated[Path | None, Option(help="A study file, whose training part is the data.")] = None,
     path: Annotated[str | None, Option(help="Its folder or archive. [default: download it]")] = None,
     catalog: Annotated[str | None, Option(help="Your items: an id and a title.")] = None,
     interactions: Annotated[str | None, Option(help="Your interactions: user, item and time.")] = None,
@@ -43,7 +45,16 @@ def train(
     checkpoint: Annotated[
         str | None, Option(help="A pretrained T5, such as google-t5/t5-small. [default: a compact new one]")
     ] = None,
-    epochs: Annotated[int | None, Option(help="[default: 8, and more on small data]")] = None,
+    candidates: Annotated[
+        int | None, Option(help="Also learn to choose among this many candidates in the prompt, such as 101.")
+    ] = None,
+    holdout: Annotated[
+        Literal["items", "users"],
+        Option(help="items keeps every user's last item for testing; users, only the test users'."),
+    ] = "items",
+    epochs: Annotated[
+        int | None, Option(help="[default: 8, and more on small data; a pretrained T5 until it converges]")
+    ] = None,
     width: Annotated[int | None, Option(help="The compact model's width. [default: 64]")] = None,
     seed: Annotated[int, Option(help="Seeds training, protection and the choice of test users.")] = 0,
 ) -> None:
@@ -52,11 +63,26 @@ def train(
     from recaudit.fair.commands import read_data
 
     config = _settings(
-        fair.TrainConfig, task=task, checkpoint=checkpoint, epochs=epochs, width=width, seed=seed
+        fair.TrainConfig,
+        task=task,
+        checkpoint=checkpoint,
+        epochs=epochs,
+        width=width,
+        seed=seed,
+        candidates=candidates,
+        holdout=holdout,
     )
     files = {"catalog": catalog, "interactions": interactions, "users": users, "encoding": encoding}
-    with naming_options():
-        dataset = read_data({"name": data, "path": path, "repeat_consumption": repeats, **files})
+    given = {"name": data, "path": path, "repeat_consumption": repeats, **files}
+    if study is None:
+        with naming_options():
+            dataset = read_data(given)
+    elif any(given.values()):
+        raise InputError("--study names the data: leave out the other options that do")
+    else:
+        from recaudit.study.protected import training_data
+
+        dataset = training_data(study)
     for note in dataset.notes:
         say(f"Note: {note}")
     with progress_bars() as progress:
@@ -79,7 +105,8 @@ def probe(
         leakage = (
             write_probe(model, out, attributes, progress) if out else fair.probe(model, attributes, progress)
         )
-    print(_table(leakage.sort("attribute", maintain_order=True), ["attribute", "surface", "attacker"], _AUC))
+    labels = ["attribute", "surface", "attacker", "worst_value"]
+    print(_table(leakage.sort("attribute", maintain_order=True), labels, [*_AUC, "macro_auc"]))
     for name, note in leakage.select("attribute", "note").drop_nulls().unique(maintain_order=True).rows():
         say(f"Note: {name}: {note}")
 
@@ -94,22 +121,26 @@ def protect(
         Option("--lambda", help="A strength to choose from; repeat it. [default: 1, 2.5, 8]"),
     ] = None,
     steps: Annotated[int | None, Option(help="Updates for each strength. [default: 150]")] = None,
+    k: Annotated[int, Option("-k", help="A length of list to get ready for, besides 10.")] = 10,
 ) -> None:
-    """Train the prompts that hide attributes, and choose their strength on validation."""
+    """Train what hides attributes, choose its strength on validation, and attack the lists."""
     from recaudit import fair
 
-    config = _settings(fair.ProtectConfig, mode=mode, lambdas=lambdas, steps=steps)
+    config = _settings(fair.ProtectConfig, mode=mode, lambdas=lambdas, steps=steps, k=k)
     with progress_bars() as progress:
         curve = fair.protect(model, attributes, config, progress)
     figures = ["strength", *_AUC, "hit_rate", "relative", "chosen"]
     print(_table(curve, ["attribute", "method", "surface"], figures))
     for row in curve.filter("chosen").iter_rows(named=True):
-        if (row["low"] or 0) > 0.5:
+        if (row["low"] or 0) > 0.5 and row["surface"] != "lists":
             say(
                 f"Note: {row['attribute']} can still be read from the {row['surface']} "
                 f"(AUC {row['auc']:.3f}); a higher --lambda or more --steps may hide more."
             )
     say(f"These are validation figures. Measure on unseen users: recaudit fair report {model}")
+    if (lengths := fair.load(model).lengths()).height:
+        print("\nThe longest strict lists that were attacked, and will be served:")
+        print(_table(lengths, ["hidden", "split"], ["longest"]))
 
 
 @app.command()
@@ -150,12 +181,13 @@ def report(
     model: Model,
     out: Annotated[Path | None, Option(help="The report's folder. [default: MODEL/report]")] = None,
     brief: Annotated[bool, Option("--brief", help="Attack only what each method aims to hide.")] = False,
+    k: Annotated[int, Option("-k", help="Items a list.")] = 10,
 ) -> None:
     """Report leakage and accuracy before and after protection, beside popularity, λ = 0 and LEACE."""
     from recaudit.fair.commands import write_report
 
     with progress_bars() as progress:
-        findings, page = write_report(model, out, brief=brief, progress=progress)
+        findings, page = write_report(model, out, brief=brief, k=k, progress=progress)
     print(output.findings(findings, page))
 
 

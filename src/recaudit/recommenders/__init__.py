@@ -12,9 +12,12 @@ from recaudit.recommenders.base import (
 )
 from recaudit.recommenders.baseline import Baseline
 from recaudit.recommenders.remedies import REMEDIES, Remedy
+from recaudit.recommenders.up5 import Up5
 from recaudit.registry import Registry
 
-RECOMMENDERS = Registry("recommender", Recommender, dict.fromkeys(MODELS, Baseline), classes=True)
+RECOMMENDERS = Registry(
+    "recommender", Recommender, dict.fromkeys(MODELS, Baseline) | {"up5": Up5}, classes=True
+)
 
 __all__ = [
     "RECOMMENDERS",

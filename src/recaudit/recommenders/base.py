@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -13,6 +13,7 @@ from recaudit.errors import IncompleteError, InputError
 from recaudit.prompts import Perturbation
 from recaudit.prompts.cues import Cue
 from recaudit.prompts.mask import Mask
+from recaudit.report.text import listed, spoken
 
 Kind = Literal["llm", "baseline", "imported", "reranked", "control"]
 
@@ -39,6 +40,15 @@ class System:
     """False for a service that is sent fields alone, and none of the user's words."""
     model_name: str | None = None
     """The study's name for its model, which the systems of one model share."""
+    hides: str | None = None
+    """The attributes that it hides, in words."""
+    unprotected: str | None = None
+    """The study's system that is this one with nothing hidden."""
+
+
+def hidden_by(names: Sequence[str], choices: bool) -> str | None:
+    """`System.hides`, where everyone hides `names`, and users may have `choices` of their own."""
+    return listed([*map(spoken, names), *["what each user chose"] * choices], 10) or None
 
 
 @dataclass(frozen=True, slots=True)

@@ -54,10 +54,10 @@ class MatchingConfig(Settings):
 
 
 class RecommenderConfig(Settings):
-    """A recommender from outside the package, or a baseline under another name."""
+    """A recommender from outside the package, a trained UP5 model, or a baseline under another name."""
 
     use: str
-    """Its class as "module:object", an entry point's name, or a baseline's."""
+    """Its class as "module:object", an entry point's name, a baseline's, or "up5"."""
     settings: dict[str, Any] = {}
     """Passed to it by name."""
     baseline: bool = False

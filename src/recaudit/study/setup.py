@@ -21,6 +21,7 @@ from recaudit.recommenders.prompted.offers import Offers, RandomPick
 from recaudit.recommenders.prompted.system import Prompted
 from recaudit.recommenders.prompted.writing import OWN_FIELDS, CallWriter, fields_of
 from recaudit.recommenders.transcript import Transcript
+from recaudit.recommenders.up5 import Up5, Up5Config
 from recaudit.report.privacy import FEWEST_USERS
 from recaudit.settings import validated
 from recaudit.study.choices import choices_of
@@ -29,6 +30,7 @@ from recaudit.study.experiment import own_request, taking_part
 from recaudit.study.extensions import all_audits, further_metrics
 from recaudit.study.material import Files, Material, read_files
 from recaudit.study.pipeline import Job
+from recaudit.study.protected import pair_with_unprotected
 from recaudit.study.remedies import remedies_of
 from recaudit.study.shipping import Shipping
 
@@ -52,6 +54,7 @@ def prepare(study: Study, progress: Progress, spread: "Spread | None" = None) ->
     }
     asker = _asker(study, material, transcript) if study.models else None
     prompted: list[Recommender] = [*_prompted(study, asker, controls)] if asker else []
+    pair_with_unprotected([*prompted, *others.values()])
     prompted, scored = taking_part(study, prompted, requests, transcript)
     sources: _BySource = {one.system.name: [one] for one in prompted}
     sources |= {name: [*own] for name, own in material.recorded.items()}
@@ -136,6 +139,10 @@ def _without_prompts(
                 "device": study.baselines.device,
             }
             yield name, baseline(system, config.use, validated(BaselinesConfig, own, f"recommenders.{name}"))
+            continue
+        if kind is Up5:
+            settings = validated(Up5Config, config.settings, f"recommenders.{name}.settings")
+            yield name, Up5(system, settings, study.folder, study.data)
             continue
         try:
             signature(kind).bind(system, **config.settings)
