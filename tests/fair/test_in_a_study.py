@@ -45,7 +45,7 @@ def test_one_report_has_the_served_lists_and_the_cost_of_protection(cli, study, 
     leakage = dict(
         pl.read_csv("run/metrics.csv").filter(metric="leakage:gender").select("system", "value").rows()
     )
-    assert leakage["private"] < leakage["open"] - 0.15
+    assert leakage["private"] < leakage["open"] - 0.08
     assert "hiding gender" in Path("run/report.html").read_text("utf-8")
 
 

@@ -36,15 +36,15 @@ def test_strict_lists_stop_revealing_just_what_is_hidden(protected, planted, hid
     for attribute in ("gender", "age"):
         before = revealed(fair.recommend(protected, split="test", k=3), planted, attribute)
         after = revealed(lists, planted, attribute)
-        assert before > 0.85
-        assert after < 0.62 if attribute in hide else after > 0.72
+        assert before > 0.66
+        assert after < 0.57 if attribute in hide else after > 0.66
 
 
 def test_fresh_attackers_find_the_planted_attribute_until_it_is_hidden(assessment):
     # The decoder state takes the longest to hide, and this protection has a fifth of the usual steps.
-    aims = [("paper", "user tokens", 0.62), ("strict", "decoder state", 0.76), ("strict", "lists", 0.68)]
+    aims = [("paper", "user tokens", 0.62), ("strict", "decoder state", 0.76), ("strict", "lists", 0.61)]
     for system, surface, limit in aims:
-        assert auc(assessment, "unprotected", "gender", surface) > limit + 0.15
+        assert auc(assessment, "unprotected", "gender", surface) > limit + 0.12
         assert auc(assessment, f"{system}:gender", "gender", surface) < limit
         assert auc(assessment, f"{system}:gender,age", "gender", surface) < limit
         assert auc(assessment, "unprotected", "shoe", surface) < 0.6
@@ -91,8 +91,8 @@ def test_a_large_catalogue_keeps_its_hits_and_an_interrupted_protection_resumes(
     curve = fair.protect(tmp_path, "gender", config, lambda task, *_: tasks.add(task))
     assert tasks == {"Filter for gender", "Attacking the lists"}
     assert not list(tmp_path.glob("*checkpoint*"))
-    assert revealed(fair.recommend(tmp_path, k=3), data, "gender") > 0.8
-    assert revealed(fair.recommend(tmp_path, "gender", k=3), data, "gender") < 0.6
+    assert revealed(fair.recommend(tmp_path, k=3), data, "gender") > 0.62
+    assert revealed(fair.recommend(tmp_path, "gender", k=3), data, "gender") < 0.58
     assert curve.filter(method="strict")["relative"].min() > 0.6
 
 

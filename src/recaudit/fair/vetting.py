@@ -57,7 +57,8 @@ class Vetter:
     def of_filter(self, subset: Subset, cut: Cut, k: int) -> list[Verdict]:
         """From `k` down to the first length that hides. A list's start reveals no more than all of it."""
         top, verdicts = self._top(self.audience(cut), subset, k, None), []
-        for length in _lengths(k):
+        known = longest(self.protection.verdicts_on(subset, cut))
+        for length in (length for length in _lengths(k) if length > known):
             verdicts.append(self.judge(Verdict(subset, cut, length), top[:, :length]))
             if not verdicts[-1].fault:
                 break

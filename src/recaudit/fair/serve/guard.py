@@ -34,7 +34,9 @@ class Guard:
         if not serving(known, k) and not any(one.k <= k for one in known if one.fault):
             self.protection.verdicts += self.vetter.of_filter(subset, cut, k)
             known = self.protection.verdicts_on(subset, cut)
-        return serving(known, k) or max((one for one in known if one.k <= k), key=lambda one: one.k)
+        return serving(known, k) or max(
+            (one for one in known if one.fault and one.k <= k), key=lambda one: one.k
+        )
 
     def clear(self, subset: Subset, audience: Audience, cut: Cut, k: int, is_stored: bool) -> Verdict:
         """How to serve `audience`, or a refusal. `is_stored` if its histories are the model's at `cut`."""
@@ -110,11 +112,8 @@ class Guard:
     def _other_lengths(self, verdict: Verdict, k: int) -> str:
         known = self.protection.verdicts_on(verdict.subset, verdict.cut)
         names = ",".join(self.protection.hidden_in(verdict.subset))
-        folder = (
-            "on the original, " * self.model.is_export,
-            "MODEL" if self.model.is_export else self.model.folder,
-        )
-        command = f"{folder[0]}recaudit fair protect {folder[1]} --attributes {names}"
+        folder = "ORIGINAL" if self.model.is_export else self.model.folder
+        command = f"recaudit fair protect {folder} --attributes {names}"
         if not any(one.is_prepared and one.k <= k and one.fault for one in known):
             fix = f"run {command} -k {k}, which tries to hide it at that length"
         elif longest(known):
