@@ -40,6 +40,7 @@ _THOROUGH = _Effort(20_000, (0.003, 0.03, 0.3, 3, 100), 200, (256, 64), 100, 8, 
 _QUICK = _Effort(1_500, (0.03, 0.3, 3), 40, (32,), 20, 3, 30)
 
 
+_LEAST_GAIN = 0.002
 _PLENTY = 4000
 """Users enough to choose a setting, to grow one tree, or for an MLP to learn from between two looks."""
 
@@ -76,9 +77,12 @@ class _Task:
 def _linear(task: _Task) -> Floats:
     firsts = task.inner[np.unique(task.labels[task.inner], return_index=True)[1]]
     some = np.union1d(task.inner[:_PLENTY], firsts)
-    models = (LogisticRegression(C=c, max_iter=task.effort.steps) for c in task.effort.inverse_penalties)
-    best = max((task.trained(model, some) for model in models), key=task.merit)
-    return task.scores(task.trained(best.set_params(warm_start=True), slice(None)), task.test)
+    # Each fit starts from the last. With more users than the path is traced on, it need not be as exact.
+    tolerance = 1e-4 if len(task.inner) <= _PLENTY else 1e-3
+    model, path = LogisticRegression(max_iter=task.effort.steps, tol=tolerance, warm_start=True), []
+    for inverse_penalty in task.effort.inverse_penalties:
+        path.append(copy.deepcopy(task.trained(model.set_params(C=inverse_penalty), some)))
+    return task.scores(task.trained(max(path, key=task.merit), slice(None)), task.test)
 
 
 def _mlp(task: _Task) -> Floats:
@@ -94,7 +98,7 @@ def _mlp(task: _Task) -> Floats:
     most, best_look, best = -1.0, 0, model
     for look, users in zip(range(task.effort.looks), parts, strict=False):
         model.partial_fit(task.features[task.fit[users]], task.labels[users], classes=np.unique(task.labels))
-        if (merit := task.merit(model)) > most:
+        if (merit := task.merit(model)) > most + _LEAST_GAIN:
             most, best_look, best = merit, look, copy.deepcopy(model)
         elif look - best_look >= task.effort.patience:
             break
@@ -104,14 +108,17 @@ def _mlp(task: _Task) -> Floats:
 def _trees(task: _Task) -> Floats:
     # A sparse column marks a few users, so a larger leaf would forbid most splits.
     leaf = 2 if sparse.issparse(task.features) else 5
-    # With more rows, fewer trees with larger leaves are as good, and the work stays the same.
-    times = max(1, len(np.unique(task.fit)) // _PLENTY)
     forest = ExtraTreesClassifier(
-        max(task.effort.trees // times, 20),
-        min_samples_leaf=leaf * times,
-        max_depth=60,
-        random_state=task.seed,
+        task.effort.trees, min_samples_leaf=leaf, max_depth=60, random_state=task.seed
     )
+    if len(np.unique(task.fit)) > 2 * _PLENTY:
+        # With so many rows, a few trees on samples of them are as good.
+        forest.set_params(
+            n_estimators=min(task.effort.trees, 40),
+            bootstrap=True,
+            max_samples=_PLENTY,
+            min_samples_leaf=2 * leaf,
+        )
     return task.scores(task.trained(forest, slice(None)), task.test)
 
 

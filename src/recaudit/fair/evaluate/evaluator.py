@@ -60,7 +60,7 @@ class Evaluator:
         """`lists` come first in each user's ranking, where they are not `MISSING`."""
         parts, ranks = [], []
         for batch in self.requests.batches(batch_size(self.model.network)):
-            found = forward(self.model, batch, treatment)
+            found = forward(self.model, batch, treatment, quickly=self.cut == "valid")
             first = None if lists is None else self.model.network.tensor(lists[batch.users])
             parts.append((found.encoded.pooled, found.decoder, best(_led_by(found.scores, first), self.k)))
             if self.cut == "test":

@@ -173,7 +173,7 @@ class Network(nn.Module):
             own, dense = block.layer
             x = x + _attend(own.SelfAttention, _norm(own.layer_norm, x), None, bias, prefix, layer)
             x = x + dense.DenseReluDense(_norm(dense.layer_norm, x))
-        x, length = _norm(encoder.final_layer_norm, x), real.shape[1]
+        x, length = _norm(encoder.final_layer_norm, x).float(), real.shape[1]
         return Encoded(x[:, :length], real, None if offer is None else x[:, length:])
 
     def _bias_with_candidates(self, real: Tensor, count: int) -> Tensor:

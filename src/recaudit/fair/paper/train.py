@@ -43,7 +43,7 @@ class _Discriminator:
         ]
         earlier = self.histories.near_end(users, rng).windows().earlier
         with network.half_precision():
-            states = network.encode(network.encoder_input(users, earlier), prefix).user.float()
+            states = network.encode(network.encoder_input(users, earlier), prefix).user
         labels = network.tensor(self.attribute.labels[users])
 
         def loss(inputs: Tensor) -> Tensor:
