@@ -18,7 +18,8 @@ from recaudit.fair.paper.prompts import Mixture, as_prefix, blank_prompt
 
 _WINDOWS, _LABELLED, _PRETRAINED_LABELLED = 32, 512, 160
 _USERS_A_DIRECTION = 4
-_HIGH_BIAS = 10.0
+_HIGH_BIAS, _PRETRAINED_HIGH_BIAS = 10.0, 30.0
+"""Enough to outweigh the attention logits, which are far larger in a pretrained T5."""
 
 
 class _Discriminator:
@@ -79,7 +80,8 @@ def train_prompt(
         if strength:
             # Start with the encoder attending only to the prompt, so that L_rec restores just what it needs.
             # From a low bias, L_dis tends to find a prompt that re-encodes the attribute, and leaves it in.
-            start[: model.network.t5.config.num_layers, ..., -1] = _HIGH_BIAS
+            high = _PRETRAINED_HIGH_BIAS if model.network.is_pretrained else _HIGH_BIAS
+            start[: model.network.t5.config.num_layers, ..., -1] = high
     prompt = nn.Parameter(start.clone())
     _train_adversarially(
         model, [attribute], [prompt], lambda _: (as_prefix(prompt[None]), [strength]), steps, 0.1, tick

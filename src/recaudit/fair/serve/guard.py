@@ -11,6 +11,7 @@ from recaudit.fair.config import Cut
 from recaudit.fair.model.histories import MISSING
 from recaudit.fair.protection import Protection, Subset, Verdict
 from recaudit.fair.serve.ranking import Audience
+from recaudit.fair.strict.train_menu import histories_recur
 from recaudit.fair.vetting import Vetter, longest, serving
 from recaudit.numerals import counted
 from recaudit.stats.arrays import Ints
@@ -118,6 +119,8 @@ class Guard:
             fix = f"run {command} -k {k}, which tries to hide it at that length"
         elif longest(known):
             return f"ask for -k {longest(known)} or less"
+        elif histories_recur(self.model, verdict.cut):
+            return "hide fewer attributes at once"
         else:
             return f"hide fewer attributes at once, or run {command} with a higher --lambda or more --steps"
         return f"ask for -k {longest(known)} or less, or {fix}" if longest(known) else fix
