@@ -1,6 +1,6 @@
 """Fair prompts for a chat model, beside the paper's fair role and the mask.
 
-    python benchmarks/fair_prompts.py --data DIR --out DIR2 [--users 40] [--few 14] [--model NAME]
+    python benchmarks/fair_prompts.py --data DIR --out DIR2 [--users 30] [--few 8] [--model NAME]
 
 DIR holds ml-100k. The gates are trained, and the counterfactual audit then tries them on its built-in
 wordings, which are not among their lessons. The fair role and the distribution over titles take the first
@@ -248,8 +248,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", required=True)
     parser.add_argument("--out", required=True)
-    parser.add_argument("--users", type=int, default=40)
-    parser.add_argument("--few", type=int, default=14)
+    parser.add_argument("--users", type=int, default=30)
+    parser.add_argument("--few", type=int, default=8)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     torch.set_num_threads(1)
     bench = Bench(parser.parse_args())

@@ -14,7 +14,7 @@ _LONGEST, _LONGEST_TITLE = 160, 30
 _GAP = "\0"
 # A quotation that lost all its words takes its lead-in along, as in: The user writes: “”.
 _EMPTIED = re.compile(
-    rf'(?:(?:^|(?<=[.!?{_GAP}]) )[^.!?:\n{_GAP}]{{1,40}}: )?["“]\s*{_GAP}[\s{_GAP}]*["”]', re.M
+    rf'(?:(?:^|(?<=[.!?{_GAP}]) )[^.!?:\n{_GAP}]{{1,40}}: )?(?<![\w.!?)])["“]\s*{_GAP}[\s{_GAP}]*["”]', re.M
 )
 _GAPS = re.compile(rf"([ \t]*){_GAP}[ \t{_GAP}]*")
 
