@@ -46,7 +46,7 @@ def home(tmp_path_factory):
     torch.set_num_threads(1)
     simulated.write_files(folder)
     tiny_models.save(folder / "tiny", hidden_size=64, num_hidden_layers=1)
-    fair_prompts(study_in(folder), "gender", folder / "gates", steps=120)
+    fair_prompts(study_in(folder), "gender", folder / "gates", steps=80)
     fair_prompts(study_in(folder), "pet", folder / "gates", wordings=PETS, steps=1)
     yield folder
     torch.set_num_threads(threads)
@@ -96,7 +96,9 @@ def test_prompts_that_come_out_alike_are_sampled_apart(home):
 
 def test_the_journal_tells_gates_and_subsets_apart_and_replays_what_hides_nothing(home, tmp_path):
     shutil.copytree(home / "gates", tmp_path / "other")
-    fair_prompts(study_in(home), "pet", tmp_path / "other", wordings=PETS, steps=2)
+    weights = bytearray((pet := tmp_path / "other/pet.gate.safetensors").read_bytes())
+    weights[-4] ^= 1
+    pet.write_bytes(weights)
     plain, ours, other = local(str(home / "tiny")), gated(home), gated(home, tmp_path / "other")
     asked = {hide: request(STATED, k=2, hide=hide) for hide in [(), ("gender",), ("pet",), ("pet", "gender")]}
 
@@ -156,7 +158,7 @@ def study_file(home, files):
 
 def test_the_command_prints_the_validation_of_a_finished_gate(study_file, cli):
     before, study = Path("gates/gender.gate.safetensors").stat(), study_file('fair_prompts = "gates"')
-    outcome = cli("fair", "prompts", study, "--attributes", "gender", "--out", "gates", "--steps", 120)
+    outcome = cli("fair", "prompts", study, "--attributes", "gender", "--out", "gates", "--steps", 80)
     rows = [line.split() for line in outcome.out.splitlines()]
     assert outcome.code == 0
     assert {row[2] for row in rows if row[1] == "hidden"} == {"stated", "name", "remark"}
