@@ -4,10 +4,11 @@ import hashlib
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
-from recaudit import __version__, machine, outputs
+from recaudit import machine, outputs
 from recaudit.fair.model import files
 from recaudit.fair.model.trained import Model
 
@@ -19,7 +20,7 @@ class Saved:
     """
 
     def __init__(self, model: Model) -> None:
-        digest = hashlib.sha256(f"{__version__} {files.FORMAT} {model.signature}".encode())
+        digest = hashlib.sha256(f"{version('recaudit')} {files.FORMAT} {model.signature}".encode())
         for name in (files.ATTRIBUTES, files.HISTORIES, files.PROTECTION):
             with suppress(FileNotFoundError):
                 digest.update((model.folder / name).read_bytes())
