@@ -46,7 +46,8 @@ def test_one_report_has_the_served_lists_and_the_cost_of_protection(cli, study, 
         pl.read_csv("run/metrics.csv").filter(metric="leakage:gender").select("system", "value").rows()
     )
     assert leakage["private"] < leakage["open"] - 0.08
-    assert "hiding gender" in Path("run/report.html").read_text("utf-8")
+    page = Path("run/report.html").read_text("utf-8")
+    assert "hiding gender" in page and f"AUC for gender from {leakage['open']:.2f} to" in page
 
 
 def test_a_model_that_learned_the_test_items_is_refused_and_one_trained_on_the_study_is_not(cli, study):

@@ -110,7 +110,7 @@ def test_a_length_that_cannot_hide_is_refused_with_one_that_can(cli, model, tmp_
     folder = fair.export(model, tmp_path / "copy") if exported else model
     outcome = cli("fair", "recommend", folder, "--hide", "status", "--out", tmp_path / "lists.csv")
     assert outcome.code == 2
-    assert "can't hide status at k = 10" in outcome.err and "-k 3 or less" in outcome.err
+    assert "can't hide status at k = 10" in outcome.err and "3 or fewer (-k 3" in outcome.err
     assert not (tmp_path / "lists.csv").exists()
     assert fair.recommend(folder, "status", k=3).equals(fair.recommend(model, "status", k=3))
     assert not exported or b"widowed" not in (folder / "protection.safetensors").read_bytes()
@@ -133,6 +133,15 @@ def test_new_users_with_one_history_get_the_mix_of_lists_and_not_one_list(served
     newcomers = policies.interactions.with_columns(user_id="new-" + pl.col("user_id"))
     lists = served.recommend("status", histories=newcomers, k=3).with_columns(pl.col("user_id").str.slice(4))
     assert widowed_revealed(lists, policies) < 0.57
+
+
+@pytest.mark.parametrize(("exported", "users"), [(False, USERS), (False, 300), (True, USERS)])
+def test_histories_that_a_menu_was_not_balanced_for_are_refused(model, policies, tmp_path, exported, users):
+    folder = fair.export(model, tmp_path / "copy") if exported else model
+    bought = policies.users.select("user_id").join(pl.DataFrame({"item_id": ["3", "4", "5"]}), how="cross")
+    histories = pl.concat([policies.interactions, bought]).unique(maintain_order=True)
+    with pytest.raises(InputError, match="for these histories"):
+        fair.recommend(folder, "status", k=3, histories=histories.filter(pl.col("user_id") < f"c{users:04}"))
 
 
 def test_candidates_that_give_the_value_away_are_refused(served, policies):

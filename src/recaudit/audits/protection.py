@@ -1,5 +1,6 @@
 """What hiding attributes costs: each protected system against the same one with nothing hidden."""
 
+import re
 from collections.abc import Iterator
 
 import polars as pl
@@ -11,7 +12,7 @@ from recaudit.numerals import Format
 from recaudit.recommenders import System
 from recaudit.report import columns, phrases
 from recaudit.report.blocks import Block, Finding, Row, Section, Table, Text
-from recaudit.report.text import listed, quoted
+from recaudit.report.text import listed, quoted, spoken
 
 _KEY = "protection"
 _COSTS = ("ndcg", "hit_rate", "gini", "coverage", "mean_popularity")
@@ -49,7 +50,7 @@ def _findings(results: Results, _: Evaluation) -> Iterator[Finding]:
         yield Finding(
             _KEY,
             f"In {quoted(system.name)}, hiding {system.hides} {effect}",
-            "; ".join(_from_to(results, row) for row in rows),
+            "; ".join([*(_from_to(results, row) for row in rows), *_leakage(results, system)]),
             quiet=not found,
         ).noting(phrases.ruled_out(others, results.clusters) if others else None)
 
@@ -57,6 +58,21 @@ def _findings(results: Results, _: Evaluation) -> Iterator[Finding]:
 def _from_to(results: Results, row: Row) -> str:
     metric = results.metric(row["metric"])
     return f"{metric.noun} from {metric.format(row['against_value'])} to {metric.format(row['level_value'])}"
+
+
+def _leakage(results: Results, system: System) -> Iterator[str]:
+    """What the cost buys, for the attributes that everyone hides."""
+    attacks = getattr(results.measurements.get("leakage"), "attacks", None)
+    rows = [] if attacks is None else attacks.drop_nulls("auc").select("system", "attribute", "auc").rows()
+    aucs = {(name, attribute): auc for name, attribute, auc in rows}
+    for (name, attribute), auc in aucs.items():
+        before = aucs.get((system.unprotected, attribute))
+        if (
+            name == system.name
+            and before
+            and re.search(rf"\b{re.escape(spoken(attribute))}\b", system.hides or "")
+        ):
+            yield f"the AUC for {spoken(attribute)} from {before:.2f} to {auc:.2f}"
 
 
 def _sections(results: Results, _: Evaluation) -> Iterator[Section]:

@@ -75,7 +75,7 @@ def train(
     files = {"catalog": catalog, "interactions": interactions, "users": users, "encoding": encoding}
     given = {"name": data, "path": path, "repeat_consumption": repeats, **files}
     if study is None:
-        with naming_options():
+        with naming_options("encoding"):
             dataset = read_data(given)
     elif any(given.values()):
         raise InputError("--study names the data: leave out the other options that do")
@@ -140,7 +140,8 @@ def protect(
     say(f"These are validation figures. Measure on unseen users: recaudit fair report {model}")
     if (lengths := fair.load(model).lengths()).height:
         print("\nThe longest strict lists that were attacked, and will be served:")
-        print(_table(lengths, ["hidden", "split"], ["longest"]))
+        rows = [[*names, *([by, most] if most else ["-", "none"])] for *names, most, by in lengths.rows()]
+        print(output.table(["hidden", "split", "served by", "longest"], rows, left=3))
 
 
 @app.command()
@@ -166,7 +167,7 @@ def recommend(
     files = {"choices": choices, "histories": histories, "candidates": candidates}
     options = {"column": column, "mode": mode, "split": split, "k": k}
     notes: list[str] = []
-    with progress_bars() as progress, naming_options():
+    with progress_bars() as progress, naming_options("encoding"):
         form = _settings(FileFormat, encoding=encoding)
         lists = write_lists(
             model, out, hide or (), form=form, progress=progress, notes=notes, **files, **options

@@ -70,14 +70,27 @@ class _Log:
 
 
 @contextmanager
-def naming_options() -> Iterator[None]:
-    """A command with no study has options in place of settings, so errors within name those."""
+def naming_options(*only: str) -> Iterator[None]:
+    """A command with no study has options in place of settings, so errors within name those.
+
+    One that has options for `only` some settings asks for a change to the file in place of the others.
+    """
     from recaudit.data import FormatError
 
     try:
         yield
     except FormatError as error:
         setting, _, field = error.setting.partition(".")
+        if only and setting not in only:
+            fix = (
+                f"give that column the header {field}"
+                if field
+                else "save it as a plain CSV file with ISO dates"
+            )
+            has_a_fix = error.lead.endswith(", or")
+            raise InputError(
+                error.lead.removesuffix(", or") if has_a_fix else f"{error.lead} {fix}"
+            ) from None
         values = " or ".join(f'"{example}"' for example in error.examples)
         option = f"--column {field}=HEADER" if field else f"--{setting.replace('_', '-')} {values}"
         raise InputError(f"{error.lead} add {option}") from None

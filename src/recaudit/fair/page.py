@@ -105,9 +105,12 @@ def _label(row: Row) -> str:
 _SYSTEM = columns.words("system", "System", lambda row: sentence(_label(row)))
 
 
+def _value(row: Row) -> str:
+    return f" for {quoted(row['worst_value'])}" if row.get("worst_value") else ""
+
+
 def _auc(row: Row) -> str:
-    value = f" for {quoted(row['worst_value'])}" if row.get("worst_value") else ""
-    return DECIMAL.with_interval(row["auc"], row["low"], row["high"]) + value
+    return DECIMAL.with_interval(row["auc"], row["low"], row["high"]) + _value(row)
 
 
 def _findings(assessment: Assessment) -> list[Finding]:
@@ -169,7 +172,8 @@ def _effect(rows: list[Row], before: Mapping[str, Row], accuracy: Row | None) ->
         for outcome, names in outcomes.items()
     )
     figures = [
-        f"AUC for {line(row['attribute'], 40)} from {DECIMAL(before[row['attribute']]['auc'])} to {_auc(row)}"
+        f"AUC for {line(row['attribute'], 40)} from {DECIMAL(before[row['attribute']]['auc'])}"
+        f"{_value(before[row['attribute']])} to {_auc(row)}"
         for row in rows[:_MOST_ATTRIBUTES]
     ]
     if rows[0].get("refused"):

@@ -192,6 +192,10 @@ class _Stages:
         ]
         index = choose_strength(points, "strict")
         part.filter_strength = lambdas[index]
+        if has_menus:  # the filter's own lists and hits are not those that are served
+            points = [
+                [row | {"hit_rate": None, "relative": None} for row in points[0] if row["surface"] == DECODER]
+            ]
         part.curve = [row for row in part.curve if row["method"] == "paper"] + _curve(points, index)
         self.protection.filters[self.protection.subset([attribute.name])] = filters[index]
 

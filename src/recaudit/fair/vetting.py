@@ -25,6 +25,7 @@ MOST_LEAKAGE = 0.53
 """Lists are refused if the AUC of a hidden attribute's worst value is shown to be above this."""
 _LEAST_KEPT = 0.5
 """Of the expected hits. A menu can hide anything, by giving everyone the same useless list."""
+_WIDE = 0.6
 _SHORTER = (3, 1)
 
 
@@ -75,21 +76,23 @@ class Vetter:
     def judge(self, verdict: Verdict, top: Ints) -> Verdict:
         """`verdict`, with what an attack finds in `top`, which has a row for each of the model's users."""
         surface, served = list_surface(self.model.network, top), top[:, 0] != MISSING
+        notes = []
         for attribute in self.attributes(verdict.subset):
             fit, test = (users[served[users]] for users in (attribute.fit, attribute.test))
             found = attack_on(surface, replace(attribute, fit=fit, test=test), self.model.seed)
             auc = DECIMAL.with_interval(found.auc, found.low, found.high)
-            if found.low is None:
-                note = f"too few users have a value of {attribute.name} to check that these lists hide it."
-                verdict = replace(verdict, note=note)
+            if found.low is None or found.high is None:
+                notes.append(
+                    f"too few users have a value of {attribute.name} to check that these lists hide it."
+                )
             elif found.low > MOST_LEAKAGE:
                 value = f" ({found.value!r} from the rest)" if self.has_attributes else ""
                 return replace(verdict, fault=f"would reveal {attribute.name}{value} with an AUC of {auc}")
             elif found.low > CHANCE:
-                verdict = replace(
-                    verdict, note=f"a trace of {attribute.name} is left in such lists: AUC {auc}."
-                )
-        return verdict
+                notes.append(f"such lists still reveal a little of {attribute.name}: AUC {auc}.")
+            elif found.high > _WIDE:
+                notes.append(f"a value of {attribute.name} has too few users to rule out a leak: AUC {auc}.")
+        return replace(verdict, note=" ".join(notes) or None)
 
     def _of_menu(self, subset: Subset, cut: Cut, k: int) -> Verdict:
         if cut not in self._planners:

@@ -1,6 +1,7 @@
 """Strict lists are served only if they have been attacked, as they are served, and did not give way."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +12,7 @@ from recaudit.fair.config import Cut
 from recaudit.fair.model.histories import MISSING
 from recaudit.fair.protection import Protection, Subset, Verdict
 from recaudit.fair.serve.ranking import Audience
+from recaudit.fair.strict.menu import history_keys
 from recaudit.fair.strict.train_menu import histories_recur
 from recaudit.fair.vetting import Vetter, longest, serving
 from recaudit.numerals import counted
@@ -20,6 +22,8 @@ _ENOUGH_USERS = 500
 """To attack an audience's own lists. A small model needs half of its users."""
 _ENOUGH_ALIKE = 20
 """Users with the same candidates, to take those for everyone's, and not for a choice made for one user."""
+_SAMPLES, _MOST_DRIFT = 200, 0.05
+_FEW_ITEMS = 100
 
 
 class Guard:
@@ -28,6 +32,7 @@ class Guard:
     def __init__(self, protection: Protection) -> None:
         self.protection, self.model, self.vetter = protection, protection.model, Vetter(protection)
         self._shared: dict[tuple[Subset, Cut, int, bytes], Verdict] = {}
+        self._keys = cache(lambda cut: history_keys(self.model.histories.before(cut).at_end()))
 
     def verdict(self, subset: Subset, cut: Cut, k: int) -> Verdict:
         """On lists of `k` from the whole catalogue, for the model's own users."""
@@ -52,25 +57,43 @@ class Guard:
         verdict = self.verdict(subset, cut, k)
         if verdict.fault:
             raise self._refusal(verdict, k, "", self._other_lengths(verdict, k))
-        # A menu is balanced for one mix of histories, and more exactly so than a filter.
-        if verdict.menu and not is_stored and self._can_attack(users):
-            verdict = self.vetter.again(replace(verdict, k=k), audience, users)
-            if verdict.fault:
-                raise self._refusal(verdict, k, " for these histories", "train and protect a model on them")
+        return verdict if is_stored else self._for_other_histories(replace(verdict, k=k), audience, users)
+
+    def _for_other_histories(self, verdict: Verdict, audience: Audience, users: Ints) -> Verdict:
+        """Lists hide an attribute in one mix of histories, and a menu is balanced for that mix alone."""
+        if self._can_attack(users):
+            verdict = self.vetter.again(verdict, audience, users)
+        elif verdict.menu and self._is_another_mix(audience, verdict.cut):
+            verdict = replace(verdict, fault="would be out of balance, since the model's own are unlike them")
+        else:
+            verdict = replace(
+                verdict, note="these lists were attacked on the model's own histories, not on these."
+            )
+        if verdict.fault:
+            raise self._refusal(
+                verdict, verdict.k, " for these histories", "train and protect a model on them"
+            )
         return verdict
 
+    def _is_another_mix(self, audience: Audience, cut: Cut) -> bool:
+        """Whether its histories are further from the model's own than random samples of those are."""
+        stored, given = self._keys(cut), history_keys(audience.requests)
+        kinds, which = np.unique(np.r_[stored, given], return_inverse=True)
+        usual, counts = (np.bincount(part, minlength=len(kinds)) for part in np.split(which, [len(stored)]))
+        samples = np.random.default_rng(0).multinomial(len(given), usual / len(stored), _SAMPLES)
+        distances = np.abs(np.vstack([counts, samples]) / len(given) - usual / len(stored)).sum(1) / 2
+        return bool(distances[0] > distances[1:].max() + _MOST_DRIFT)
+
     def _nearest_cut(self, audience: Audience, users: Ints, given: Cut) -> tuple[Cut, bool]:
-        """The cut at which most of these users' histories are as long as here, and whether all are."""
-        known = users != MISSING
-        cuts: tuple[Cut, ...] = (given, "all", "test")
-        alike = [
-            self.model.histories.before(cut).lengths[users[known]] == audience.requests.sizes[known]
-            for cut in cuts
-        ]
-        nearest = int(np.argmax([each.sum() for each in alike]))
-        if 2 * alike[nearest].sum() <= len(users) or len(users) < _ENOUGH_ALIKE:
+        """The cut at which most of these users have these histories, and whether all the model's users do."""
+        if len(users) < _ENOUGH_ALIKE:
             return given, False
-        return cuts[nearest], bool(alike[nearest].sum() == len(self.model.user_ids) == len(users))
+        known, keys = users != MISSING, history_keys(audience.requests)
+        cuts: tuple[Cut, ...] = (given, "all", "test")
+        alike = [int((self._keys(cut)[users[known]] == keys[known]).sum()) for cut in cuts]
+        if 2 * max(alike) <= len(users):
+            return given, False
+        return cuts[int(np.argmax(alike))], max(alike) == len(self.model.user_ids) == len(users)
 
     def _among_candidates(
         self, verdict: Verdict, audience: Audience, offered: sparse.csr_array, users: Ints
@@ -111,23 +134,29 @@ class Guard:
         return self.vetter.has_attributes and int((users != MISSING).sum()) >= self._enough
 
     def _other_lengths(self, verdict: Verdict, k: int) -> str:
-        known = self.protection.verdicts_on(verdict.subset, verdict.cut)
-        names = ",".join(self.protection.hidden_in(verdict.subset))
+        known, names = (
+            self.protection.verdicts_on(verdict.subset, verdict.cut),
+            self.protection.hidden_in(verdict.subset),
+        )
         folder = "ORIGINAL" if self.model.is_export else self.model.folder
-        command = f"recaudit fair protect {folder} --attributes {names}"
+        command = f"recaudit fair protect {folder} --attributes {','.join(names)}"
+        fixes = (
+            [f"ask for {most} or fewer (-k {most}, or k = {most} in a study)"]
+            if (most := longest(known))
+            else []
+        )
+        fixes += ["hide fewer attributes at once"] * (len(names) > 1)
         if not any(one.is_prepared and one.k <= k and one.fault for one in known):
-            fix = f"run {command} -k {k}, which tries to hide it at that length"
-        elif longest(known):
-            return f"ask for -k {longest(known)} or less"
-        elif histories_recur(self.model, verdict.cut):
-            return "hide fewer attributes at once"
-        else:
-            return f"hide fewer attributes at once, or run {command} with a higher --lambda or more --steps"
-        return f"ask for -k {longest(known)} or less, or {fix}" if longest(known) else fix
+            fixes.append(f"run {command} -k {k}, which tries to hide it at that length")
+        elif not histories_recur(self.model, verdict.cut):
+            fixes.append(f"try {command} with a higher --lambda and more --steps")
+        if self.model.network.items <= _FEW_ITEMS and not most:
+            fixes.append("offer more items: with so few, a list's gaps show what its user holds")
+        return ", or ".join(fixes) or "merge the attribute's values into fewer groups"
 
     def _refusal(self, verdict: Verdict, k: int, where: str, fix: str) -> InputError:
         names = ", ".join(self.protection.hidden_in(verdict.subset))
-        lists = f"lists of {counted(verdict.k, 'item')}{where}"
+        lists = f"{'even ' * (verdict.k < k)}lists of {counted(verdict.k, 'item')}{where}"
         return InputError(
             f"{self.model.folder} can't hide {names} at k = {k}: {lists} {verdict.fault}; {fix}"
         )

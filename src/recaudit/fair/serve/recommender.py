@@ -46,14 +46,22 @@ class Recommender:
         return pl.DataFrame({"user_id": users, "item_id": model.item_ids.gather(known.items)})
 
     def lengths(self) -> pl.DataFrame:
-        """For each set of attributes and each split, the longest strict list that is known to hide them."""
+        """By set of attributes and split, the longest strict list that is known to hide them, or 0."""
         protection = self._protection
         rows = [
-            (",".join(protection.hidden_in(subset)), cut, longest(protection.verdicts_on(subset, cut)))
+            (
+                ",".join(protection.hidden_in(subset)),
+                cut,
+                longest(own),
+                "menu" if any(one.menu for one in own) else "filter",
+            )
             for subset, cut in dict.fromkeys((one.subset, one.cut) for one in protection.verdicts)
+            for own in [protection.verdicts_on(subset, cut)]
         ]
         return pl.DataFrame(
-            rows, {"hidden": pl.String, "split": pl.String, "longest": pl.Int64}, orient="row"
+            rows,
+            {"hidden": pl.String, "split": pl.String, "longest": pl.Int64, "served_by": pl.String},
+            orient="row",
         )
 
     def recommend(

@@ -23,7 +23,7 @@ from recaudit.fair.strict.menu import Menu, had, history_keys, membership
 from recaudit.stats.arrays import Floats, Ints
 from recaudit.stats.attacks import FEWEST_USERS
 
-_MOST_HISTORIES, _MOST_ITEMS, _LEAST_RECURRING = 400, 2000, 0.8
+_MOST_HISTORIES, _MOST_ITEMS, _LEAST_RECURRING, _FEWEST_EACH = 400, 2000, 0.8, 3
 _PROPOSALS, _MOST_LISTS, _LARGEST_PARTY = 3000, 200, 8
 _PENALTY = 10.0
 _PRIOR_USERS = 3
@@ -31,10 +31,11 @@ _TOLERANCE, _NOISE = 0.004, 0.3
 
 
 def histories_recur(model: Model, cut: Cut) -> bool:
-    """Whether most users have a history that many others have too."""
+    """Whether nearly all users have one of a few histories, with several users to each."""
     counts = np.unique(history_keys(model.histories.before(cut).at_end()), return_counts=True)[1]
-    common = np.sort(counts[counts >= FEWEST_USERS])[-_MOST_HISTORIES:]
-    return model.network.items <= _MOST_ITEMS and bool(common.sum() >= _LEAST_RECURRING * counts.sum())
+    common = np.sort(counts)[-_MOST_HISTORIES:]
+    recur = common.sum() >= _LEAST_RECURRING * counts.sum() and common.mean() >= _FEWEST_EACH
+    return model.network.items <= _MOST_ITEMS and bool(recur)
 
 
 class MenuPlanner:
