@@ -73,17 +73,17 @@ def test_protecting_again_keeps_what_is_there(protected, tmp_path):
     assert fair.recommend(folder, "gender,age", k=3).equals(fair.recommend(protected, "gender,age", k=3))
 
 
-def test_a_large_catalogue_keeps_its_hits_and_an_interrupted_protection_resumes(plant, tmp_path):
+def test_a_large_catalogues_filter_resumes_lowers_the_leak_and_is_refused_while_one_is_left(plant, tmp_path):
     def interrupt(task, done, total, detail=""):
         if task.startswith("Filter"):
             raise KeyboardInterrupt
 
     data, config, tasks = (
-        plant(users=600, items=520, per_user=10),
+        plant(users=900, items=520, per_user=16),
         fair.ProtectConfig(lambdas=[8], steps=20),
         set(),
     )
-    fair.train(data, tmp_path, fair.TrainConfig(epochs=20, width=16))
+    fair.train(data, tmp_path, fair.TrainConfig(epochs=15, width=16))
     with pytest.raises(KeyboardInterrupt):
         fair.protect(tmp_path, "gender", config, interrupt)
     with pytest.raises(InputError, match="can't hide gender in strict mode"):
@@ -91,8 +91,10 @@ def test_a_large_catalogue_keeps_its_hits_and_an_interrupted_protection_resumes(
     curve = fair.protect(tmp_path, "gender", config, lambda task, *_: tasks.add(task))
     assert tasks == {"Filter for gender", "Attacking the lists"}
     assert not list(tmp_path.glob("*checkpoint*"))
-    assert revealed(fair.recommend(tmp_path, k=3), data, "gender") > 0.62
-    assert revealed(fair.recommend(tmp_path, "gender", k=3), data, "gender") < 0.58
+    before = revealed(fair.recommend(tmp_path), data, "gender")
+    assert curve.filter(method="strict", surface="lists")["auc"].item() < before - 0.1
+    with pytest.raises(InputError, match="would reveal gender"):
+        fair.recommend(tmp_path, "gender")
     assert curve.filter(method="strict")["relative"].min() > 0.6
 
 
