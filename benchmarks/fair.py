@@ -1,8 +1,8 @@
 """Leakage, accuracy and speed of the fair recommender. Settings that are not given are the defaults.
 
     python benchmarks/fair.py --data DIR [--name ml-1m] [--seeds 0 1 2] [--models DIR] [--speed]
-    python benchmarks/fair.py --data DIR --name insurance -k 3 [--full] [--shuffle] [--holdout users]
-    python benchmarks/fair.py --data DIR --name ml-100k --seeds 0 --probes --strict gender --steps 60 \\
+    python benchmarks/fair.py --data DIR --name insurance -k 3 [--full] [--shuffle --strict] [--holdout users]
+    python benchmarks/fair.py --data DIR --name ml-100k --seeds 0 --probes --strict --steps 40 \\
         --lambdas 2.5 [--checkpoint google-t5/t5-small] [--task direct --candidates 101]
 
 DIR holds the data set's folder. With --models the models are kept, and a second run reuses or resumes them.
