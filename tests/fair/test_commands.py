@@ -9,10 +9,10 @@ def test_own_files_go_through_to_an_audit_and_a_report(cli, files):
     pl.read_csv("users.csv").drop("age").write_csv("users.csv")
     assert "hit@10" in cli("fair", "train", *OWN_FILES, "--users", "users.csv", *TINY).out
     assert cli("fair", "protect", "model", "--attributes", "gender", "--lambda", 2, "--steps", 2).code == 0
-    assert (
-        cli("fair", "recommend", "model", "--hide", "gender", "--split", "test", "--out", "l.parquet").code
-        == 0
-    )
+    serving = ["fair", "recommend", "model", "--hide", "gender", "--split", "test", "--out", "l.parquet"]
+    # Two steps of training can't hide what these lists reveal.
+    assert cli(*serving).code == 2
+    assert cli(*serving, "--mode", "paper").code == 0
     scoring = ["--catalog", "movies.csv", "--train", "train.csv", "--test", "test.csv", "--out", "audit"]
     assert cli("score", *scoring, "--lists", "hidden=l.parquet").code == 0
     assert "hidden" in pl.read_csv("audit/metrics.csv")["system"]

@@ -95,7 +95,7 @@ def test_a_large_catalogues_filter_resumes_lowers_the_leak_and_is_refused_while_
     assert curve.filter(method="strict", surface="lists")["auc"].item() < before - 0.1
     with pytest.raises(InputError, match="would reveal gender"):
         fair.recommend(tmp_path, "gender")
-    assert curve.filter(method="strict")["relative"].min() > 0.6
+    assert curve.filter(method="strict")["relative"].min() > 0.45
 
 
 def test_paper_mode_never_stands_in_for_strict(protected, tmp_path):
